@@ -1,0 +1,144 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// A Secret in the hub's namespace registers a cluster under its own name.
+const (
+	// KubeconfigLabel, set to "true", marks such a Secret.
+	KubeconfigLabel = "sigs.k8s.io/multicluster-runtime-kubeconfig"
+	// KubeconfigKey is the key that holds its kubeconfig.
+	KubeconfigKey = "kubeconfig"
+)
+
+// The reasons of a MemberCluster's Ready condition.
+const (
+	ReasonConnected         = "Connected"
+	ReasonConnecting        = "Connecting"
+	ReasonSecretMissing     = "SecretMissing"
+	ReasonInvalidKubeconfig = "InvalidKubeconfig"
+	ReasonUnreachable       = "Unreachable"
+	ReasonUnauthorized      = "Unauthorized"
+	ReasonForbidden         = "Forbidden"
+	ReasonOverlap           = "Overlap"
+	ReasonSuspended         = "Suspended"
+)
+
+// MemberCluster is one registration of a cluster with the hub. Warren makes it
+// from the kubeconfig Secret of the same name, unless it exists already, and
+// keeps it when the Secret goes.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=warren
+// +kubebuilder:metadata:labels="app.kubernetes.io/part-of=warren"
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Owner",type=string,JSONPath=`.status.owner`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.kubernetesVersion`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type MemberCluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Spec MemberClusterSpec `json:"spec,omitempty"`
+	// +optional
+	Status MemberClusterStatus `json:"status,omitzero"`
+}
+
+// MemberClusterSpec says how Warren treats a cluster.
+type MemberClusterSpec struct {
+	// Namespaces are the only ones that Warren watches and writes to. Empty
+	// means all. Registrations of one API server must not share a namespace.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// ClusterDomain is the cluster's DNS domain, as in
+	// SERVICE.NAMESPACE.svc.DOMAIN. Empty means cluster.local.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([-a-zA-Z0-9]+\.?)*$`
+	ClusterDomain string `json:"clusterDomain,omitempty"`
+
+	// Suspend stops every write to the cluster, and to providers for it.
+	// Whatever is running keeps running.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// DisabledFeatures names features that stay off in this cluster.
+	// +optional
+	// +listType=set
+	DisabledFeatures []string `json:"disabledFeatures,omitempty"`
+}
+
+// MemberClusterStatus is what the owning replica last saw.
+type MemberClusterStatus struct {
+	// Owner is the name of the replica that works on this cluster.
+	// +optional
+	Owner string `json:"owner,omitempty"`
+
+	// Epoch grows each time the cluster is claimed.
+	// +optional
+	Epoch int32 `json:"epoch,omitempty"`
+
+	// ClusterID is the UID of the cluster's kube-system namespace.
+	// +optional
+	ClusterID string `json:"clusterID,omitempty"`
+
+	// IdentifiedAt is when ClusterID was first read. It orders registrations
+	// that were created within the same second.
+	// +optional
+	IdentifiedAt *metav1.MicroTime `json:"identifiedAt,omitempty"`
+
+	// KubernetesVersion is the API server's version.
+	// +optional
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+
+	// Features says which features run in the cluster, and why the others do not.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Features []FeatureStatus `json:"features,omitempty"`
+
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// FeatureState says whether a feature runs in a cluster.
+type FeatureState string
+
+// The states of a feature.
+const (
+	FeatureRunning    FeatureState = "Running"
+	FeatureCRDMissing FeatureState = "CRDMissing"
+	FeatureForeignCRD FeatureState = "ForeignCRD"
+	FeatureForbidden  FeatureState = "Forbidden"
+	FeatureDisabled   FeatureState = "Disabled"
+	FeatureFailed     FeatureState = "Failed"
+)
+
+// FeatureStatus is the state of one feature in one cluster.
+type FeatureStatus struct {
+	Name string `json:"name"`
+	// State is Running, CRDMissing, ForeignCRD, Forbidden, Disabled or Failed.
+	State FeatureState `json:"state"`
+	// Message gives the cause and the remedy when the feature is not running.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// MemberClusterList is a list of MemberClusters.
+//
+// +kubebuilder:object:root=true
+type MemberClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []MemberCluster `json:"items"`
+}

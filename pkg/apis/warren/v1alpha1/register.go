@@ -1,0 +1,32 @@
+// Package v1alpha1 holds the kinds that live on the hub.
+//
+// +kubebuilder:object:generate=true
+// +groupName=warren.dev
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion identifies this API.
+var GroupVersion = schema.GroupVersion{Group: "warren.dev", Version: "v1alpha1"}
+
+// AddToScheme registers this API's kinds.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion,
+		&MemberCluster{}, &MemberClusterList{},
+		&ProviderAccount{}, &ProviderAccountList{},
+	)
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}
+
+// The conditions that Warren sets, on the hub and on spokes.
+const (
+	// ConditionReady says whether the object has had its effect.
+	ConditionReady = "Ready"
+	// ConditionStalled is present while only the user can make the object ready.
+	ConditionStalled = "Stalled"
+)
