@@ -1,0 +1,242 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    app.kubernetes.io/part-of: warren
+  name: tunnelbindings.networking.cfargotunnel.com
+spec:
+  group: networking.cfargotunnel.com
+  names:
+    kind: TunnelBinding
+    listKind: TunnelBindingList
+    plural: tunnelbindings
+    singular: tunnelbinding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.hostnames
+      name: FQDNs
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: TunnelBinding publishes Services through a tunnel, each under
+          a hostname.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: TunnelBindingStatus is what the subjects resolved to.
+            properties:
+              conditions:
+                description: Conditions holds Ready, and Stalled when only the user
+                  can fix a failure.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hostnames:
+                description: Hostnames joins the subjects' hostnames with commas,
+                  for display.
+                type: string
+              services:
+                description: Services has one entry for each subject, in the same
+                  order.
+                items:
+                  description: ServiceInfo pairs a public hostname with its origin.
+                  properties:
+                    hostname:
+                      description: Hostname is the public hostname.
+                      type: string
+                    target:
+                      description: Target is the origin, written as a cloudflared
+                        service.
+                      type: string
+                  type: object
+                type: array
+            type: object
+          subjects:
+            description: Subjects are the Services to publish.
+            items:
+              description: Subject is one Service to publish. It becomes one ingress
+                rule.
+              properties:
+                kind:
+                  default: Service
+                  description: Kind is the kind of object that name refers to.
+                  type: string
+                name:
+                  description: |-
+                    Name is a Service in the binding's namespace. It need not exist when
+                    spec.target is set.
+                  type: string
+                spec:
+                  description: SubjectSpec says which requests reach a subject, and
+                    how.
+                  properties:
+                    caPool:
+                      description: |-
+                        CAPool is the key, in the tunnel's originCaPool Secret, of the CA that
+                        verifies this origin.
+                      type: string
+                    fqdn:
+                      description: |-
+                        FQDN is the public hostname, which may start with "*.". By default it is
+                        the subject's name under the tunnel's domain.
+                      type: string
+                    http2Origin:
+                      default: false
+                      description: HTTP2Origin speaks HTTP/2 to the origin, which
+                        must use https.
+                      type: boolean
+                    noTlsVerify:
+                      default: false
+                      description: NoTLSVerify accepts any certificate from this origin.
+                      type: boolean
+                    path:
+                      description: |-
+                        Path limits the rule to request paths that contain a match of this Go
+                        regular expression.
+                      type: string
+                    protocol:
+                      description: |-
+                        Protocol is what the Service speaks: http, https, tcp, udp, ssh, rdp or
+                        smb. By default it follows from the Service's first port.
+                      type: string
+                    proxyAddress:
+                      default: 127.0.0.1
+                      description: |-
+                        ProxyAddress is the IPv4 or IPv6 address of cloudflared's local proxy for
+                        protocols other than HTTP.
+                      pattern: ^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+(%\w+)?)$
+                      type: string
+                    proxyPort:
+                      default: 0
+                      description: ProxyPort is the port of that proxy. Zero picks
+                        a free one.
+                      format: int32
+                      maximum: 65535
+                      minimum: 0
+                      type: integer
+                    proxyType:
+                      default: ""
+                      description: ProxyType is "socks" for a SOCKS5 proxy, or empty
+                        for a plain one.
+                      enum:
+                      - ""
+                      - socks
+                      type: string
+                    target:
+                      description: |-
+                        Target is a cloudflared service, such as https://10.0.0.7:8443, to use in
+                        place of the Service's address.
+                      type: string
+                  type: object
+              required:
+              - name
+              type: object
+            type: array
+          tunnelRef:
+            description: TunnelRef is the tunnel that carries their traffic.
+            properties:
+              disableDNSUpdates:
+                description: DisableDNSUpdates adds the ingress rules and leaves DNS
+                  to someone else.
+                type: boolean
+              kind:
+                description: Kind is the tunnel's kind.
+                enum:
+                - ClusterTunnel
+                - Tunnel
+                type: string
+              name:
+                description: Name is the name of that object, not of the tunnel at
+                  Cloudflare.
+                type: string
+            required:
+            - kind
+            - name
+            type: object
+        required:
+        - subjects
+        - tunnelRef
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

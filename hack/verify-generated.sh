@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Fails if a generated file is out of date, missing or left over. It generates
+# in a scratch copy, so the tree is not touched and need not be committed.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+mkdir "$scratch/pkg"
+cp -R go.mod go.sum hack "$scratch/"
+cp -R pkg/apis "$scratch/pkg/"
+find "$scratch/pkg" -name 'zz_generated.*' -delete
+"$scratch/hack/generate.sh"
+
+status=0
+for dir in pkg/apis config/crd; do
+  diff -ru "$dir" "$scratch/$dir" || status=1
+done
+if ((status != 0)); then
+  echo "Generated files do not match the types in pkg/apis. Run 'make generate'." >&2
+fi
+exit "$status"

@@ -1,0 +1,132 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// TunnelBinding publishes Services through a tunnel, each under a hostname.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:labels="app.kubernetes.io/part-of=warren"
+// +kubebuilder:printcolumn:name="FQDNs",type=string,JSONPath=`.status.hostnames`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=='Ready')].status`
+type TunnelBinding struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Subjects are the Services to publish.
+	Subjects []Subject `json:"subjects"`
+
+	// TunnelRef is the tunnel that carries their traffic.
+	TunnelRef TunnelRef `json:"tunnelRef"`
+
+	// +optional
+	Status TunnelBindingStatus `json:"status,omitzero"`
+}
+
+// Subject is one Service to publish. It becomes one ingress rule.
+type Subject struct {
+	// Kind is the kind of object that name refers to.
+	// +kubebuilder:default=Service
+	Kind string `json:"kind,omitempty"`
+
+	// Name is a Service in the binding's namespace. It need not exist when
+	// spec.target is set.
+	Name string `json:"name"`
+
+	// +optional
+	Spec SubjectSpec `json:"spec,omitzero"`
+}
+
+// SubjectSpec says which requests reach a subject, and how.
+type SubjectSpec struct {
+	// FQDN is the public hostname, which may start with "*.". By default it is
+	// the subject's name under the tunnel's domain.
+	FQDN string `json:"fqdn,omitempty"`
+
+	// Protocol is what the Service speaks: http, https, tcp, udp, ssh, rdp or
+	// smb. By default it follows from the Service's first port.
+	Protocol string `json:"protocol,omitempty"`
+
+	// Path limits the rule to request paths that contain a match of this Go
+	// regular expression.
+	Path string `json:"path,omitempty"`
+
+	// Target is a cloudflared service, such as https://10.0.0.7:8443, to use in
+	// place of the Service's address.
+	Target string `json:"target,omitempty"`
+
+	// CAPool is the key, in the tunnel's originCaPool Secret, of the CA that
+	// verifies this origin.
+	CAPool string `json:"caPool,omitempty"`
+
+	// NoTLSVerify accepts any certificate from this origin.
+	// +kubebuilder:default=false
+	NoTLSVerify bool `json:"noTlsVerify,omitempty"`
+
+	// HTTP2Origin speaks HTTP/2 to the origin, which must use https.
+	// +kubebuilder:default=false
+	HTTP2Origin bool `json:"http2Origin,omitempty"`
+
+	// ProxyAddress is the IPv4 or IPv6 address of cloudflared's local proxy for
+	// protocols other than HTTP.
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+(%\w+)?)$`
+	// +kubebuilder:default="127.0.0.1"
+	ProxyAddress string `json:"proxyAddress,omitempty"`
+
+	// ProxyPort is the port of that proxy. Zero picks a free one.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=65535
+	// +kubebuilder:default=0
+	ProxyPort int32 `json:"proxyPort,omitempty"`
+
+	// ProxyType is "socks" for a SOCKS5 proxy, or empty for a plain one.
+	// +kubebuilder:validation:Enum="";socks
+	// +kubebuilder:default=""
+	ProxyType string `json:"proxyType,omitempty"`
+}
+
+// TunnelRef points at a ClusterTunnel, or at a Tunnel in the same namespace.
+type TunnelRef struct {
+	// Kind is the tunnel's kind.
+	// +kubebuilder:validation:Enum=ClusterTunnel;Tunnel
+	Kind string `json:"kind"`
+
+	// Name is the name of that object, not of the tunnel at Cloudflare.
+	Name string `json:"name"`
+
+	// DisableDNSUpdates adds the ingress rules and leaves DNS to someone else.
+	DisableDNSUpdates bool `json:"disableDNSUpdates,omitempty"`
+}
+
+// TunnelBindingStatus is what the subjects resolved to.
+type TunnelBindingStatus struct {
+	// Hostnames joins the subjects' hostnames with commas, for display.
+	Hostnames string `json:"hostnames,omitempty"`
+
+	// Services has one entry for each subject, in the same order.
+	Services []ServiceInfo `json:"services,omitempty"`
+
+	// Conditions holds Ready, and Stalled when only the user can fix a failure.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ServiceInfo pairs a public hostname with its origin.
+type ServiceInfo struct {
+	// Hostname is the public hostname.
+	Hostname string `json:"hostname,omitempty"`
+
+	// Target is the origin, written as a cloudflared service.
+	Target string `json:"target,omitempty"`
+}
+
+// TunnelBindingList is a list of TunnelBindings.
+//
+// +kubebuilder:object:root=true
+type TunnelBindingList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []TunnelBinding `json:"items"`
+}

@@ -1,0 +1,28 @@
+package v1alpha2
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// TunnelStatus is what the spec resolved to at Cloudflare.
+type TunnelStatus struct {
+	// TunnelID is the tunnel's UUID.
+	TunnelID string `json:"tunnelId,omitempty"`
+
+	// TunnelName is the tunnel's name at Cloudflare.
+	TunnelName string `json:"tunnelName,omitempty"`
+
+	// AccountID is the account that holds the tunnel.
+	AccountID string `json:"accountId,omitempty"`
+
+	// ZoneID is the zone of spec.cloudflare.domain.
+	ZoneID string `json:"zoneId,omitempty"`
+
+	// DetachedHostnames lists hostnames whose binding went without cleaning up.
+	// Their rules and records are left alone until a binding names them again.
+	// +listType=set
+	DetachedHostnames []string `json:"detachedHostnames,omitempty"`
+
+	// Conditions holds Ready, and Stalled when only the user can fix a failure.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
