@@ -1,0 +1,89 @@
+package cloudflaresim
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+)
+
+const tunnelDomain = ".cfargotunnel.com"
+
+// Why a request reaches no origin.
+var (
+	ErrNoRecord    = errors.New("no DNS record answers for the host")
+	ErrNoTunnel    = errors.New("the host's record is not a proxied CNAME to a live tunnel of the same account")
+	ErrLocalConfig = errors.New("the tunnel's rules are in its connectors' files")
+)
+
+// Origin returns the service that a request would reach, by way of DNS and then
+// the tunnel's rules. It assumes that the tunnel has a connector.
+func (s *Server) Origin(host, path string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	if withoutPort, _, err := net.SplitHostPort(host); err == nil {
+		host = withoutPort
+	}
+	host = canonicalName(host)
+	t, err := s.tunnelServing(host)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", host, err)
+	}
+	if t.config == nil {
+		return "http_status:503", nil
+	}
+	// The last rule is a catch-all, so one always matches.
+	i := slices.IndexFunc(t.config.Ingress, func(rule Rule) bool { return rule.matches(host, path) })
+	return t.config.Ingress[i].Service, nil
+}
+
+func (s *Server) tunnelServing(host string) (*tunnel, error) {
+	zone := s.zoneCovering(host)
+	if zone == nil {
+		return nil, ErrNoRecord
+	}
+	records := zone.resolve(host)
+	i := slices.IndexFunc(records, Record.leadsToHost)
+	if i < 0 {
+		return nil, ErrNoRecord
+	}
+	id, isTunnel := strings.CutSuffix(records[i].Content, tunnelDomain)
+	t, err := zone.account.liveTunnel(id)
+	switch {
+	case !isTunnel || !records[i].Proxied || err != nil:
+		return nil, ErrNoTunnel
+	case t.source == LocalConfig:
+		return nil, ErrLocalConfig
+	}
+	return t, nil
+}
+
+// zoneCovering returns the most specific zone for host, or nil.
+func (s *Server) zoneCovering(host string) *Zone {
+	var best *Zone
+	for _, account := range s.accounts {
+		for _, zone := range account.zones {
+			if zone.covers(host) && (best == nil || len(zone.Name) > len(best.Name)) {
+				best = zone
+			}
+		}
+	}
+	return best
+}
+
+// resolve returns the records that answer for host. A wildcard covers any
+// depth, but a record of any type ends it at and below that record's name.
+func (z *Zone) resolve(host string) []Record {
+	if exact := z.recordsNamed(host); len(exact) > 0 {
+		return exact
+	}
+	for name := host; name != z.Name && len(z.recordsNamed(name)) == 0; {
+		_, name, _ = strings.Cut(name, ".")
+		if wildcard := z.recordsNamed("*." + name); len(wildcard) > 0 {
+			return wildcard
+		}
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package cloudflaresim
+
+import (
+	"fmt"
+	"net/http"
+)
+
+// Codes that Cloudflare documents or that its users have reported.
+const (
+	codeThrottled       = 971
+	codeDNSValidation   = 1004
+	codeTunnelNameTaken = 1013
+	codeTunnelConnected = 1022
+	codeNoConfiguration = 1055
+	codeBadConfig       = 1056
+	codeBadAuthHeader   = 6003
+	codeTooManyTags     = 9300
+	codeCommentTooLong  = 9313
+	codeAuthentication  = 10000
+	codeNoSuchRecord    = 81044
+	codeRecordQuota     = 81045
+	codeHostTaken       = 81053
+	codeDuplicateRecord = 81058
+)
+
+// Codes that the simulator chose for want of a source. Clients must not rely on them.
+const (
+	codeUnspecified   = 1000
+	codeBadValue      = 1001
+	codeNoSuchTunnel  = 1003
+	codeMalformedBody = 6007
+	codeNoRoute       = 7003
+	codeBadRecord     = 9000
+	codeDelegated     = 81056
+)
+
+var (
+	errThrottled         = refuse(http.StatusTooManyRequests, codeThrottled, "too many requests")
+	errBadAuthHeader     = badRequest(codeBadAuthHeader, "the authentication headers are missing or malformed")
+	errUnknownCredential = refuse(http.StatusUnauthorized, codeAuthentication, "Authentication error")
+	errForbidden         = refuse(http.StatusForbidden, codeAuthentication, "Authentication error")
+	errNoRoute           = refuse(http.StatusNotFound, codeNoRoute, "no route for that method and path")
+	errNoSuchTunnel      = refuse(http.StatusNotFound, codeNoSuchTunnel, "the tunnel does not exist")
+	errNoSuchRecord      = refuse(http.StatusNotFound, codeNoSuchRecord, "the record does not exist")
+)
+
+type apiError struct {
+	status  int
+	Code    int         `json:"code"`
+	Message string      `json:"message"`
+	Chain   []*apiError `json:"error_chain,omitempty"`
+}
+
+func (e *apiError) Error() string {
+	text := fmt.Sprintf("%s (%d)", e.Message, e.Code)
+	for _, cause := range e.Chain {
+		text += ": " + cause.Error()
+	}
+	return text
+}
+
+func refuse(status, code int, format string, args ...any) *apiError {
+	return &apiError{status: status, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func badRequest(code int, format string, args ...any) *apiError {
+	return refuse(http.StatusBadRequest, code, format, args...)
+}
+
+// invalidRecord puts the real cause one level down, as the DNS API does.
+func invalidRecord(code int, format string, args ...any) *apiError {
+	err := badRequest(codeDNSValidation, "DNS Validation Error")
+	err.Chain = []*apiError{badRequest(code, format, args...)}
+	return err
+}
