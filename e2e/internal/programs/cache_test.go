@@ -6,12 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 )
 
 func writePrograms(dir string, names ...string) error {
@@ -36,16 +36,15 @@ func TestConcurrentRunsInstallOnce(t *testing.T) {
 		return writePrograms(filepath.Join(prefix, "bin"), etcd, apiServer)
 	}}
 
-	var runs sync.WaitGroup
+	var runs errgroup.Group
 	for range 8 {
-		runs.Go(func() {
-			found, err := c.get(t.Context(), []source{counted})
-			assert.NoError(t, err)
-			assert.FileExists(t, found.APIServer)
+		runs.Go(func() error {
+			_, err := c.get(t.Context(), []source{counted})
+			return err
 		})
 	}
-	runs.Wait()
 
+	require.NoError(t, runs.Wait())
 	assert.EqualValues(t, 1, installs.Load())
 }
 

@@ -1,0 +1,109 @@
+// Package rig runs a fleet on one machine: real etcd and kube-apiservers, the
+// real warren binary and the provider simulators, all on loopback, with no root
+// and no Docker. The tests, the demo and benchmarks share it.
+//
+// The clusters have no controller manager and no nodes, so nothing is garbage
+// collected, no namespace finishes deleting and no pod runs.
+package rig
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/warren-operator/warren/e2e/internal/programs"
+)
+
+// Rig owns every process, port and file of a fleet. It is safe for concurrent use.
+type Rig struct {
+	dir          string
+	controlPlane programs.ControlPlane
+	warren       string
+	children     *programs.Group
+	identity     serverIdentity
+	etcdURL      string
+
+	mu      sync.Mutex
+	closers []func() error
+}
+
+// New gets the programs, builds warren and starts etcd. It reports whatever
+// takes long to progress. The caller must Close the rig.
+func New(ctx context.Context, progress io.Writer) (*Rig, error) {
+	r := &Rig{}
+	if err := r.open(ctx, progress); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Rig) open(ctx context.Context, progress io.Writer) (err error) {
+	if r.controlPlane, err = programs.FindControlPlane(ctx, progress); err != nil {
+		return err
+	}
+	if r.dir, err = os.MkdirTemp("", "warren-"); err != nil {
+		return err
+	}
+	r.onClose(func() error { return os.RemoveAll(r.dir) })
+	if r.warren, err = programs.BuildWarren(ctx, r.dir, progress); err != nil {
+		return err
+	}
+	if r.children, err = programs.NewGroup(); err != nil {
+		return err
+	}
+	r.onClose(func() error { r.children.Kill(); return nil })
+	if r.identity, err = newServerIdentity(); err != nil {
+		return err
+	}
+	return r.startEtcd(ctx)
+}
+
+// startEtcd starts the one etcd in which each cluster has a prefix.
+func (r *Rig) startEtcd(ctx context.Context) error {
+	clientAddr, err := r.reservePort()
+	if err != nil {
+		return err
+	}
+	peerAddr, err := r.reservePort()
+	if err != nil {
+		return err
+	}
+	r.etcdURL = "http://" + clientAddr.String()
+	peerURL := "http://" + peerAddr.String()
+	etcd, err := r.start(filepath.Join(r.dir, "etcd.log"), r.controlPlane.Etcd, []string{
+		"--data-dir=" + filepath.Join(r.dir, "etcd"),
+		"--listen-client-urls=" + r.etcdURL,
+		"--advertise-client-urls=" + r.etcdURL,
+		"--listen-peer-urls=" + peerURL,
+		"--initial-advertise-peer-urls=" + peerURL,
+		"--initial-cluster=default=" + peerURL,
+		"--unsafe-no-fsync",
+	}, nil)
+	if err != nil {
+		return err
+	}
+	return etcd.awaitHealthy(ctx, http.DefaultClient, r.etcdURL+"/health")
+}
+
+// Close ends every process and removes every file.
+func (r *Rig) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var failures []error
+	for _, closer := range slices.Backward(r.closers) {
+		failures = append(failures, closer())
+	}
+	r.closers = nil
+	return errors.Join(failures...)
+}
+
+func (r *Rig) onClose(closer func() error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closers = append(r.closers, closer)
+}

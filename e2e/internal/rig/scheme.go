@@ -1,0 +1,32 @@
+package rig
+
+import (
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
+
+	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// scheme has every kind that Warren reads or writes.
+var scheme = newScheme()
+
+func newScheme() *runtime.Scheme {
+	kinds := runtime.NewSchemeBuilder(
+		clientgoscheme.AddToScheme,
+		apiextensionsv1.AddToScheme,
+		secretsstorev1.Install,
+		cloudflarev1alpha1.AddToScheme,
+		cloudflarev1alpha2.AddToScheme,
+		ngrokv1alpha1.AddToScheme,
+		warrenv1alpha1.AddToScheme,
+	)
+	all := runtime.NewScheme()
+	utilruntime.Must(kinds.AddToScheme(all))
+	return all
+}
