@@ -21,6 +21,7 @@ build: ## Build bin/warren
 
 .PHONY: demo
 demo: ## Run a hub and three spokes on this machine; KEEP=1 leaves them running
+	@echo "Building the demo (minutes the first time, then seconds)"
 	@go build -o bin/demo ./e2e/demo
 	@bin/demo $(if $(filter-out 0,$(KEEP)),--keep)
 

@@ -1,0 +1,31 @@
+# Publishes the Service "shop" as shop.example.com through a Cloudflare tunnel.
+# The Tunnel names no Secret, so the token comes from a ProviderAccount on the hub.
+apiVersion: networking.cfargotunnel.com/v1alpha2
+kind: Tunnel
+metadata:
+  name: edge
+spec:
+  newTunnel:
+    name: edge
+  cloudflare:
+    domain: example.com
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shop
+spec:
+  selector:
+    app: shop
+  ports:
+    - port: 80
+---
+apiVersion: networking.cfargotunnel.com/v1alpha1
+kind: TunnelBinding
+metadata:
+  name: shop
+subjects:
+  - name: shop
+tunnelRef:
+  kind: Tunnel
+  name: edge

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+)
+
+const hubNamespace = "warren-system"
+
+type demo struct {
+	fleet             *rig.Rig
+	hub               *rig.Hub
+	east, north, west *rig.Cluster
+	placement         rig.Placement
+}
+
+func (d *demo) spokes() []*rig.Cluster {
+	return []*rig.Cluster{d.east, d.north, d.west}
+}
+
+func (d *demo) play(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{
+		d.startFleet,
+		d.registerSpokes,
+		d.publishHostname,
+		d.keepPlaceholder,
+		d.reserveAddress,
+		d.stopReplica,
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *demo) startFleet(ctx context.Context) error {
+	heading("Starting a hub, three spokes and three replicas of warren")
+	note("etcd, the API servers and warren are real. Cloudflare and ngrok are simulated.")
+	note("There are no nodes, so no pod runs and no traffic flows.")
+	clusters, err := d.fleet.StartClusters(ctx, "hub", "east", "north", "west")
+	if err != nil {
+		return err
+	}
+	d.east, d.north, d.west = clusters[1], clusters[2], clusters[3]
+	if err := clusters[0].CreateNamespace(ctx, hubNamespace); err != nil {
+		return err
+	}
+	if d.hub, err = clusters[0].NewHub(ctx, hubNamespace); err != nil {
+		return err
+	}
+	if err := d.hub.StartReplicas(ctx, "warren-0", "warren-1", "warren-2"); err != nil {
+		return err
+	}
+	return errors.Join(
+		d.applySample(ctx, d.hub.Cluster, hubNamespace, "hub/cloudflare.yaml"),
+		d.applySample(ctx, d.hub.Cluster, hubNamespace, "hub/ngrok.yaml"),
+	)
+}
+
+func (d *demo) registerSpokes(ctx context.Context) error {
+	heading("Registering each spoke with a kubeconfig Secret")
+	for _, spoke := range d.spokes() {
+		if err := spoke.ApplyYAML(ctx, "", rig.SecretProviderClassCRD); err != nil {
+			return err
+		}
+		account, err := spoke.NewAdmin(ctx, "warren")
+		if err != nil {
+			return err
+		}
+		registration := rig.KubeconfigSecret(spoke.Name, account.Kubeconfig())
+		registration.Namespace = hubNamespace
+		registration.Labels["env"] = "demo"
+		if err := d.hub.Cluster.Create(ctx, registration); err != nil {
+			return err
+		}
+	}
+	return d.showOwners(ctx)
+}
+
+// stopReplica stops the owner of north, and has its successor repair the placeholder there.
+func (d *demo) stopReplica(ctx context.Context) error {
+	owner, err := d.hub.RunningReplica(ownerOf(d.placement, d.north))
+	if err != nil {
+		return err
+	}
+	heading("Stopping " + owner.Name)
+	if err := owner.Terminate(ctx); err != nil {
+		return err
+	}
+	if err := d.showOwners(ctx); err != nil {
+		return err
+	}
+
+	heading("Deleting Deployment " + placeholderName + " in " + d.north.Name)
+	placeholder, err := awaitDeployment(ctx, d.north, placeholderName)
+	if err != nil {
+		return err
+	}
+	if err := d.north.Delete(ctx, placeholder); err != nil {
+		return err
+	}
+	if _, err := awaitDeployment(ctx, d.north, placeholderName); err != nil {
+		return err
+	}
+	note(ownerOf(d.placement, d.north) + " put it back.")
+	return nil
+}
+
+func (d *demo) showOwners(ctx context.Context) error {
+	placement, err := d.hub.AwaitPlacement(ctx, len(d.spokes()))
+	if err != nil {
+		return err
+	}
+	rows := []row{{"CLUSTER", "OWNER"}}
+	for _, spoke := range d.spokes() {
+		owner := ownerOf(placement, spoke)
+		if former := ownerOf(d.placement, spoke); former != "" && former != owner {
+			owner += " (was " + former + ")"
+		}
+		rows = append(rows, row{spoke.Name, owner})
+	}
+	table(rows...)
+	d.placement = placement
+	return nil
+}
+
+func ownerOf(placement rig.Placement, spoke *rig.Cluster) string {
+	for replica, clusters := range placement {
+		if slices.Contains(clusters, spoke.Name) {
+			return replica
+		}
+	}
+	return ""
+}
+
+func (d *demo) showWaysIn() {
+	heading("The fleet runs until you press Ctrl-C")
+	rows := []row{{"hub", "kubectl --kubeconfig " + d.hub.Cluster.KubeconfigPath + " get memberclusters -A"}}
+	for _, spoke := range d.spokes() {
+		rows = append(rows, row{spoke.Name, "kubectl --kubeconfig " + spoke.KubeconfigPath + " get services,deployments"})
+	}
+	for _, replica := range d.hub.RunningReplicas() {
+		rows = append(rows, row{replica.Name, replica.MetricsURL + "  " + replica.LogPath()})
+	}
+	table(rows...)
+}
+
+// replicaLogs returns the end of each replica's log, to go with a failure.
+func (d *demo) replicaLogs() error {
+	if d.hub == nil {
+		return nil
+	}
+	var logs strings.Builder
+	for _, replica := range d.hub.Replicas() {
+		fmt.Fprintf(&logs, "\nLog of %s:\n%s\n", replica.Name, replica.LogTail())
+	}
+	return errors.New(logs.String())
+}

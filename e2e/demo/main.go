@@ -1,0 +1,60 @@
+// Demo runs a hub and three spokes on this machine, gives each controller some
+// work, and stops a replica. Run it from the repository's root with make demo.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "leave the fleet running until Ctrl-C")
+	flag.Parse()
+	log.SetLogger(logr.Discard())
+	if err := run(*keep); err != nil {
+		fmt.Fprintln(os.Stderr, "\nThe demo did not finish:", err)
+		os.Exit(1)
+	}
+}
+
+func run(keep bool) (err error) {
+	// SIGPIPE is what comes of piping the output into head.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+
+	fleet, err := rig.New(ctx, os.Stderr)
+	if err != nil {
+		return orInterruption(ctx, err)
+	}
+	defer func() { err = errors.Join(err, fleet.Close()) }()
+
+	d := &demo{fleet: fleet}
+	if err := d.play(ctx); err != nil {
+		return orInterruption(ctx, errors.Join(err, d.replicaLogs()))
+	}
+	if !keep {
+		fmt.Println("\nDone. To look around with kubectl, run: make demo KEEP=1")
+		return nil
+	}
+	d.showWaysIn()
+	<-ctx.Done()
+	return nil
+}
+
+// orInterruption hides the errors that a signal caused.
+func orInterruption(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
