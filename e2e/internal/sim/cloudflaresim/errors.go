@@ -53,8 +53,8 @@ type apiError struct {
 
 func (e *apiError) Error() string {
 	text := fmt.Sprintf("%s (%d)", e.Message, e.Code)
-	for _, cause := range e.Chain {
-		text += ": " + cause.Error()
+	if len(e.Chain) > 0 {
+		text += ": " + e.Chain[0].Error()
 	}
 	return text
 }
