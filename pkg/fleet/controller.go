@@ -1,0 +1,189 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	mccontroller "sigs.k8s.io/multicluster-runtime/pkg/controller"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+
+	"github.com/warren-operator/warren/pkg/internal/fairqueue"
+	"github.com/warren-operator/warren/pkg/internal/gate"
+)
+
+const (
+	// busyClusters is how many clusters can use their whole Concurrency at once.
+	// It takes that many hung clusters to hold up another.
+	busyClusters     = 32
+	reconcileTimeout = 2 * time.Minute
+	// gateRetry is the pause after a write met a closed gate.
+	gateRetry = 200 * time.Millisecond
+)
+
+type feature struct {
+	Feature
+
+	controllers []*controller
+}
+
+// controller is a Controller with its queue. It has no source in the library's
+// sense: those block on each cluster in turn and never end. The fleet feeds
+// the queue itself, from caches that are already full.
+type controller struct {
+	Controller
+
+	queue *fairqueue.Queue
+}
+
+// AddFeature runs a feature's controllers in the clusters that this replica
+// owns. Call it before Run.
+func (f *Fleet) AddFeature(spec Feature) error {
+	added := &feature{Feature: spec}
+	for _, c := range spec.Controllers {
+		built, err := f.newController(c, f.ownerOnly(added, c.Reconciler))
+		if err != nil {
+			return err
+		}
+		added.controllers = append(added.controllers, built)
+	}
+	f.features = append(f.features, added)
+	return nil
+}
+
+// AddHubController runs a controller on objects in the hub's namespace, in
+// every replica at once and with no gate. Call it before Run.
+func (f *Fleet) AddHubController(c Controller) error {
+	built, err := f.newController(c, c.Reconciler)
+	if err != nil {
+		return err
+	}
+	f.hubControllers = append(f.hubControllers, built)
+	return nil
+}
+
+func (f *Fleet) newController(spec Controller, reconciler mcreconcile.Reconciler) (*controller, error) {
+	c := &controller{Controller: spec, queue: fairqueue.New(f.options.Concurrency)}
+	logger := f.manager.GetLogger().WithValues("controller", spec.Name)
+	_, err := mccontroller.New(spec.Name, f.manager, mccontroller.Options{
+		Reconciler:              reconciler,
+		MaxConcurrentReconciles: busyClusters * f.options.Concurrency,
+		SkipNameValidation:      f.options.Manager.Controller.SkipNameValidation,
+		NewQueue: func(_ string, limiter workqueue.TypedRateLimiter[mcreconcile.Request]) workqueue.TypedRateLimitingInterface[mcreconcile.Request] {
+			return workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[mcreconcile.Request]{
+				DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[mcreconcile.Request]{Queue: c.queue}),
+			})
+		},
+		LogConstructor: func(req *mcreconcile.Request) logr.Logger {
+			if req == nil {
+				return logger.V(1)
+			}
+			return logger.WithValues("cluster", req.ClusterName.String(), "namespace", req.Namespace, "name", req.Name)
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("controller %s: %w", spec.Name, err)
+	}
+	return c, nil
+}
+
+// ownerOnly drops requests for clusters where this replica does not run the
+// feature, whatever queued them, and ties the rest to the cluster's tenure.
+func (f *Fleet) ownerOnly(feature *feature, next mcreconcile.Reconciler) mcreconcile.Reconciler {
+	return mcreconcile.Func(func(workerCtx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
+		running := f.provider.session(req.ClusterName).running(feature)
+		if running == nil {
+			return reconcile.Result{}, nil
+		}
+		done, ok := gate.TenureFrom(running).Begin(running)
+		if !ok {
+			return reconcile.Result{}, nil
+		}
+		defer done()
+
+		ctx, cancel := context.WithTimeout(log.IntoContext(running, log.FromContext(workerCtx)), reconcileTimeout)
+		defer cancel()
+		result, err := next.Reconcile(ctx, req) //nolint:contextcheck // The cluster's context, not the worker's.
+		switch {
+		case running.Err() != nil:
+			return reconcile.Result{}, nil
+		case errors.Is(err, ErrNotOwner):
+			return reconcile.Result{RequeueAfter: gateRetry}, nil
+		}
+		return result, err
+	})
+}
+
+// watch feeds the queue with a cluster's changes until ctx ends.
+func (c *controller) watch(ctx context.Context, name multicluster.ClusterName, spoke, hub cache.Cache) error {
+	for _, w := range c.Watches {
+		source := spoke
+		if w.OnHub {
+			source = hub
+		}
+		informer, err := source.GetInformer(ctx, w.Object, cache.BlockUntilSynced(false))
+		if err != nil {
+			return fmt.Errorf("controller %s: %w", c.Name, err)
+		}
+		registration, err := informer.AddEventHandler(c.handler(ctx, name, w, spoke))
+		if err != nil {
+			return fmt.Errorf("controller %s: %w", c.Name, err)
+		}
+		context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) })
+	}
+	return nil
+}
+
+func (c *controller) handler(ctx context.Context, name multicluster.ClusterName, w Watch, reader client.Reader) toolscache.ResourceEventHandler {
+	enqueue := func(changed client.Object, add func(mcreconcile.Request)) {
+		keys := []types.NamespacedName{client.ObjectKeyFromObject(changed)}
+		if w.Map != nil {
+			keys = w.Map(ctx, reader, changed)
+		}
+		for _, key := range keys {
+			add(mcreconcile.Request{ClusterName: name, Request: reconcile.Request{NamespacedName: key}})
+		}
+	}
+	return onChange(func(before, after client.Object, initial bool) {
+		add := c.queue.Add
+		if initial {
+			add = c.queue.AddBacklog
+		}
+		if before != nil && after != nil && w.Changed != nil && !w.Changed(before, after) {
+			return
+		}
+		if before != nil && (after == nil || w.Map != nil) {
+			enqueue(before, add)
+		}
+		if after != nil {
+			enqueue(after, add)
+		}
+	})
+}
+
+// onChange handles all of an informer's events in one function, in which before
+// is nil for an addition and after is nil for a deletion.
+func onChange(handle func(before, after client.Object, initial bool)) toolscache.ResourceEventHandler {
+	object := func(item any) client.Object {
+		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+			item = tombstone.Obj
+		}
+		obj, _ := item.(client.Object)
+		return obj
+	}
+	return toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc:    func(item any, initial bool) { handle(nil, object(item), initial) },
+		UpdateFunc: func(before, after any) { handle(object(before), object(after), false) },
+		DeleteFunc: func(item any) { handle(object(item), nil, false) },
+	}
+}

@@ -1,0 +1,80 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// Feature is a set of controllers that start and stop together in a cluster.
+type Feature struct {
+	// Name is how a MemberCluster refers to the feature.
+	Name string
+	// CRDs are installed in each cluster for it. Where one of them exists with
+	// another app.kubernetes.io/part-of label, the feature stays off.
+	CRDs []*apiextensionsv1.CustomResourceDefinition
+	// Requires names further CRDs that it needs, which someone else installs.
+	Requires    []string
+	Controllers []Controller
+}
+
+// Controller is a reconciler and what wakes it.
+type Controller struct {
+	Name       string
+	Reconciler mcreconcile.Reconciler
+	// Watches are also the only kinds that a cluster's cached client can read.
+	Watches []Watch
+	// WholeCluster keeps the controller off in clusters that are narrowed to
+	// some namespaces, as suits a cluster-scoped kind.
+	WholeCluster bool
+	// Stopped, if set, is called when the controller stops in a cluster.
+	Stopped func(multicluster.ClusterName)
+}
+
+// Watch turns changes to one kind into requests.
+type Watch struct {
+	Object client.Object
+	// OnHub watches the kind in the hub's namespace, on behalf of each cluster.
+	OnHub bool
+	// Selector, if set, narrows what is cached of a built-in kind. All watches
+	// of that kind must agree on it.
+	Selector labels.Selector
+	// Changed, if set, says whether an update matters.
+	Changed func(before, after client.Object) bool
+	// Map names the objects to reconcile. It may read the cluster's cache and
+	// must not block. If nil, the changed object itself is reconciled.
+	Map func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName
+}
+
+// Member describes the cluster that a reconcile is for. When any of it changes,
+// all of the cluster's objects are reconciled again.
+type Member struct {
+	Name string
+	// ID is the UID of the cluster's kube-system namespace.
+	ID types.UID
+	// Labels and Spec are its MemberCluster's.
+	Labels labels.Set
+	Spec   v1alpha1.MemberClusterSpec
+	// Primary is set on the one registration of an API server that may write
+	// cluster-scoped objects.
+	Primary bool
+	// Since is when this replica began its present work on the cluster. What it
+	// learned elsewhere before then may have been changed by another owner.
+	Since time.Time
+}
+
+type memberKey struct{}
+
+// MemberFrom returns the Member of a reconcile's context. A hub controller has none.
+func MemberFrom(ctx context.Context) (Member, bool) {
+	member, ok := ctx.Value(memberKey{}).(Member)
+	return member, ok
+}

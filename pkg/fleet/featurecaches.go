@@ -1,0 +1,239 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/crds"
+)
+
+const maxFeaturePause = 15 * time.Second
+
+// featureState is how a feature stands in a cluster.
+type featureState struct {
+	v1alpha1.FeatureStatus
+
+	feature *feature
+	// caches is nil unless the feature's caches are full, and ends when they are dropped.
+	caches context.Context
+	// awaitsInstall says that the primary registration's owner has CRDs to install.
+	awaitsInstall bool
+}
+
+func (s featureState) starting() bool { return s.State == "" }
+
+// featureCaches keeps one feature's caches full for as long as a cluster has
+// the CRDs and grants the permissions that it needs.
+type featureCaches struct {
+	link     *link
+	feature  *feature
+	crdNames []string
+	state    atomic.Pointer[featureState]
+	// changed wakes the member. recheck and refused wake this loop, the second
+	// after a watch was forbidden.
+	changed, recheck, refused signal
+
+	// Only the loop touches these.
+	caches context.Context
+	drop   func()
+	// crdUIDs are those of the CRDs that the caches were filled from.
+	crdUIDs []types.UID
+}
+
+func newFeatureCaches(l *link, f *feature, changed signal) *featureCaches {
+	c := &featureCaches{link: l, feature: f, changed: changed, recheck: newSignal(), refused: newSignal()}
+	c.crdNames = slices.Clone(f.Requires)
+	for _, crd := range f.CRDs {
+		c.crdNames = append(c.crdNames, crd.Name)
+	}
+	c.state.Store(&featureState{feature: f})
+	return c
+}
+
+func (c *featureCaches) run(ctx context.Context) {
+	if slices.Contains(c.link.target.Disabled, c.feature.Name) {
+		c.publish(v1alpha1.FeatureDisabled, "it is listed in spec.disabledFeatures", false)
+		return
+	}
+	pause := backoff(maxFeaturePause)
+	for {
+		var retry <-chan time.Time
+		if err := c.sync(ctx); err != nil {
+			log.FromContext(ctx).V(1).Info("A feature could not start", "feature", c.feature.Name, "error", err.Error())
+			retry = c.link.fleet.clock.After(pause())
+		} else {
+			pause = backoff(maxFeaturePause)
+		}
+		var refused signal
+		if c.caches != nil {
+			refused = c.refused
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.recheck:
+		case <-retry:
+		case <-refused:
+			if apierrors.IsForbidden(c.link.informers.checkAccess(ctx, c.kinds())) {
+				c.dropCaches()
+			}
+		}
+	}
+}
+
+// sync returns an error if it is worth trying again unprompted.
+func (c *featureCaches) sync(ctx context.Context) error {
+	found, err := c.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if len(found.foreign) > 0 {
+		c.dropCaches()
+		c.publish(v1alpha1.FeatureForeignCRD, fmt.Sprintf(
+			"another operator installed %s, so Warren leaves these kinds alone", strings.Join(found.foreign, ", ")), false)
+		return nil
+	}
+	if !slices.Equal(found.uids, c.crdUIDs) {
+		c.dropCaches()
+	}
+
+	var installErr error
+	if s := c.link.session.Load(); len(found.installable) > 0 && s != nil && s.member.Primary {
+		// Success shows on the CRD watch, which brings the loop back here.
+		if installErr = c.install(s.ctx, found.installable); installErr == nil || s.ctx.Err() != nil { //nolint:contextcheck // Writes end with the session.
+			return nil
+		}
+	}
+	awaitsInstall := len(found.installable) > 0 && installErr == nil
+	if len(found.missing) > 0 {
+		message := "the cluster lacks " + strings.Join(found.missing, ", ") + "; the feature starts once that is installed"
+		if installErr != nil {
+			message = installErr.Error() + "; allow that, or install the CRD yourself"
+		}
+		c.publish(v1alpha1.FeatureCRDMissing, message, awaitsInstall)
+		return installErr
+	}
+
+	switch err := c.fillCaches(ctx, found.uids); {
+	case apierrors.IsForbidden(err):
+		c.publish(v1alpha1.FeatureForbidden, err.Error()+"; grant that to the kubeconfig's user, or list the feature in spec.disabledFeatures", false)
+		return err
+	case err != nil:
+		c.publish(v1alpha1.FeatureFailed, diagnose(c.link.GetConfig().Host, err).message, false)
+		return err
+	case installErr != nil:
+		c.publish(v1alpha1.FeatureRunning, "a CRD is out of date: "+installErr.Error(), false)
+	default:
+		c.publish(v1alpha1.FeatureRunning, "", awaitsInstall)
+	}
+	return installErr
+}
+
+// crdSurvey is how a cluster's CRDs stand to a feature's needs.
+type crdSurvey struct {
+	missing, foreign []string
+	installable      []*crds.CRD
+	uids             []types.UID
+}
+
+func (c *featureCaches) survey(ctx context.Context) (found crdSurvey, err error) {
+	for _, name := range c.crdNames {
+		installed := crdMetadata()
+		err := c.link.GetCache().Get(ctx, client.ObjectKey{Name: name}, installed)
+		missing := apierrors.IsNotFound(err)
+		switch {
+		case missing:
+			found.missing = append(found.missing, name)
+		case err != nil:
+			return found, err
+		default:
+			found.uids = append(found.uids, installed.UID)
+		}
+
+		own := slices.IndexFunc(c.feature.CRDs, func(crd *crds.CRD) bool { return crd.Name == name })
+		if own < 0 {
+			continue
+		}
+		switch wanted := c.feature.CRDs[own]; {
+		case !missing && crds.Compare(installed, wanted) == crds.Foreign:
+			found.foreign = append(found.foreign, name)
+		case (missing || crds.Compare(installed, wanted) == crds.Outdated) && c.link.fleet.options.InstallCRD(wanted):
+			found.installable = append(found.installable, wanted)
+		}
+	}
+	return found, nil
+}
+
+func (c *featureCaches) install(ctx context.Context, wanted []*crds.CRD) error {
+	var group sync.WaitGroup
+	errs := make([]error, len(wanted))
+	for i, crd := range wanted {
+		group.Go(func() { errs[i] = crds.Install(ctx, c.link.GetClient(), c.link.GetAPIReader(), crd) })
+	}
+	group.Wait()
+	// The first by position, not by time, so that the status stays still.
+	return cmp.Or(errs...)
+}
+
+func (c *featureCaches) fillCaches(ctx context.Context, crdUIDs []types.UID) error {
+	if c.caches != nil {
+		return nil
+	}
+	release, err := c.link.informers.acquire(ctx, c.kinds())
+	if err != nil {
+		return err
+	}
+	caches, cancel := context.WithCancel(ctx)
+	c.caches, c.crdUIDs = caches, crdUIDs
+	c.drop = func() {
+		cancel()
+		release()
+	}
+	return nil
+}
+
+func (c *featureCaches) dropCaches() {
+	if c.caches != nil {
+		c.drop()
+		c.caches = nil
+	}
+}
+
+func (c *featureCaches) publish(state v1alpha1.FeatureState, message string, awaitsInstall bool) {
+	c.state.Store(&featureState{
+		FeatureStatus: v1alpha1.FeatureStatus{Name: c.feature.Name, State: state, Message: conditions.Shorten(message)},
+		feature:       c.feature, caches: c.caches, awaitsInstall: awaitsInstall,
+	})
+	c.changed.send()
+}
+
+// kinds returns what the feature watches in this cluster.
+func (c *featureCaches) kinds() []client.Object {
+	var kinds []client.Object
+	for _, controller := range c.feature.controllersFor(c.link.target.Namespaces) {
+		for _, w := range controller.Watches {
+			if !w.OnHub && !slices.ContainsFunc(kinds, func(kind client.Object) bool { return keyOf(kind) == keyOf(w.Object) }) {
+				kinds = append(kinds, w.Object)
+			}
+		}
+	}
+	return kinds
+}
+
+// controllersFor returns the controllers that run in a cluster narrowed to these namespaces, if any.
+func (f *feature) controllersFor(namespaces []string) []*controller {
+	return slices.DeleteFunc(slices.Clone(f.controllers), func(c *controller) bool { return c.WholeCluster && len(namespaces) > 0 })
+}

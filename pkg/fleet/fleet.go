@@ -1,0 +1,179 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/rand"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/crds"
+	"github.com/warren-operator/warren/pkg/internal/shard"
+)
+
+// Fleet is one replica of a hub.
+type Fleet struct {
+	options Options
+	clock   clock.WithTickerAndDelayedExecution
+	manager mcmanager.Manager
+	// hub writes on a cluster's behalf, through the gate.
+	hub client.Client
+
+	features       []*feature
+	hubControllers []*controller
+
+	roster   *roster
+	provider *provider
+	driver   *shard.Driver
+}
+
+// New prepares a replica. Add its features, then Run it.
+func New(hub *rest.Config, options Options) (*Fleet, error) {
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
+	f := &Fleet{options: options, clock: clock.RealClock{}}
+	f.provider = newProvider(f)
+	f.roster = newRoster(f.provider.wake)
+
+	if err := f.newManager(hub); err != nil {
+		return nil, fmt.Errorf("connecting to the hub: %w", err)
+	}
+	// A dialer of its own gives the Leases a connection of their own.
+	dedicated := rest.CopyConfig(hub)
+	dedicated.QPS, dedicated.RateLimiter = -1, nil
+	if dedicated.Dial == nil {
+		dedicated.Dial = (&net.Dialer{Timeout: options.LeaseDuration}).DialContext
+	}
+	leases, err := coordinationclient.NewForConfig(dedicated)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the hub: %w", err)
+	}
+	f.driver = shard.NewDriver(shard.Config{
+		Replica:     options.ReplicaName,
+		Duration:    options.LeaseDuration,
+		NewIdentity: func() string { return strings.ToLower(options.ReplicaName) + "-" + rand.String(10) },
+	}, leases.Leases(options.Namespace), f.clock, f.provider)
+
+	return f, errors.Join(
+		f.manager.AddReadyzCheck("fleet", func(*http.Request) error { return f.driver.Joined() }),
+		f.manager.AddHealthzCheck("fleet", func(*http.Request) error { return f.driver.Running() }),
+	)
+}
+
+func (f *Fleet) newManager(hub *rest.Config) error {
+	options := f.options.Manager
+	if options.Scheme == nil {
+		options.Scheme = runtime.NewScheme()
+	}
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(options.Scheme); err != nil {
+		return err
+	}
+	options.LeaderElection = false
+	options.Cache.DefaultNamespaces = map[string]cache.Config{f.options.Namespace: {}}
+	options.Cache.DefaultTransform = trim
+	options.Cache.ByObject = map[client.Object]cache.ByObject{
+		&corev1.Secret{}: {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")},
+	}
+
+	hub = rest.CopyConfig(hub)
+	if hub.QPS == 0 {
+		hub.QPS = -1 // The API server's own fairness does better than five a second.
+	}
+	hub.Wrap(traced)
+	var err error
+	if f.manager, err = mcmanager.New(hub, f.provider, options); err != nil {
+		return err
+	}
+	local := f.manager.GetLocalManager()
+	f.hub, err = client.New(hub, client.Options{
+		Scheme:     options.Scheme,
+		Mapper:     local.GetRESTMapper(),
+		HTTPClient: &http.Client{Transport: Gate(local.GetHTTPClient().Transport)},
+	})
+	return err
+}
+
+// Manager returns the multicluster manager. Start it through Run alone.
+func (f *Fleet) Manager() mcmanager.Manager { return f.manager }
+
+// Run serves this replica's share of the clusters until ctx ends, then hands
+// them over and returns.
+func (f *Fleet) Run(ctx context.Context) error {
+	ctx = log.IntoContext(ctx, f.manager.GetLogger())
+	if err := f.installHubCRDs(ctx); err != nil {
+		return err
+	}
+	// The manager outlives ctx, because controllers serve on during the handover.
+	managerCtx, stopManager := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopManager()
+	group, managerCtx := errgroup.WithContext(managerCtx)
+	group.Go(func() error { return f.manager.Start(managerCtx) })
+	group.Go(func() error {
+		defer stopManager()
+		err := f.serve(managerCtx, ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	})
+	return group.Wait()
+}
+
+// serve runs under ctx, and leaves the fleet in good order when stay ends.
+func (f *Fleet) serve(ctx, stay context.Context) error {
+	starting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(stay, cancel)()
+
+	hubCache := f.manager.GetLocalManager().GetCache()
+	if !hubCache.WaitForCacheSync(starting) {
+		return starting.Err()
+	}
+	if err := f.roster.follow(starting, hubCache); err != nil {
+		return err
+	}
+	for _, c := range f.hubControllers {
+		if err := c.watch(ctx, mcmanager.LocalCluster, hubCache, hubCache); err != nil {
+			return err
+		}
+	}
+	f.provider.ctx = ctx
+	f.driver.Run(ctx, stay.Done())
+	return nil
+}
+
+func (f *Fleet) installHubCRDs(ctx context.Context) error {
+	all, err := crds.OfGroup(v1alpha1.GroupVersion.Group)
+	if err != nil {
+		return err
+	}
+	local := f.manager.GetLocalManager()
+	for _, crd := range all {
+		if !f.options.InstallCRD(crd) {
+			continue
+		}
+		if err := crds.Install(ctx, local.GetClient(), local.GetAPIReader(), crd); err != nil {
+			return fmt.Errorf("on the hub: %w", err)
+		}
+	}
+	return nil
+}

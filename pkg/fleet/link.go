@@ -1,0 +1,242 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	apiversion "k8s.io/apimachinery/pkg/version"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/connrotation"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/internal/version"
+)
+
+const (
+	probeEvery   = 10 * time.Second
+	probeTimeout = 5 * time.Second
+	// probeAgain is the pause before a failed probe is repeated. Two failures end the link.
+	probeAgain       = 500 * time.Millisecond
+	discoveryTimeout = 20 * time.Second
+)
+
+// link is a working connection to a cluster, with its caches.
+type link struct {
+	cluster.Cluster
+
+	fleet  *Fleet
+	target target
+	// ctx ends with the link, which frees its caches.
+	ctx   context.Context
+	close context.CancelFunc
+	core  *coreclient.CoreV1Client
+
+	id      types.UID
+	version string
+
+	informers *informers
+	features  []*featureCaches
+	// suspect asks for a probe now.
+	suspect signal
+	// session is nil while nothing may be written.
+	session atomic.Pointer[session]
+}
+
+// dial connects to a cluster and starts filling the caches of its features.
+func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed signal) (_ *link, err error) {
+	l := &link{fleet: f, target: t, suspect: newSignal()}
+	l.ctx, l.close = context.WithCancel(ctx)
+	defer func() {
+		if err != nil {
+			l.close()
+		}
+	}()
+	l.informers = newInformers(l)
+	for _, feature := range f.features {
+		l.features = append(l.features, newFeatureCaches(l, feature, changed))
+	}
+
+	config, httpClient, err := l.newHTTPClient(config)
+	if err != nil {
+		return nil, err
+	}
+	if l.core, err = coreclient.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	if l.id, err = l.identify(); err != nil {
+		return nil, err
+	}
+	if l.version, err = l.serverVersion(); err != nil {
+		return nil, err
+	}
+	if l.Cluster, err = cluster.New(config, l.clusterOptions(httpClient)); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer l.close()
+		if err := l.Start(l.ctx); err != nil {
+			log.FromContext(ctx).Error(err, "The cluster's caches stopped")
+		}
+	}()
+	if err := l.watchCRDs(); err != nil {
+		return nil, err
+	}
+	for _, caches := range l.features {
+		go caches.run(l.ctx)
+	}
+	return l, nil
+}
+
+func (l *link) newHTTPClient(config *rest.Config) (*rest.Config, *http.Client, error) {
+	server, err := url.Parse(config.Host)
+	if err != nil {
+		return nil, nil, err
+	}
+	// With a dialer of its own, no two clusters share a connection, and none outlives its link.
+	dialer := connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
+	context.AfterFunc(l.ctx, dialer.CloseAll)
+
+	config = rest.CopyConfig(config)
+	config.Dial = dialer.DialContext
+	config.QPS = -1 // Concurrency bounds the load.
+	config.UserAgent = "warren/" + version.Get()
+	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(func(base http.RoundTripper) http.RoundTripper {
+		return traced(guard{base: base, link: l, prefix: server.Path})
+	})
+	transport, err := rest.TransportFor(config)
+	return config, &http.Client{
+		Transport: transport,
+		// A cluster does not get to point the hub at another address.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}, err
+}
+
+func (l *link) clusterOptions(httpClient *http.Client) cluster.Option {
+	return func(o *cluster.Options) {
+		o.Scheme = l.fleet.manager.GetLocalManager().GetScheme()
+		o.HTTPClient = httpClient
+		o.MapperProvider = func(config *rest.Config, _ *http.Client) (meta.RESTMapper, error) {
+			// Discovery takes no context, so it needs a deadline of its own.
+			impatient := *httpClient
+			impatient.Timeout = discoveryTimeout
+			return apiutil.NewDynamicRESTMapper(config, &impatient)
+		}
+		o.Cache = cache.Options{
+			ReaderFailOnMissingInformer: true,
+			DefaultTransform:            trim,
+			DefaultWatchErrorHandler:    l.watchFailed,
+			ByObject:                    l.fleet.selectors(),
+		}
+		if len(l.target.Namespaces) > 0 {
+			o.Cache.DefaultNamespaces = map[string]cache.Config{}
+			for _, namespace := range l.target.Namespaces {
+				o.Cache.DefaultNamespaces[namespace] = cache.Config{}
+			}
+		}
+	}
+}
+
+// watchCRDs tells each feature when a CRD of its own comes, changes or goes.
+func (l *link) watchCRDs() error {
+	if _, err := l.informers.acquire(l.ctx, []client.Object{crdMetadata()}); err != nil {
+		return err
+	}
+	informer, err := l.GetCache().GetInformer(l.ctx, crdMetadata())
+	if err != nil {
+		return err
+	}
+	_, err = informer.AddEventHandler(onChange(func(before, after client.Object, initial bool) {
+		if after == nil {
+			after = before
+		}
+		for _, caches := range l.features {
+			if !initial && slices.Contains(caches.crdNames, after.GetName()) {
+				caches.recheck.send()
+			}
+		}
+	}))
+	return err
+}
+
+func (l *link) watchFailed(ctx context.Context, _ *toolscache.Reflector, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	log.FromContext(l.ctx).V(1).Info("A watch failed", "error", err.Error())
+	l.informers.failures.Add(1)
+	l.suspect.send()
+	if apierrors.IsForbidden(err) {
+		for _, caches := range l.features {
+			caches.refused.send()
+		}
+	}
+}
+
+// monitor probes the cluster until it stops answering, then ends the link.
+func (l *link) monitor() error {
+	defer l.close()
+	failed := false
+	for {
+		pause := wait.Jitter(probeEvery, 0.1)
+		if failed {
+			pause = probeAgain
+		}
+		select {
+		case <-l.ctx.Done():
+			return errors.New("the connection was closed")
+		case <-l.suspect:
+		case <-l.fleet.clock.After(pause):
+		}
+		id, err := l.identify()
+		switch {
+		case err == nil && id != l.id:
+			return errors.New("another cluster now answers there")
+		case err != nil && (failed || apierrors.IsUnauthorized(err)):
+			return err
+		}
+		failed = err != nil
+	}
+}
+
+func (l *link) identify() (types.UID, error) {
+	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
+	defer cancel()
+	namespace := &corev1.Namespace{}
+	err := l.core.RESTClient().Get().Resource("namespaces").Name(metav1.NamespaceSystem).MaxRetries(0).Do(ctx).Into(namespace)
+	return namespace.UID, err
+}
+
+func (l *link) serverVersion() (string, error) {
+	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
+	defer cancel()
+	body, err := l.core.RESTClient().Get().AbsPath("/version").DoRaw(ctx)
+	if err != nil {
+		return "", err
+	}
+	var info apiversion.Info
+	if err := json.Unmarshal(body, &info); err != nil {
+		return "", fmt.Errorf("reading its version: %w", err)
+	}
+	return info.GitVersion, nil
+}

@@ -1,0 +1,74 @@
+package fleet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
+
+	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
+)
+
+// Options configure a Fleet. Only Namespace is required.
+type Options struct {
+	// Namespace is the one on the hub that holds Secrets, MemberClusters and Leases.
+	Namespace string
+	// ReplicaName is shown as a cluster's owner. It defaults to the hostname,
+	// and need not be unique.
+	ReplicaName string
+	// LeaseDuration is how long a replica may be silent before its clusters are
+	// taken: whole seconds, at least two. It defaults to five.
+	LeaseDuration time.Duration
+	// Concurrency is how many objects of one cluster a controller works on at
+	// once. It defaults to four.
+	Concurrency int
+	// InstallCRD says whether the Fleet may install a CRD. By default it may.
+	InstallCRD func(*apiextensionsv1.CustomResourceDefinition) bool
+	// ParseKubeconfig turns a Secret's content into a client configuration. Its
+	// errors are shown on the MemberCluster. The default accepts only inline
+	// credentials, runs nothing and reads no file.
+	ParseKubeconfig func([]byte) (*rest.Config, error)
+	// Manager configures the hub's manager. Its scheme also serves the clusters.
+	// The Fleet narrows its cache to Namespace and turns leader election off.
+	Manager mcmanager.Options
+}
+
+func (o *Options) complete() error {
+	if o.ReplicaName == "" {
+		hostname, err := os.Hostname()
+		if err != nil {
+			return fmt.Errorf("naming the replica: %w", err)
+		}
+		o.ReplicaName = hostname
+	}
+	o.LeaseDuration = cmp.Or(o.LeaseDuration, 5*time.Second)
+	o.Concurrency = cmp.Or(o.Concurrency, 4)
+	if o.InstallCRD == nil {
+		o.InstallCRD = func(*apiextensionsv1.CustomResourceDefinition) bool { return true }
+	}
+	if o.ParseKubeconfig == nil {
+		o.ParseKubeconfig = func(data []byte) (*rest.Config, error) { return kubeconfig.Parse(data, kubeconfig.Policy{}) }
+	}
+
+	var errs []error
+	if problems := validation.IsDNS1123Label(o.Namespace); len(problems) > 0 {
+		errs = append(errs, fmt.Errorf("the namespace %q is not a namespace's name", o.Namespace))
+	}
+	if problems := validation.IsDNS1123Subdomain(strings.ToLower(o.ReplicaName)); len(problems) > 0 {
+		errs = append(errs, fmt.Errorf("the replica name %q must consist of letters, digits, '-' and '.'", o.ReplicaName))
+	}
+	if o.LeaseDuration < 2*time.Second || o.LeaseDuration%time.Second != 0 {
+		errs = append(errs, fmt.Errorf("the lease duration %s must be whole seconds, at least 2s", o.LeaseDuration))
+	}
+	if o.Concurrency < 0 {
+		errs = append(errs, fmt.Errorf("the concurrency %d must be positive", o.Concurrency))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,68 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// standing is a registration's place among those of the same API server.
+type standing struct {
+	primary bool
+	// overlaps names the older registration because of which this one is refused.
+	overlaps string
+	// awaits names a refused one that may still be working where this one would.
+	awaits string
+}
+
+// standings admits the registrations of one API server from oldest to newest,
+// and refuses each that shares a namespace with one already admitted.
+func standings(rivals []*v1alpha1.MemberCluster) map[string]standing {
+	slices.SortFunc(rivals, func(a, b *v1alpha1.MemberCluster) int {
+		return cmp.Or(
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			identifiedAt(a).Compare(identifiedAt(b)),
+			cmp.Compare(a.Name, b.Name),
+		)
+	})
+	result := make(map[string]standing, len(rivals))
+	var admitted []*v1alpha1.MemberCluster
+	taken := map[string]bool{}
+	for i, candidate := range rivals {
+		namespaces := candidate.Spec.Namespaces
+		if i == 0 || (len(namespaces) > 0 && len(taken) > 0 && !slices.ContainsFunc(namespaces, func(n string) bool { return taken[n] })) {
+			result[candidate.Name] = standing{primary: i == 0}
+			admitted = append(admitted, candidate)
+			for _, namespace := range namespaces {
+				taken[namespace] = true
+			}
+			continue
+		}
+		for _, older := range slices.Backward(admitted) {
+			if !overlap(older.Spec.Namespaces, namespaces) {
+				continue
+			}
+			result[candidate.Name] = standing{overlaps: older.Name}
+			if !meta.IsStatusConditionFalse(candidate.Status.Conditions, v1alpha1.ConditionReady) {
+				result[older.Name] = standing{primary: result[older.Name].primary, awaits: candidate.Name}
+			}
+		}
+	}
+	return result
+}
+
+// overlap takes an empty list to mean every namespace.
+func overlap(a, b []string) bool {
+	return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(n string) bool { return slices.Contains(b, n) })
+}
+
+func identifiedAt(cluster *v1alpha1.MemberCluster) time.Time {
+	if cluster.Status.IdentifiedAt == nil {
+		return time.Time{}
+	}
+	return cluster.Status.IdentifiedAt.Time
+}

@@ -1,0 +1,117 @@
+// Package crds installs Warren's CustomResourceDefinitions, never over a newer
+// release's or another operator's.
+package crds
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/mod/semver"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/yaml"
+
+	"github.com/warren-operator/warren/config"
+	"github.com/warren-operator/warren/pkg/internal/version"
+)
+
+const (
+	partOfLabel       = "app.kubernetes.io/part-of"
+	versionAnnotation = "warren.dev/version"
+	hashAnnotation    = "warren.dev/content-hash"
+)
+
+// CRD is a CustomResourceDefinition.
+type CRD = apiextensionsv1.CustomResourceDefinition
+
+// OfGroup returns the embedded CRDs of an API group, stamped with this release.
+func OfGroup(group string) ([]*CRD, error) {
+	files, err := fs.Glob(config.CRDs, "crd/"+group+"_*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	var all []*CRD
+	for _, file := range files {
+		data, err := config.CRDs.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		crd := &CRD{}
+		if err := yaml.UnmarshalStrict(data, crd); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, versionAnnotation, version.Get())
+		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, hashAnnotation, strconv.FormatUint(xxhash.Sum64(data), 16))
+		all = append(all, crd)
+	}
+	return all, nil
+}
+
+// State is how an installed CRD stands to the one that this release carries.
+type State int
+
+// The states of an installed CRD.
+const (
+	Current State = iota
+	Outdated
+	Newer
+	Foreign
+)
+
+// Compare judges an installed CRD by its metadata.
+func Compare(installed, wanted metav1.Object) State {
+	have, want := installed.GetAnnotations(), wanted.GetAnnotations()
+	switch {
+	case installed.GetLabels()[partOfLabel] != wanted.GetLabels()[partOfLabel]:
+		return Foreign
+	case have[hashAnnotation] == want[hashAnnotation]:
+		return Current
+	case semver.Compare(have[versionAnnotation], want[versionAnnotation]) > 0:
+		return Newer
+	default:
+		return Outdated
+	}
+}
+
+// Install creates a CRD or brings an outdated one up to date, and waits until
+// it is served. Replicas may race: each write has a precondition, and the loser
+// looks again.
+func Install(ctx context.Context, c client.Client, live client.Reader, wanted *CRD) error {
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
+		installed := &CRD{}
+		err := live.Get(ctx, client.ObjectKeyFromObject(wanted), installed)
+		switch {
+		case apierrors.IsNotFound(err):
+			err = c.Create(ctx, wanted.DeepCopy())
+		case err != nil:
+			return false, err
+		case Compare(installed, wanted) == Outdated:
+			installed.Annotations = labels.Merge(installed.Annotations, wanted.Annotations)
+			installed.Spec = *wanted.Spec.DeepCopy()
+			err = c.Update(ctx, installed)
+		default:
+			return apihelpers.IsCRDConditionTrue(installed, apiextensionsv1.Established), nil
+		}
+		if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
+			return false, nil
+		}
+		if err == nil {
+			log.FromContext(ctx).Info("Installed CRD", "crd", wanted.Name)
+		}
+		return false, err
+	})
+	if err != nil {
+		return fmt.Errorf("installing CRD %s: %w", wanted.Name, err)
+	}
+	return nil
+}

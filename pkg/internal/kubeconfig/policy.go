@@ -1,0 +1,56 @@
+package kubeconfig
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Policy lists what the hub's administrator allows beyond inline credentials.
+// The zero value allows nothing more.
+type Policy struct {
+	InsecureTLS   bool
+	Impersonation bool
+	ProxyURL      bool
+}
+
+func (p Policy) check(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) error {
+	const embed = "embed its content with `kubectl config view --minify --flatten`"
+	for _, file := range []struct{ field, path, remedy string }{
+		{"certificate-authority", cluster.CertificateAuthority, embed},
+		{"client-certificate", user.ClientCertificate, embed},
+		{"client-key", user.ClientKey, embed},
+		{"tokenFile", user.TokenFile, "put the token itself in the field token"},
+	} {
+		if file.path != "" {
+			return fmt.Errorf("%s refers to a file, and the hub reads none; %s", file.field, file.remedy)
+		}
+	}
+
+	const inline = "use a ServiceAccount token or an inline client certificate"
+	impersonates := user.Impersonate != "" || user.ImpersonateUID != "" ||
+		len(user.ImpersonateGroups) > 0 || len(user.ImpersonateUserExtra) > 0
+	switch {
+	case user.Exec != nil:
+		return errors.New("the user signs in through an exec plugin, and the hub runs none; " + inline)
+	case user.AuthProvider != nil:
+		return errors.New("the user signs in through an auth-provider, and the hub runs none; " + inline)
+	case cluster.InsecureSkipTLSVerify && !p.InsecureTLS:
+		return errors.New("insecure-skip-tls-verify would hand the credential to any server; set certificate-authority-data instead, or start the hub with --kubeconfig-allow=insecure-tls")
+	case impersonates && !p.Impersonation:
+		return errors.New("the user impersonates another (as, as-groups); remove that, or start the hub with --kubeconfig-allow=impersonation")
+	case cluster.ProxyURL != "" && !p.ProxyURL:
+		return errors.New("the cluster sets proxy-url; remove it, or start the hub with --kubeconfig-allow=proxy-url")
+	case cluster.ProxyURL != "" && !isProxyURL(cluster.ProxyURL):
+		// client-go would say so too, quoting the proxy's password.
+		return errors.New("proxy-url is malformed; write it as http://, https:// or socks5://HOST:PORT")
+	}
+	return nil
+}
+
+func isProxyURL(text string) bool {
+	proxy, err := url.Parse(text)
+	return err == nil && (proxy.Scheme == "http" || proxy.Scheme == "https" || proxy.Scheme == "socks5")
+}

@@ -1,0 +1,149 @@
+package shard
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// heartbeat is this process's own liveness.
+type heartbeat struct {
+	identity string
+	renewals int
+	// sent has the send time of each renewal that has not shown on the watch.
+	sent    map[int]time.Time
+	renewAt time.Time
+	// relistAt is when to give up on the watch, if no renewal shows on it by then.
+	relistAt time.Time
+
+	freshUntil time.Time
+	// confirmedAt and steadySince bound the latest run of renewals with none missed.
+	confirmedAt, steadySince time.Time
+}
+
+func newHeartbeat(config Config) heartbeat {
+	return heartbeat{identity: config.NewIdentity(), sent: map[int]time.Time{}}
+}
+
+// confirm counts a renewal. It counts only here, on the watch: having seen it
+// proves that this replica has also seen every earlier change of ownership.
+func (h *heartbeat) confirm(now time.Time, lease *Lease, config Config) {
+	renewal, _ := strconv.Atoi(lease.Annotations[renewalAnnotation])
+	sentAt, ok := h.sent[renewal]
+	if !ok || holderOf(lease) != h.identity {
+		return
+	}
+	if now.Sub(h.confirmedAt) > config.overdue() {
+		h.steadySince = now
+	}
+	h.freshUntil, h.confirmedAt, h.relistAt = sentAt.Add(config.freshFor()), now, time.Time{}
+	clear(h.sent)
+}
+
+func (s *step) fresh() bool { return s.now.Before(s.self.freshUntil) }
+
+// silence is how long this replica has been able to hear and heard nothing
+// since then. A hub outage is therefore nobody's silence.
+func (s *step) silence(since time.Time) time.Duration {
+	if s.now.Sub(s.self.confirmedAt) > s.config.overdue() {
+		return 0
+	}
+	return min(s.now.Sub(since), s.now.Sub(s.self.steadySince))
+}
+
+// rejoinIfRevoked drops everything once peers may take this identity's clusters.
+func (s *step) rejoinIfRevoked() {
+	p := s.peers[s.self.identity]
+	if p == nil || (p.lease != nil && !p.dead) {
+		return
+	}
+	clear(s.holds)
+	if !s.leaving() {
+		s.self = newHeartbeat(s.config)
+	}
+}
+
+func (s *step) renew() {
+	h := &s.self
+	if !h.relistAt.IsZero() && !s.now.Before(h.relistAt) {
+		s.Relist, h.relistAt = true, s.now.Add(s.config.Duration)
+	}
+	lease := newLease(kindHeartbeat, identityAnnotation, h.identity)
+	if p := s.peers[h.identity]; p != nil {
+		lease = p.lease
+	}
+	// A leaving replica says so at once, also if its first try lost to a renewal in flight.
+	unannounced := s.leaving() && len(h.sent) == 0 && !isSet(lease, drainingAnnotation)
+	if s.now.Before(h.renewAt) && !unannounced {
+		return
+	}
+	h.renewals++
+	h.sent[h.renewals], h.renewAt = s.now, s.now.Add(s.config.renewEvery())
+	maps.DeleteFunc(h.sent, func(_ int, at time.Time) bool { return s.now.Sub(at) > s.config.Duration })
+	if h.relistAt.IsZero() {
+		h.relistAt = s.now.Add(s.config.overdue())
+	}
+	s.Writes = append(s.Writes, Write{Lease: renewed(lease, s.config, h.renewals, s.leaving(), s.now)})
+}
+
+// judgePeers revokes silent heartbeats and clears away dead ones. Revoking is a
+// compare-and-swap, so it fails if the silence was only this replica's stale watch.
+func (s *step) judgePeers() {
+	for _, identity := range slices.Sorted(maps.Keys(s.peers)) {
+		p := s.peers[identity]
+		if p.lease != nil && !p.dead {
+			s.Replicas++
+		}
+		switch {
+		case identity == s.self.identity || s.silence(p.changedAt) < p.duration:
+		case !p.dead && p.lease != nil:
+			s.write(Write{Lease: revoked(p.lease)})
+		case !p.dead:
+			p.dead = true
+		case s.holdsAny(identity):
+		case p.lease != nil:
+			s.write(Write{Lease: p.lease, Delete: true})
+		default:
+			delete(s.peers, identity)
+		}
+	}
+}
+
+// shouldQuit says whether a leaving replica has no more to gain by serving on.
+func (s *step) shouldQuit() bool {
+	if s.leaving() && s.quittingSince.IsZero() {
+		others := slices.DeleteFunc(s.candidates(), func(identity string) bool { return identity == s.self.identity })
+		own := s.peers[s.self.identity]
+		if len(others) == 0 || !s.holdsAny(s.self.identity) || !s.fresh() || own.dead || own.lease == nil ||
+			s.now.Sub(s.leavingSince) > successorGrace {
+			s.quittingSince = s.now
+		}
+	}
+	return !s.quittingSince.IsZero()
+}
+
+// quit drains what is left and revokes this replica's own heartbeat, which
+// frees all its clusters in one write.
+func (s *step) quit() {
+	for cluster, h := range s.holds {
+		if o := s.ownership(cluster); holderOf(o.lease) == s.self.identity && epochOf(o.lease) == h.epoch {
+			s.Duties[cluster] = Duty{Drain, h.epoch}
+		}
+	}
+	if len(s.writing) > 0 {
+		return
+	}
+	own := s.peers[s.self.identity]
+	s.Done = s.now.Sub(s.quittingSince) > drainGrace+s.config.renewEvery()
+	switch {
+	case own == nil:
+		// The first heartbeat may still be on its way.
+		s.Done = s.Done || s.self.renewals == 0
+	case own.dead || own.lease == nil:
+		s.Done = true
+	case s.attempts[own.lease.Name].IsZero():
+		s.attempts[own.lease.Name] = s.now.Add(s.config.renewEvery())
+		s.Writes = append(s.Writes, Write{Lease: revoked(own.lease)})
+	}
+}

@@ -1,0 +1,101 @@
+package shard
+
+import (
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/warren-operator/warren/pkg/internal/names"
+)
+
+// Lease is a Kubernetes Lease.
+type Lease = coordinationv1.Lease
+
+// The stored format. Replicas of different releases read each other's Leases
+// during an upgrade, so it only ever grows.
+const (
+	// KindLabel is on every Lease of the protocol.
+	KindLabel     = "warren.dev/lease"
+	kindHeartbeat = "replica"
+	kindOwnership = "cluster"
+
+	// On heartbeats. The identity is repeated because revoking clears the holder.
+	identityAnnotation = "warren.dev/identity"
+	replicaAnnotation  = "warren.dev/replica"
+	renewalAnnotation  = "warren.dev/renewal"
+	drainingAnnotation = "warren.dev/draining"
+
+	// On ownership Leases, whose leaseTransitions is the epoch.
+	clusterAnnotation   = "warren.dev/cluster"
+	successorAnnotation = "warren.dev/successor"
+	offeredAnnotation   = "warren.dev/offered"
+)
+
+func newLease(kind, subjectAnnotation, subject string) *Lease {
+	return &Lease{ObjectMeta: metav1.ObjectMeta{
+		Name:        names.Fit("warren-"+kind+"-"+subject, validation.DNS1123SubdomainMaxLength),
+		Labels:      map[string]string{KindLabel: kind},
+		Annotations: map[string]string{subjectAnnotation: subject},
+	}}
+}
+
+func holderOf(lease *Lease) string {
+	if lease == nil {
+		return ""
+	}
+	return ptr.Deref(lease.Spec.HolderIdentity, "")
+}
+
+func epochOf(lease *Lease) int32 { return ptr.Deref(lease.Spec.LeaseTransitions, 0) }
+
+func durationOf(lease *Lease) time.Duration {
+	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+}
+
+func isSet(lease *Lease, annotation string) bool { return lease.Annotations[annotation] == "true" }
+
+// annotated returns a copy with the annotation set, or removed if value is empty.
+func annotated(lease *Lease, annotation, value string) *Lease {
+	lease = lease.DeepCopy()
+	lease.Annotations[annotation] = value
+	if value == "" {
+		delete(lease.Annotations, annotation)
+	}
+	return lease
+}
+
+// renewed returns a heartbeat's next version. Its renewTime is for people; no
+// replica compares it with its own clock.
+func renewed(lease *Lease, config Config, renewal int, draining bool, now time.Time) *Lease {
+	lease = annotated(lease, renewalAnnotation, strconv.Itoa(renewal))
+	lease.Annotations[replicaAnnotation] = config.Replica
+	if draining {
+		lease.Annotations[drainingAnnotation] = "true"
+	}
+	lease.Spec.HolderIdentity = new(lease.Annotations[identityAnnotation])
+	lease.Spec.LeaseDurationSeconds = new(int32(config.Duration / time.Second)) //nolint:gosec // Far below 68 years.
+	lease.Spec.RenewTime = &metav1.MicroTime{Time: now}
+	return lease
+}
+
+// revoked returns a heartbeat that can never be renewed.
+func revoked(lease *Lease) *Lease {
+	lease = lease.DeepCopy()
+	lease.Spec.HolderIdentity = nil
+	return lease
+}
+
+// assigned returns an ownership Lease with a new holder, or with none.
+func assigned(lease *Lease, holder string, epoch int32, now time.Time) *Lease {
+	lease = annotated(annotated(lease, successorAnnotation, ""), offeredAnnotation, "")
+	lease.Spec = coordinationv1.LeaseSpec{LeaseTransitions: &epoch}
+	if holder != "" {
+		lease.Spec.HolderIdentity = &holder
+		lease.Spec.AcquireTime = &metav1.MicroTime{Time: now}
+	}
+	return lease
+}

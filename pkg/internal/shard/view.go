@@ -1,0 +1,126 @@
+package shard
+
+import (
+	"slices"
+	"time"
+)
+
+// view is what the watch has shown, and when, by this replica's clock.
+type view struct {
+	peers  map[string]*peer      // by identity, this replica's included
+	owners map[string]*ownership // by cluster
+}
+
+type peer struct {
+	lease     *Lease // nil if there is none
+	changedAt time.Time
+	duration  time.Duration
+	// dead is for good: an identity is never used again.
+	dead bool
+}
+
+type ownership struct {
+	lease *Lease // nil if there is none
+	// lostAt is when a Lease went missing. Its holder may not have noticed yet.
+	lostAt time.Time
+	// freeSince is when the cluster was first seen to have no live holder.
+	freeSince time.Time
+	// epoch is the highest seen.
+	epoch int32
+}
+
+// Observe takes a Lease that the watch shows as added or changed.
+func (m *Machine) Observe(now time.Time, lease *Lease) {
+	identity, cluster := lease.Annotations[identityAnnotation], lease.Annotations[clusterAnnotation]
+	switch kind := lease.Labels[KindLabel]; {
+	case kind == kindHeartbeat && identity != "":
+		p := m.peer(identity, now)
+		if sameVersion(p.lease, lease) {
+			return
+		}
+		p.lease, p.changedAt, p.duration = lease, now, max(durationOf(lease), m.config.Duration)
+		p.dead = p.dead || holderOf(lease) != identity
+		if identity == m.self.identity {
+			m.self.confirm(now, lease, m.config)
+		}
+	case kind == kindOwnership && cluster != "":
+		o := m.ownership(cluster)
+		if sameVersion(o.lease, lease) {
+			return
+		}
+		o.lease, o.lostAt, o.epoch = lease, time.Time{}, max(o.epoch, epochOf(lease))
+	}
+	delete(m.attempts, lease.Name)
+}
+
+// Deleted takes the name of a Lease that the watch shows as deleted.
+func (m *Machine) Deleted(now time.Time, name string) {
+	m.forget(now, func(lease *Lease) bool { return lease.Name == name })
+}
+
+// Replace takes a consistent list of all Leases.
+func (m *Machine) Replace(now time.Time, leases []Lease) {
+	listed := make(map[string]bool, len(leases))
+	for i := range leases {
+		listed[leases[i].Name] = true
+		m.Observe(now, &leases[i])
+	}
+	m.forget(now, func(lease *Lease) bool { return !listed[lease.Name] })
+}
+
+func (m *Machine) forget(now time.Time, gone func(*Lease) bool) {
+	for _, p := range m.peers {
+		if p.lease != nil && gone(p.lease) {
+			delete(m.attempts, p.lease.Name)
+			p.lease, p.changedAt = nil, now
+		}
+	}
+	for _, o := range m.owners {
+		if o.lease != nil && gone(o.lease) {
+			delete(m.attempts, o.lease.Name)
+			o.lease, o.lostAt = nil, now
+		}
+	}
+}
+
+// peer returns what is known of an identity. One that has no heartbeat is taken
+// to have lost it just now.
+func (m *Machine) peer(identity string, now time.Time) *peer {
+	if m.peers[identity] == nil {
+		m.peers[identity] = &peer{changedAt: now, duration: m.config.Duration}
+	}
+	return m.peers[identity]
+}
+
+func (v *view) ownership(cluster string) *ownership {
+	if v.owners[cluster] == nil {
+		v.owners[cluster] = &ownership{}
+	}
+	return v.owners[cluster]
+}
+
+// candidates returns the identities that can be given clusters.
+func (v *view) candidates() []string {
+	var identities []string
+	for identity, p := range v.peers {
+		if p.lease != nil && !p.dead && !isSet(p.lease, drainingAnnotation) {
+			identities = append(identities, identity)
+		}
+	}
+	slices.Sort(identities)
+	return identities
+}
+
+// holdsAny says whether an ownership Lease names the identity.
+func (v *view) holdsAny(identity string) bool {
+	for _, o := range v.owners {
+		if holderOf(o.lease) == identity {
+			return true
+		}
+	}
+	return false
+}
+
+func sameVersion(known, seen *Lease) bool {
+	return known != nil && known.ResourceVersion == seen.ResourceVersion
+}

@@ -1,0 +1,85 @@
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/metric/noop"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/internal/version"
+)
+
+// Tracer makes Warren's spans.
+var Tracer = otel.Tracer("github.com/warren-operator/warren")
+
+// StartTracing sends spans by OTLP if the standard OTEL_* variables ask for it.
+// The function it returns flushes them.
+func StartTracing(ctx context.Context, replica string) (flush func(context.Context) error, err error) {
+	exporter, err := newExporter(ctx)
+	if exporter == nil || err != nil {
+		return func(context.Context) error { return nil }, err
+	}
+	process, err := resource.New(ctx, resource.WithAttributes(
+		attribute.String("service.name", "warren"),
+		attribute.String("service.version", version.Get()),
+		attribute.String("service.instance.id", replica),
+	), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, fmt.Errorf("reading OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(process))
+	otel.SetTracerProvider(provider)
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		log.FromContext(ctx).Error(err, "Could not export spans")
+	}))
+	return provider.Shutdown, nil
+}
+
+// newExporter returns nil when tracing is off.
+func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	kind := strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER"))
+	switch {
+	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && otlpSetting("ENDPOINT") == "":
+		return nil, nil //nolint:nilnil // Off is no error.
+	case kind != "" && kind != "otlp":
+		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q; use otlp or none", kind)
+	}
+	switch protocol := otlpSetting("PROTOCOL"); protocol {
+	case "", "http/protobuf":
+		return otlptracehttp.New(ctx)
+	case "grpc":
+		return otlptracegrpc.New(ctx)
+	default:
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q; use http/protobuf or grpc", protocol)
+	}
+}
+
+func otlpSetting(name string) string {
+	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+}
+
+// Traced gives a span to each request made within a trace, and to no other:
+// watches and probes would drown the rest. Trace headers are not passed on, as
+// the servers belong to someone else.
+func Traced(base http.RoundTripper, spanName func(*http.Request) string) http.RoundTripper {
+	return otelhttp.NewTransport(base,
+		otelhttp.WithFilter(func(req *http.Request) bool { return trace.SpanFromContext(req.Context()).IsRecording() }),
+		otelhttp.WithSpanNameFormatter(func(_ string, req *http.Request) string { return spanName(req) }),
+		otelhttp.WithPropagators(propagation.NewCompositeTextMapPropagator()),
+		otelhttp.WithMeterProvider(noop.NewMeterProvider()),
+	)
+}
