@@ -1,0 +1,139 @@
+// Package account finds the hub credential that a cluster may use.
+package account
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// secretKeys has the key of each provider's credential.
+var secretKeys = map[v1alpha1.Provider]string{
+	v1alpha1.ProviderCloudflare: "CLOUDFLARE_API_TOKEN",
+	v1alpha1.ProviderNgrok:      "NGROK_API_KEY",
+}
+
+// Accounts reads ProviderAccounts and their Secrets from the hub's cache.
+type Accounts struct {
+	Hub       client.Reader
+	Namespace string
+}
+
+// Request is a wish to use a provider.
+type Request struct {
+	Provider      v1alpha1.Provider
+	Cluster       string
+	ClusterLabels labels.Set
+	Namespace     string
+	// InUse names the account that holds what the object has so far, if any.
+	InUse string
+}
+
+// Granted returns the account that may create things for a request.
+func (a Accounts) Granted(ctx context.Context, req Request) (*v1alpha1.ProviderAccount, error) {
+	all, err := a.list(ctx, req.Provider)
+	if err != nil {
+		return nil, err
+	}
+	return choose(all, req)
+}
+
+// Holding returns the account to clean up in. That takes no grant: an object
+// may always give back what was made for it.
+func (a Accounts) Holding(ctx context.Context, req Request) (*v1alpha1.ProviderAccount, error) {
+	all, err := a.list(ctx, req.Provider)
+	if err != nil {
+		return nil, err
+	}
+	if inUse := named(all, req.InUse); inUse != nil {
+		return inUse, nil
+	}
+	if successor, err := choose(all, req); err == nil {
+		return successor, nil
+	}
+	return nil, reconcile.Stalled("AccountMissing",
+		"ProviderAccount %s is gone from the hub; restore it, or remove the finalizer to leave what it holds at %s", req.InUse, req.Provider)
+}
+
+// Credential returns an account's API key or token, and the version of the Secret that holds it.
+func (a Accounts) Credential(ctx context.Context, account *v1alpha1.ProviderAccount) (credential, version string, err error) {
+	secret, name, key := &corev1.Secret{}, account.Spec.SecretRef.Name, secretKeys[account.Spec.Provider]
+	if err := a.Hub.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: name}, secret); apierrors.IsNotFound(err) {
+		return "", "", reconcile.Stalled("SecretMissing", "ProviderAccount %s names Secret %s, which the hub lacks; create it there", account.Name, name)
+	} else if err != nil {
+		return "", "", err
+	}
+	if credential = provider.Credential(secret.Data[key]); credential == "" {
+		err = reconcile.Stalled("SecretInvalid", "Secret %s of ProviderAccount %s has no usable %s; store the credential under that key on the hub", name, account.Name, key)
+	}
+	return credential, secret.ResourceVersion, err
+}
+
+func (a Accounts) list(ctx context.Context, of v1alpha1.Provider) ([]v1alpha1.ProviderAccount, error) {
+	list := &v1alpha1.ProviderAccountList{}
+	if err := a.Hub.List(ctx, list, client.InNamespace(a.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing ProviderAccounts: %w", err)
+	}
+	return slices.DeleteFunc(list.Items, func(account v1alpha1.ProviderAccount) bool { return account.Spec.Provider != of }), nil
+}
+
+// choose keeps an object with the account that it has, and otherwise wants exactly one to match.
+func choose(all []v1alpha1.ProviderAccount, req Request) (*v1alpha1.ProviderAccount, error) {
+	if inUse := named(all, req.InUse); inUse != nil {
+		if !allows(inUse, req) {
+			return nil, reconcile.Stalled("NotGranted",
+				"ProviderAccount %s no longer has a grant for namespace %s of cluster %s, so nothing is changed; restore the grant on the hub",
+				inUse.Name, req.Namespace, req.Cluster)
+		}
+		return inUse, nil
+	}
+	var matches []string
+	for i := range all {
+		if allows(&all[i], req) {
+			matches = append(matches, all[i].Name)
+		}
+	}
+	slices.Sort(matches)
+	switch len(matches) {
+	case 0:
+		return nil, reconcile.Stalled("NotGranted", "no ProviderAccount for %s has a grant for namespace %s of cluster %s; add one on the hub",
+			req.Provider, req.Namespace, req.Cluster)
+	case 1:
+		return named(all, matches[0]), nil
+	}
+	return nil, reconcile.Stalled("AmbiguousAccount", "ProviderAccounts %s all have a grant for namespace %s of cluster %s; narrow them to one on the hub",
+		strings.Join(matches, ", "), req.Namespace, req.Cluster)
+}
+
+func allows(account *v1alpha1.ProviderAccount, req Request) bool {
+	return slices.ContainsFunc(account.Spec.Grants, func(grant v1alpha1.Grant) bool {
+		clusters, err := ClusterSelector(grant)
+		return err == nil && clusters.Matches(req.ClusterLabels) && (len(grant.Namespaces) == 0 || slices.Contains(grant.Namespaces, req.Namespace))
+	})
+}
+
+// ClusterSelector returns the clusters that a grant covers.
+func ClusterSelector(grant v1alpha1.Grant) (labels.Selector, error) {
+	if grant.ClusterSelector == nil {
+		return labels.Everything(), nil
+	}
+	return metav1.LabelSelectorAsSelector(grant.ClusterSelector)
+}
+
+func named(all []v1alpha1.ProviderAccount, name string) *v1alpha1.ProviderAccount {
+	if i := slices.IndexFunc(all, func(account v1alpha1.ProviderAccount) bool { return account.Name == name }); i >= 0 {
+		return &all[i]
+	}
+	return nil
+}

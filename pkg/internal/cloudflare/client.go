@@ -1,0 +1,124 @@
+// Package cloudflare is the part of Cloudflare's API that Warren uses.
+package cloudflare
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	sdk "github.com/cloudflare/cloudflare-go"
+	"k8s.io/utils/clock"
+
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/provider"
+)
+
+const (
+	// DefaultURL is where Cloudflare's API is.
+	DefaultURL = "https://api.cloudflare.com/client/v4"
+
+	providerName = "cloudflare"
+)
+
+// API is a replica's access to Cloudflare, for all credentials.
+type API struct {
+	url  string
+	http *http.Client
+
+	zones   *provider.Inventories[[]Zone]
+	tunnels *provider.Inventories[[]Tunnel]
+	tokens  *provider.Inventories[Token]
+	configs *provider.Inventories[Config]
+	records *provider.Inventories[[]Record]
+}
+
+// New returns an API at the given base URL.
+func New(url string, clock clock.PassiveClock) *API {
+	return &API{
+		url:     strings.TrimRight(url, "/"),
+		http:    provider.NewHTTPClient(providerName, clock),
+		zones:   provider.NewInventories[[]Zone](clock),
+		tunnels: provider.NewInventories[[]Tunnel](clock),
+		tokens:  provider.NewInventories[Token](clock),
+		configs: provider.NewInventories[Config](clock),
+		records: provider.NewInventories[[]Record](clock),
+	}
+}
+
+// Credential is an API token, or else a global key with its email address.
+type Credential struct {
+	Token      string
+	Key, Email string
+}
+
+// Client calls Cloudflare with one credential, for one reconcile.
+type Client struct {
+	api        *API
+	sdk        *sdk.API
+	credential string
+	since      time.Time
+}
+
+// Client returns a Client whose reads are no older than since.
+func (a *API) Client(credential Credential, since time.Time) (*Client, error) {
+	options := []sdk.Option{
+		sdk.BaseURL(a.url), sdk.HTTPClient(a.http), sdk.UserAgent(provider.UserAgent()),
+		// The SDK would repeat a POST whose reply was lost, and paces each client alone.
+		sdk.UsingRetryPolicy(0, 0, 0), sdk.UsingRateLimit(math.MaxFloat64),
+	}
+	c := &Client{api: a, credential: names.Digest(credential.Token, credential.Key, credential.Email), since: since}
+	var err error
+	if credential.Token != "" {
+		c.sdk, err = sdk.NewWithAPIToken(credential.Token, options...)
+	} else {
+		c.sdk, err = sdk.New(credential.Key, credential.Email, options...)
+	}
+	return c, err
+}
+
+func (c *Client) key(scope ...string) provider.Key {
+	return provider.Key{Credential: c.credential, Scope: strings.Join(scope, "/")}
+}
+
+// raw makes a call for which the SDK has no method, or a faulty one.
+func raw[Result any](ctx context.Context, c *Client, method, path string, body any) (result Result, err error) {
+	reply, err := c.sdk.Raw(ctx, method, path, body, nil)
+	if err != nil {
+		return result, err
+	}
+	return result, json.Unmarshal(reply.Result, &result)
+}
+
+func failure(doing string, err error) error {
+	if refused, ok := errors.AsType[*sdk.Error](err); ok {
+		refusal := &provider.Refusal{Provider: providerName, Status: refused.StatusCode, Message: strings.Join(refused.ErrorMessages, "; ")}
+		for _, code := range refused.ErrorCodes {
+			refusal.Codes = append(refusal.Codes, strconv.Itoa(code))
+		}
+		err = refusal
+	}
+	return provider.Failure(doing, err)
+}
+
+// Zone is a DNS zone and the account that has it.
+type Zone struct {
+	ID, Name               string
+	AccountID, AccountName string
+}
+
+// Zones returns the zones of that name which the credential can see.
+func (c *Client) Zones(ctx context.Context, name string) ([]Zone, error) {
+	return c.api.zones.Read(ctx, c.key(name), c.since, func() ([]Zone, error) {
+		listed, err := c.sdk.ListZonesContext(ctx, sdk.WithZoneFilters(name, "", ""))
+		var zones []Zone
+		for _, z := range listed.Result {
+			zones = append(zones, Zone{ID: z.ID, Name: z.Name, AccountID: z.Account.ID, AccountName: z.Account.Name})
+		}
+		return zones, failure("look up zone "+name, err)
+	})
+}

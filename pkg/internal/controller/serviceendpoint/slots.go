@@ -1,0 +1,71 @@
+package serviceendpoint
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// slot is a port and its address, which is empty until one is reserved.
+type slot struct {
+	port    corev1.ServicePort
+	address ngrok.Address
+}
+
+func (s slot) url() string { return "tcp://" + s.address.Addr }
+
+// tcpPorts returns the ports that ngrok can serve, and an error naming the rest.
+func tcpPorts(service *corev1.Service) (ports []corev1.ServicePort, err error) {
+	var others []string
+	for _, port := range service.Spec.Ports {
+		if port.Protocol == corev1.ProtocolTCP {
+			ports = append(ports, port)
+		} else {
+			others = append(others, fmt.Sprintf("%d/%s", port.Port, port.Protocol))
+		}
+	}
+	if len(others) > 0 {
+		err = reconcile.Stalled("UnsupportedProtocol", "ngrok carries only TCP, so %s is not served; move that to another Service", strings.Join(others, ", "))
+	}
+	return ports, err
+}
+
+// assign shares a Service's addresses out among its ports. A released address
+// never comes back, so a port that was renumbered or renamed keeps its own.
+func assign(ports []corev1.ServicePort, held []ngrok.Address, endpoints []endpoint) (slots []slot, surplus []ngrok.Address) {
+	// If a late write has doubled an address, the one that clients know must win.
+	var spare []ngrok.Address
+	for _, address := range held {
+		if slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.Spec.URL == slot{address: address}.url() }) {
+			surplus = append(surplus, address)
+		} else {
+			spare = append(spare, address)
+		}
+	}
+	surplus = append(surplus, spare...)
+
+	for _, port := range ports {
+		slots = append(slots, slot{port: port})
+	}
+	open := len(slots)
+	for _, fits := range []func(mark, corev1.ServicePort) bool{
+		func(m mark, p corev1.ServicePort) bool { return m.PortName == p.Name && m.Port == p.Port },
+		func(m mark, p corev1.ServicePort) bool { return m.PortName == p.Name },
+		func(m mark, p corev1.ServicePort) bool { return m.Port == p.Port },
+		func(mark, corev1.ServicePort) bool { return open == 1 && len(surplus) == 1 },
+	} {
+		for i := range slots {
+			found := slices.IndexFunc(surplus, func(a ngrok.Address) bool { return fits(markOn(a), slots[i].port) })
+			if slots[i].address.ID == "" && found >= 0 {
+				slots[i].address, open = surplus[found], open-1
+				surplus = slices.Delete(surplus, found, found+1)
+			}
+		}
+	}
+	return slots, surplus
+}

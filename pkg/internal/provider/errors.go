@@ -1,0 +1,81 @@
+package provider
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// Refusal is a provider's answer other than success.
+type Refusal struct {
+	Provider string
+	Status   int
+	// Codes are the provider's own, such as 1013 or ERR_NGROK_502.
+	Codes   []string
+	Message string
+
+	retryAfter time.Duration
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%s answered %q (%s)", r.Provider, r.Message, strings.Join(append([]string{fmt.Sprint("HTTP ", r.Status)}, r.Codes...), ", "))
+}
+
+// HasCode says whether err is a Refusal with one of the codes.
+func HasCode(err error, codes ...string) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && slices.ContainsFunc(refusal.Codes, func(code string) bool { return slices.Contains(codes, code) })
+}
+
+// HasStatus says whether err is a Refusal with the HTTP status.
+func HasStatus(err error, status int) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Status == status
+}
+
+// Failure gives the error of a call its kind. doing completes "could not".
+func Failure(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := &reconcile.Failure{Outcome: reconcile.OutcomeTransient, Reason: "ProviderUnavailable"}
+	remedy := ""
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		err, failure.RetryAfter = refusal, refusal.retryAfter
+		switch status := refusal.Status; {
+		case status == http.StatusTooManyRequests:
+			failure.Outcome, failure.Reason = reconcile.OutcomeWaiting, "RateLimited"
+			failure.RetryAfter = cmp.Or(refusal.retryAfter, time.Minute)
+		case status == http.StatusUnauthorized || status == http.StatusForbidden:
+			failure.Outcome, failure.Reason = reconcile.OutcomeStalled, "CredentialRefused"
+			remedy = "; check the credential and what it may do"
+		case status != http.StatusNotFound && status < http.StatusInternalServerError:
+			failure.Outcome, failure.Reason = reconcile.OutcomeStalled, "ProviderRefused"
+		}
+	} else if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err // The local port would make each message differ.
+	} else if call, ok := errors.AsType[*url.Error](err); ok {
+		err = call.Err
+	}
+	failure.Err = fmt.Errorf("could not %s: %w%s", doing, err, remedy)
+	return failure
+}
+
+// Credential returns a Secret's value without the line end that `echo` and
+// editors add. It is empty if the value could not be sent in a header.
+func Credential(value []byte) string {
+	text := strings.TrimSpace(strings.TrimPrefix(string(value), "\uFEFF"))
+	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
+		return ""
+	}
+	return text
+}

@@ -1,0 +1,77 @@
+// Package provider is what the clients of Cloudflare and ngrok share: their
+// transport, their errors and their inventories.
+package provider
+
+import (
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
+	"github.com/warren-operator/warren/pkg/internal/version"
+)
+
+const requestTimeout = 30 * time.Second
+
+// NewHTTPClient returns a client whose writes are gated and whose requests are
+// traced and counted. Replies that mean "later" come back as errors, before an
+// SDK can blur them.
+func NewHTTPClient(name string, clock clock.PassiveClock) *http.Client {
+	spanName := func(req *http.Request) string { return req.Method + " " + route(req) }
+	return &http.Client{
+		Timeout:       requestTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: later{name, telemetry.Traced(
+			fleet.Gate(counted{name, clock, http.DefaultTransport}), spanName)},
+	}
+}
+
+// UserAgent is sent with reads. The gate stamps writes with more.
+func UserAgent() string { return "warren/" + version.Get() }
+
+var idAfterCollection = regexp.MustCompile(`/(accounts|zones|cfd_tunnel|reserved_addrs)/[^/]+`)
+
+// route is a request's path with no IDs in it.
+func route(req *http.Request) string {
+	return idAfterCollection.ReplaceAllString(req.URL.EscapedPath(), "/$1/{id}")
+}
+
+type counted struct {
+	provider string
+	clock    clock.PassiveClock
+	base     http.RoundTripper
+}
+
+func (t counted) RoundTrip(req *http.Request) (*http.Response, error) {
+	began := t.clock.Now()
+	resp, err := t.base.RoundTrip(req)
+	code := "none"
+	if err == nil {
+		code = strconv.Itoa(resp.StatusCode)
+	}
+	telemetry.ProviderRequests.WithLabelValues(t.provider, req.Method, route(req), code).Inc()
+	telemetry.ProviderRequestDuration.WithLabelValues(t.provider, req.Method, route(req)).Observe(t.clock.Since(began).Seconds())
+	return resp, err
+}
+
+type later struct {
+	provider string
+	base     http.RoundTripper
+}
+
+func (t later) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.base.RoundTrip(req)
+	if err != nil || (resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode < http.StatusInternalServerError) {
+		return resp, err
+	}
+	_ = resp.Body.Close()
+	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+	return nil, &Refusal{
+		Provider: t.provider, Status: resp.StatusCode, Message: http.StatusText(resp.StatusCode),
+		retryAfter: min(time.Duration(seconds)*time.Second, time.Hour),
+	}
+}

@@ -1,0 +1,150 @@
+package reconcile
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/internal/names"
+)
+
+const (
+	managerName    = "warren"
+	managedByLabel = "app.kubernetes.io/managed-by"
+	// digestAnnotation shows when a field that was once wanted no longer is.
+	digestAnnotation = "warren.dev/applied-digest"
+)
+
+// Ensure makes a child of the object exist as wanted. It writes only if a field
+// that want sets differs, and never over someone else's object.
+func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
+	content, err := contentOf(want)
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	want.SetNamespace(s.object.GetNamespace())
+	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{managedByLabel: managerName}))
+	want.SetAnnotations(labels.Merge(want.GetAnnotations(), labels.Set{digestAnnotation: names.Digest(string(encoded))}))
+	want.SetOwnerReferences([]metav1.OwnerReference{{
+		APIVersion: s.kind.GroupVersion().String(), Kind: s.kind.Kind,
+		Name: s.object.GetName(), UID: s.object.GetUID(), Controller: new(true),
+	}})
+
+	key, have := client.ObjectKeyFromObject(want), emptyLike(want)
+	if s.Client.Get(ctx, key, have) == nil && s.isCurrent(have, want, content) {
+		return nil
+	}
+	// The cache may be behind, and holds none of other people's objects.
+	have = emptyLike(want)
+	switch err := s.Live.Get(ctx, key, have); {
+	case apierrors.IsNotFound(err):
+		return logWrite(ctx, "create", want, s.Client.Create(ctx, want))
+	case err != nil:
+		return err
+	case !s.Owns(have):
+		return Stalled("NameTaken", "%s already exists and is not this %s's; rename or delete one of them", describe(have), s.kind.Kind)
+	case have.GetDeletionTimestamp() != nil:
+		return Waiting("Terminating", "%s is still being deleted", describe(have))
+	case s.isCurrent(have, want, content):
+		return nil
+	}
+	want.SetResourceVersion(have.GetResourceVersion())
+	want.SetFinalizers(have.GetFinalizers())
+	want.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))
+	want.SetAnnotations(labels.Merge(have.GetAnnotations(), want.GetAnnotations()))
+	want.SetOwnerReferences(append(withoutController(have), want.GetOwnerReferences()...))
+	return logWrite(ctx, "update", want, s.Client.Update(ctx, want))
+}
+
+func (s *Scope) isCurrent(have, want client.Object, content document) bool {
+	found, err := contentOf(have)
+	return err == nil && have.GetDeletionTimestamp() == nil && metav1.IsControlledBy(have, s.object) &&
+		labels.SelectorFromValidatedSet(want.GetLabels()).Matches(labels.Set(have.GetLabels())) &&
+		labels.SelectorFromValidatedSet(want.GetAnnotations()).Matches(labels.Set(have.GetAnnotations())) &&
+		covers(found, content)
+}
+
+// Owns says whether a child is the object's. That includes one that Warren made
+// for an earlier object of the same name, as after a restore from backup.
+func (s *Scope) Owns(child metav1.Object) bool {
+	managed := child.GetLabels()[managedByLabel] == managerName
+	if metav1.GetControllerOfNoCopy(child) == nil {
+		return managed
+	}
+	return s.Controls(child) && (managed || metav1.IsControlledBy(child, s.object))
+}
+
+// Controls says whether a child names an object of this kind and name as its controller.
+func (s *Scope) Controls(child metav1.Object) bool {
+	name, ok := controllerOf(child, s.kind.GroupKind())
+	return ok && name == s.object.GetName()
+}
+
+// Child reads one of the object's children from the API server into child,
+// whose name must be set. It says whether there is such a child.
+func (s *Scope) Child(ctx context.Context, child client.Object) (bool, error) {
+	err := s.Live.Get(ctx, client.ObjectKey{Namespace: s.object.GetNamespace(), Name: child.GetName()}, child)
+	return err == nil && s.Owns(child), client.IgnoreNotFound(err)
+}
+
+// Remove deletes a child, whose name must be set, if the object controls it.
+func (s *Scope) Remove(ctx context.Context, child client.Object) error {
+	if found, err := s.Child(ctx, child); !found || !s.Controls(child) || child.GetDeletionTimestamp() != nil {
+		return err
+	}
+	err := s.Client.Delete(ctx, child, client.Preconditions{UID: new(child.GetUID())})
+	return logWrite(ctx, "delete", child, client.IgnoreNotFound(err))
+}
+
+// Orphan lets a child, whose name must be set, outlive the object.
+func (s *Scope) Orphan(ctx context.Context, child client.Object) error {
+	if found, err := s.Child(ctx, child); !found || !s.Controls(child) {
+		return err
+	}
+	patch := lockedPatch(clone(child))
+	child.SetOwnerReferences(withoutController(child))
+	return logWrite(ctx, "orphan", child, s.Client.Patch(ctx, child, patch))
+}
+
+func controllerOf(child metav1.Object, kind schema.GroupKind) (name string, ok bool) {
+	ref := metav1.GetControllerOfNoCopy(child)
+	if ref == nil || schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() != kind {
+		return "", false
+	}
+	return ref.Name, true
+}
+
+func withoutController(obj metav1.Object) []metav1.OwnerReference {
+	return slices.DeleteFunc(slices.Clone(obj.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {
+		return ref.Controller != nil && *ref.Controller
+	})
+}
+
+func logWrite(ctx context.Context, verb string, child client.Object, err error) error {
+	if err != nil {
+		return fmt.Errorf("could not %s %s: %w", verb, describe(child), err)
+	}
+	log.FromContext(ctx).Info("Wrote a child", "verb", verb, "child", describe(child))
+	return nil
+}
+
+func describe(obj client.Object) string {
+	return reflect.TypeOf(obj).Elem().Name() + " " + obj.GetName()
+}
+
+func emptyLike(obj client.Object) client.Object {
+	return reflect.New(reflect.TypeOf(obj).Elem()).Interface().(client.Object)
+}

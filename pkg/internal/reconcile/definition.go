@@ -1,0 +1,72 @@
+// Package reconcile is the skeleton that every controller runs in.
+//
+// A controller says how to apply and how to finalize one object. The skeleton
+// does the rest: the finalizer, conditions and events, one status write made
+// only on change, retries, a span, metrics and log fields.
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+
+	"github.com/warren-operator/warren/pkg/fleet"
+)
+
+// Clusters is the part of the multicluster manager that the skeleton needs.
+type Clusters interface {
+	GetCluster(context.Context, multicluster.ClusterName) (cluster.Cluster, error)
+}
+
+// Env is what all controllers of a hub share.
+type Env struct {
+	Clusters Clusters
+	Clock    clock.PassiveClock
+	// SyncPeriod is how often an object is compared with the world unprompted.
+	SyncPeriod time.Duration
+}
+
+// Definition is what one controller adds to the skeleton.
+type Definition[T client.Object] struct {
+	Name string
+	// Kind is an empty object of the kind that is reconciled.
+	Kind T
+	// CRD is the name of the kind's CRD, if it has one.
+	CRD string
+	// Finalizer is stored before Apply first runs. A kind that has none is
+	// finalized after it has gone, with only its name and namespace.
+	Finalizer string
+	// Wanted says whether an object asks for this controller. If nil, all do.
+	// One that stops asking is finalized.
+	Wanted func(T) bool
+	// Conditions points into the object's status. If nil, only events report.
+	Conditions func(T) *[]metav1.Condition
+
+	// Apply makes the world match the object. What it sets in the object's
+	// status is stored even if it fails.
+	Apply func(context.Context, *Scope, T) error
+	// Finalize undoes Apply.
+	Finalize func(context.Context, *Scope, T) error
+	// Detach lets go of what Apply made, leaving it running. It takes
+	// Finalize's place when an object goes only because its CRD does.
+	Detach func(context.Context, *Scope, T) error
+
+	// Watches are in addition to the one on Kind.
+	Watches []fleet.Watch
+}
+
+// Controller puts a Definition into the skeleton.
+func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
+	s := &skeleton[T]{Env: env, Definition: def}
+	return fleet.Controller{
+		Name:       def.Name,
+		Reconciler: s,
+		Watches:    append([]fleet.Watch{s.primaryWatch()}, def.Watches...),
+		Stopped:    s.memory.forgetCluster,
+	}
+}

@@ -1,0 +1,61 @@
+package reconcile
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+)
+
+// memory is what one controller, and so one kind, recalls of each object in
+// each cluster. Losing it costs at most a read or an early retry.
+type memory struct {
+	mu       sync.Mutex
+	clusters map[multicluster.ClusterName]map[types.NamespacedName]recollection
+}
+
+type recollection struct {
+	outcome Outcome
+	// repeats counts the earlier reconciles in a row with that outcome.
+	repeats int
+	// reported is the reason of the last failure that the user was told of.
+	reported string
+	// version is the newest resource version that a reconcile saw or wrote.
+	version string
+}
+
+func (m *memory) recall(req mcreconcile.Request) recollection {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.clusters[req.ClusterName][req.NamespacedName]
+}
+
+// keep stores a recollection, unless the cluster has left meanwhile.
+func (m *memory) keep(ctx context.Context, req mcreconcile.Request, r recollection) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	if m.clusters == nil {
+		m.clusters = map[multicluster.ClusterName]map[types.NamespacedName]recollection{}
+	}
+	if m.clusters[req.ClusterName] == nil {
+		m.clusters[req.ClusterName] = map[types.NamespacedName]recollection{}
+	}
+	m.clusters[req.ClusterName][req.NamespacedName] = r
+}
+
+func (m *memory) forget(req mcreconcile.Request) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.clusters[req.ClusterName], req.NamespacedName)
+}
+
+func (m *memory) forgetCluster(name multicluster.ClusterName) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.clusters, name)
+}

@@ -1,0 +1,108 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/names"
+)
+
+// report is the one exit for status. It shows how a reconcile ended on its
+// object, and returns that error together with any of its own.
+func (s *skeleton[T]) report(ctx context.Context, scope *Scope, obj T, memo *recollection, err error) error {
+	failure := classify(err)
+	if failure.Outcome == interrupted {
+		return err
+	}
+	ready := metav1.Condition{
+		Status: metav1.ConditionTrue, Reason: failure.Reason,
+		ObservedGeneration: obj.GetGeneration(), LastTransitionTime: metav1.NewTime(s.Clock.Now()),
+	}
+	failing := ""
+	if err != nil {
+		failing = failure.Reason
+		ready.Status, ready.Message = metav1.ConditionFalse, strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+
+	if s.Conditions != nil {
+		list := s.Conditions(obj)
+		// The condition remembers across restarts and handovers.
+		if memo.reported = ""; meta.IsStatusConditionFalse(*list, v1alpha1.ConditionReady) {
+			memo.reported = meta.FindStatusCondition(*list, v1alpha1.ConditionReady).Reason
+		}
+		conditions.SetReady(list, ready, failure.Outcome == OutcomeStalled)
+		if statusErr := scope.storeStatus(ctx); statusErr != nil {
+			return errors.Join(err, statusErr)
+		}
+	}
+	if memo.reported != failing {
+		log.FromContext(ctx).Info("Readiness changed", "ready", ready.Status, "reason", ready.Reason, "message", ready.Message)
+		scope.recordEvent(ctx, ready, failure.Outcome)
+		memo.reported = failing
+	}
+	return err
+}
+
+// retract takes Warren's conditions off an object that no longer asks for it.
+func (s *skeleton[T]) retract(ctx context.Context, scope *Scope, obj T) error {
+	if s.Conditions == nil {
+		return nil
+	}
+	meta.RemoveStatusCondition(s.Conditions(obj), v1alpha1.ConditionReady)
+	meta.RemoveStatusCondition(s.Conditions(obj), v1alpha1.ConditionStalled)
+	return scope.storeStatus(ctx)
+}
+
+func (s *Scope) storeStatus(ctx context.Context) error {
+	if equality.Semantic.DeepEqual(s.stored, s.object) {
+		return nil
+	}
+	if err := s.Client.Status().Patch(ctx, s.object, lockedPatch(s.stored)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("writing the status: %w", err)
+	}
+	s.stored = clone(s.object)
+	return nil
+}
+
+// recordEvent writes within the reconcile, unlike client-go's recorder, so that
+// no event outlives ownership. Its name makes it unique to the object's version.
+func (s *Scope) recordEvent(ctx context.Context, ready metav1.Condition, outcome Outcome) {
+	obj := s.object
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault),
+			Name: names.Fit(obj.GetName()+"."+names.Digest(string(obj.GetUID()), obj.GetResourceVersion(), ready.Reason),
+				validation.DNS1123SubdomainMaxLength),
+		},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: s.kind.GroupVersion().String(), Kind: s.kind.Kind,
+			Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),
+		},
+		Type:           corev1.EventTypeNormal,
+		Reason:         ready.Reason,
+		Message:        conditions.Shorten(cmp.Or(ready.Message, "the object is ready")),
+		Source:         corev1.EventSource{Component: managerName},
+		FirstTimestamp: ready.LastTransitionTime,
+		LastTimestamp:  ready.LastTransitionTime,
+		Count:          1,
+	}
+	if outcome == OutcomeStalled || outcome == OutcomeTransient {
+		event.Type = corev1.EventTypeWarning
+	}
+	if err := s.Client.Create(ctx, event); client.IgnoreAlreadyExists(err) != nil {
+		log.FromContext(ctx).V(1).Info("Could not record an event", "error", err.Error())
+	}
+}

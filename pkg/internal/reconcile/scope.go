@@ -1,0 +1,97 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/fleet"
+)
+
+// Scope is one reconcile's access to its cluster.
+type Scope struct {
+	// Client reads from the cache, and writes through the gate.
+	Client client.Client
+	// Live reads from the API server.
+	Live   client.Reader
+	Member fleet.Member
+	// FreshSince is the oldest that a listing from a provider may be.
+	FreshSince time.Time
+
+	kind schema.GroupVersionKind
+	crd  string
+	// object is the one being reconciled, and stored is how the API server has it.
+	object, stored client.Object
+}
+
+// EditMetadata stores a change to the object's finalizers or annotations at
+// once, if it is one. Changes to its status stay pending.
+func (s *Scope) EditMetadata(ctx context.Context, edit func(client.Object)) error {
+	edited := clone(s.stored)
+	if edit(edited); equality.Semantic.DeepEqual(edited, s.stored) {
+		return nil
+	}
+	if err := s.Client.Patch(ctx, edited, lockedPatch(s.stored)); err != nil {
+		return fmt.Errorf("updating the %s: %w", s.kind.Kind, err)
+	}
+	s.object.SetFinalizers(edited.GetFinalizers())
+	s.object.SetAnnotations(edited.GetAnnotations())
+	s.object.SetResourceVersion(edited.GetResourceVersion())
+	edit(s.stored)
+	s.stored.SetAnnotations(clone(edited).GetAnnotations())
+	s.stored.SetResourceVersion(edited.GetResourceVersion())
+	return nil
+}
+
+var errCRDGoing = errors.New("its CRD is being deleted")
+
+// ConfirmDeletion must pass before anything that serves traffic is deleted. It
+// asks the API server itself whether the object is still as it was seen, in the
+// same cluster, and whether its CRD and any others named are staying: objects
+// that go with their CRD were not deleted by anyone's choice.
+func (s *Scope) ConfirmDeletion(ctx context.Context, otherCRDs ...string) error {
+	current := &metav1.PartialObjectMetadata{}
+	current.SetGroupVersionKind(s.kind)
+	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(s.object), current); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if current.ResourceVersion != s.object.GetResourceVersion() {
+		return ErrStale
+	}
+
+	for _, name := range append([]string{s.crd}, otherCRDs...) {
+		if name == "" {
+			continue
+		}
+		crd := &metav1.PartialObjectMetadata{}
+		crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+		switch err := s.Live.Get(ctx, client.ObjectKey{Name: name}, crd); {
+		case apierrors.IsNotFound(err), err == nil && crd.DeletionTimestamp != nil:
+			return Waiting("CRDTerminating", "nothing is deleted for %s: %w", name, errCRDGoing)
+		case err != nil:
+			return err
+		}
+	}
+
+	system := &corev1.Namespace{}
+	if err := s.Live.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, system); err != nil {
+		return err
+	}
+	if system.UID != s.Member.ID {
+		return fmt.Errorf("another cluster answers at this address: %w", ErrStale)
+	}
+	return nil
+}
+
+func lockedPatch(base client.Object) client.Patch {
+	return client.MergeFromWithOptions(base, client.MergeFromWithOptimisticLock{})
+}

@@ -1,0 +1,193 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
+)
+
+// stalledFreshness is how old a provider's inventory may be for a stalled
+// object, whose user may just have fixed the cause there.
+const stalledFreshness = 15 * time.Second
+
+type skeleton[T client.Object] struct {
+	Env
+	Definition[T]
+
+	memory memory
+}
+
+// Reconcile returns no error but fleet.ErrNotOwner: it schedules its own retries.
+func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
+	last := s.memory.recall(req)
+	scope, err := s.newScope(ctx, req, last)
+	if errors.Is(err, multicluster.ErrClusterNotFound) {
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	ctx, finish := s.observe(ctx, req, scope.kind.Kind)
+
+	next := last
+	finished, err := s.handle(ctx, scope, req, &next)
+	failure := classify(err)
+	finish(failure)
+
+	switch {
+	case errors.Is(err, fleet.ErrNotOwner):
+		return reconcile.Result{}, fleet.ErrNotOwner
+	case finished:
+		s.memory.forget(req)
+		return reconcile.Result{}, nil
+	}
+	next.outcome, next.repeats = failure.Outcome, 0
+	if next.outcome == last.outcome {
+		next.repeats = last.repeats + 1
+	}
+	s.memory.keep(ctx, req, next)
+	return reconcile.Result{RequeueAfter: retryAfter(failure, next.repeats, s.SyncPeriod)}, nil
+}
+
+// handle says whether the object needs no further look.
+func (s *skeleton[T]) handle(ctx context.Context, scope *Scope, req mcreconcile.Request, memo *recollection) (finished bool, err error) {
+	obj, err := s.fetch(ctx, scope, req, memo.version)
+	gone := apierrors.IsNotFound(err)
+	if err != nil && !gone {
+		return false, err
+	}
+	scope.object, scope.stored = obj, clone(obj)
+	defer func() { memo.version = obj.GetResourceVersion() }()
+
+	if !gone && obj.GetDeletionTimestamp() == nil && s.wanted(obj) {
+		return false, s.report(ctx, scope, obj, memo, s.apply(ctx, scope, obj))
+	}
+	if (gone || obj.GetDeletionTimestamp() != nil) && s.Finalizer != "" && !controllerutil.ContainsFinalizer(obj, s.Finalizer) {
+		return true, nil // Either it is finalized, or the user has let go of what it made.
+	}
+	if err := s.finalize(ctx, scope, obj); err != nil {
+		if gone {
+			return false, err
+		}
+		return false, s.report(ctx, scope, obj, memo, err)
+	}
+	return true, nil
+}
+
+// fetch reads from the cache, unless that has yet to show this controller's last write.
+func (s *skeleton[T]) fetch(ctx context.Context, scope *Scope, req mcreconcile.Request, known string) (T, error) {
+	obj := s.blank(req)
+	if err := scope.Client.Get(ctx, req.NamespacedName, obj); err != nil {
+		return obj, err
+	}
+	if order, err := resourceversion.CompareResourceVersion(obj.GetResourceVersion(), known); err == nil && order < 0 {
+		obj = s.blank(req)
+		return obj, scope.Live.Get(ctx, req.NamespacedName, obj)
+	}
+	return obj, nil
+}
+
+func (s *skeleton[T]) blank(req mcreconcile.Request) T {
+	obj := clone(s.Kind)
+	obj.SetNamespace(req.Namespace)
+	obj.SetName(req.Name)
+	return obj
+}
+
+func (s *skeleton[T]) wanted(obj T) bool { return s.Wanted == nil || s.Wanted(obj) }
+
+func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) error {
+	if s.Finalizer != "" {
+		if err := scope.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, s.Finalizer) }); err != nil {
+			return err
+		}
+	}
+	return s.Apply(ctx, scope, obj)
+}
+
+func (s *skeleton[T]) finalize(ctx context.Context, scope *Scope, obj T) (err error) {
+	if s.Finalize != nil {
+		err = s.Finalize(ctx, scope, obj)
+	}
+	if errors.Is(err, errCRDGoing) {
+		if err = nil; s.Detach != nil {
+			err = s.Detach(ctx, scope, obj)
+		}
+	}
+	if err != nil || !controllerutil.ContainsFinalizer(obj, s.Finalizer) {
+		return err
+	}
+	if obj.GetDeletionTimestamp() == nil {
+		if err := s.retract(ctx, scope, obj); err != nil {
+			return err
+		}
+	}
+	return client.IgnoreNotFound(scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, s.Finalizer) }))
+}
+
+func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, last recollection) (*Scope, error) {
+	cluster, err := s.Clusters.GetCluster(ctx, req.ClusterName)
+	if err != nil {
+		return nil, err
+	}
+	scope := &Scope{Client: cluster.GetClient(), Live: cluster.GetAPIReader(), crd: s.CRD}
+	scope.Member, _ = fleet.MemberFrom(ctx)
+	maxAge := s.SyncPeriod / 2
+	if last.outcome == OutcomeStalled {
+		maxAge = min(maxAge, stalledFreshness)
+	}
+	if scope.FreshSince = s.Clock.Now().Add(-maxAge); scope.Member.Since.After(scope.FreshSince) {
+		scope.FreshSince = scope.Member.Since
+	}
+	scope.kind, err = scope.Client.GroupVersionKindFor(s.Kind)
+	return scope, err
+}
+
+// observe gives a reconcile its span and log fields, and returns what ends and counts it.
+func (s *skeleton[T]) observe(ctx context.Context, req mcreconcile.Request, kind string) (context.Context, func(Failure)) {
+	began := s.Clock.Now()
+	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+s.Name, trace.WithAttributes(
+		attribute.String("k8s.cluster.name", req.ClusterName.String()),
+		attribute.String("k8s.namespace.name", req.Namespace),
+		attribute.String("warren.object.kind", kind),
+		attribute.String("warren.object.name", req.Name),
+	))
+	logger := log.FromContext(ctx).WithValues("kind", kind)
+	if span.SpanContext().IsSampled() {
+		logger = logger.WithValues("traceID", span.SpanContext().TraceID().String())
+	}
+	return log.IntoContext(ctx, logger), func(f Failure) {
+		span.SetAttributes(attribute.String("warren.outcome", string(f.Outcome)))
+		switch f.Outcome {
+		case OutcomeTransient:
+			logger.Error(f.Err, "Reconcile failed; will retry")
+			span.SetStatus(codes.Error, f.Error())
+		case OutcomeStalled:
+			span.SetStatus(codes.Error, f.Error())
+		default:
+			logger.V(1).Info("Reconciled", "outcome", f.Outcome, "error", f.Err)
+		}
+		span.End()
+		telemetry.ReconcileDuration.WithLabelValues(s.Name).Observe(s.Clock.Since(began).Seconds())
+		// A cluster that has left must not get its series back.
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			telemetry.Reconciles.WithLabelValues(req.ClusterName.String(), s.Name, string(f.Outcome)).Inc()
+		}
+	}
+}
+
+func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }

@@ -1,0 +1,30 @@
+// Package workload has what all pods that Warren runs in a spoke share.
+package workload
+
+import corev1 "k8s.io/api/core/v1"
+
+// Pod returns a pod of one container that meets the restricted Pod Security
+// Standard, runs on any Linux node and holds no API token.
+func Pod(container corev1.Container, user int64) corev1.PodSpec {
+	container.SecurityContext = &corev1.SecurityContext{
+		RunAsNonRoot:             new(true),
+		RunAsUser:                &user,
+		RunAsGroup:               &user,
+		Privileged:               new(false),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	return corev1.PodSpec{
+		Containers:                   []corev1.Container{container},
+		AutomountServiceAccountToken: new(false),
+		EnableServiceLinks:           new(false),
+		NodeSelector:                 map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
+		// For containers that a patch or an admission webhook adds.
+		SecurityContext: &corev1.PodSecurityContext{
+			RunAsNonRoot:   new(true),
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+	}
+}
