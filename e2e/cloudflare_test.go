@@ -32,7 +32,7 @@ func TestTunnelsAreCreatedRepairedAndDeleted(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a", "b")
 	for _, sp := range s.joinTwoSpokes() {
-		tunnel, token, connector := newTunnel(sp.name), secret(sp.name), deployment(sp.name)
+		tunnel, token, connector := s.newTunnel(sp.name), secret(sp.name), deployment(sp.name)
 		sp.create(tunnel)
 
 		sp.awaitReady(tunnel)
@@ -62,7 +62,7 @@ func TestBindingsAreCreatedRepairedAndDeleted(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a", "b")
 	for _, sp := range s.joinTwoSpokes() {
-		tunnel := newTunnel(sp.name)
+		tunnel := s.newTunnel(sp.name)
 		sp.create(tunnel)
 		shop, blog := sp.publish(sp.name+"-shop", tunnel), sp.publish(sp.name+"-blog", tunnel)
 		s.checkRoute(t, shop)
@@ -94,7 +94,7 @@ func TestATunnelDeletedAtCloudflareIsReplaced(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
 	east := s.join("east", eastServer)
-	tunnel, token := newTunnel("edge"), secret("edge")
+	tunnel, token := s.newTunnel("edge"), secret("edge")
 	east.create(tunnel)
 	shop := east.publish("shop", tunnel)
 
@@ -111,7 +111,7 @@ func TestATunnelUsesTheSecretThatItNamesAndNoOther(t *testing.T) {
 	east := s.join("east", eastServer)
 	teamAccount := s.Cloudflare.AddAccount("team")
 	s.keepSecret(teamAccount.Token)
-	tunnel := newTunnel("edge")
+	tunnel := s.newTunnel("edge")
 	tunnel.Spec.Cloudflare.Secret = "team-token"
 	tunnel.Spec.Cloudflare.AccountID = teamAccount.ID
 	tunnel.Spec.Cloudflare.Domain = teamAccount.AddZone("example.org").Name
@@ -130,7 +130,7 @@ func TestAHostnameResolvesOnlyWhileItHasARule(t *testing.T) {
 	const refusals = 2
 	s := newStory(t, "a")
 	east := s.join("east", eastServer)
-	tunnel := newTunnel("edge")
+	tunnel := s.newTunnel("edge")
 	east.create(tunnel)
 	east.publish("blog", tunnel)
 	// stepsOf lists what the work changed at Cloudflare, in order.
@@ -162,7 +162,7 @@ func TestSomeoneElsesDNSRecordIsLeftAloneAndReported(t *testing.T) {
 		Type: cloudflaresim.CNAME, Name: hostnameOf("shop"), Content: "shops.example.net", TTL: 1,
 	})
 	require.NoError(t, err)
-	tunnel := newTunnel("edge")
+	tunnel := s.newTunnel("edge")
 	east.create(tunnel, service("shop", 80))
 	east.awaitReady(tunnel)
 
@@ -184,7 +184,7 @@ func TestSomeoneElsesDeploymentIsNotMadeAConnector(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
 	east := s.join("east", eastServer)
-	theirs, tunnel := usersDeployment("edge"), newTunnel("edge")
+	theirs, tunnel := usersDeployment("edge"), s.newTunnel("edge")
 
 	east.create(theirs, tunnel)
 
@@ -199,7 +199,7 @@ func TestSomeoneElsesTunnelOfTheSameNameIsLeftAloneAndReported(t *testing.T) {
 	east := s.join("east", eastServer)
 	theirs, err := s.Cloudflare.Account.AddTunnel("edge", cloudflaresim.RemoteConfig)
 	require.NoError(t, err)
-	tunnel := newTunnel("edge")
+	tunnel := s.newTunnel("edge")
 
 	east.create(tunnel)
 
@@ -213,7 +213,7 @@ func TestALostReplyToCreatingATunnelDoublesNothing(t *testing.T) {
 	s := newStory(t, "a")
 	east := s.join("east", eastServer)
 	s.Cloudflare.Inject(sim.Fault{Method: http.MethodPost, Path: cloudflaresim.BasePath + "/accounts/*/cfd_tunnel", DropReply: true})
-	tunnel, token := newTunnel("edge"), secret("edge")
+	tunnel, token := s.newTunnel("edge"), secret("edge")
 
 	east.create(tunnel)
 

@@ -49,7 +49,7 @@ func TestAnotherOperatorsCRDsAndObjectsAreLeftAlone(t *testing.T) {
 	s := newStory(t, "a")
 	east := s.newSpoke("east", startServer(t))
 	require.NoError(t, east.server.ApplyYAML(t.Context(), "", foreignTunnelCRD))
-	theirCRD, theirTunnel := crd(tunnelCRD), newTunnel("theirs")
+	theirCRD, theirTunnel := crd(tunnelCRD), s.newTunnel("theirs")
 	theirTunnel.Namespace = east.namespace
 	eventually(t, func(c *assert.CollectT) { require.NoError(c, east.server.Create(t.Context(), theirTunnel)) })
 	east.get(theirCRD)

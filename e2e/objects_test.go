@@ -20,6 +20,9 @@ const (
 	placeholderAnnotation = "warren.dev/placeholder"
 	computedURLAnnotation = "ngrok.com/computed-url"
 
+	// cloudflareSecret is in every spoke's namespace.
+	cloudflareSecret = "cloudflare"
+
 	classCRD         = "secretproviderclasses.secrets-store.csi.x-k8s.io"
 	tunnelCRD        = "tunnels.networking.cfargotunnel.com"
 	tunnelBindingCRD = "tunnelbindings.networking.cfargotunnel.com"
@@ -106,11 +109,11 @@ func ngrokService(name string, ports ...int32) *corev1.Service {
 }
 
 // newTunnel has the same name in the cluster and at Cloudflare.
-func newTunnel(name string) *cloudflarev1alpha2.Tunnel {
+func (s *story) newTunnel(name string) *cloudflarev1alpha2.Tunnel {
 	return &cloudflarev1alpha2.Tunnel{
 		ObjectMeta: named(name),
 		Spec: cloudflarev1alpha2.TunnelSpec{
-			Cloudflare: cloudflarev1alpha2.CloudflareDetails{Domain: rig.Zone},
+			Cloudflare: cloudflarev1alpha2.CloudflareDetails{Domain: rig.Zone, Secret: cloudflareSecret, AccountID: s.Cloudflare.Account.ID},
 			NewTunnel:  &cloudflarev1alpha2.NewTunnel{Name: name},
 		},
 	}

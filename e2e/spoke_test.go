@@ -41,6 +41,7 @@ func (s *story) newSpoke(name string, server *rig.Cluster) *spoke {
 	s.t.Helper()
 	sp := &spoke{place: newPlace(s.t, server, name), story: s, name: name}
 	sp.account = sp.newAdmin()
+	sp.create(secretWith(cloudflareSecret, "CLOUDFLARE_API_TOKEN", s.Cloudflare.Account.Token))
 	s.spokes = append(s.spokes, sp)
 	return sp
 }

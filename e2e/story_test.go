@@ -25,12 +25,12 @@ type story struct {
 	credentials []string
 }
 
-// newStory starts the named replicas, with both providers open to every spoke.
+// newStory starts the named replicas, with ngrok open to every spoke.
 func newStory(t *testing.T, replicas ...string) *story {
 	t.Helper()
 	s := openStory(t, hubServer)
 	s.startReplicas(replicas...)
-	s.addProviderAccounts()
+	s.addNgrokAccount()
 	return s
 }
 
@@ -134,13 +134,9 @@ func (s *story) joinWitness() *spoke {
 	return witness
 }
 
-func (s *story) addProviderAccounts() {
+func (s *story) addNgrokAccount() {
 	s.t.Helper()
-	cloudflare, ngrok := providerAccount(warrenv1alpha1.ProviderCloudflare), providerAccount(warrenv1alpha1.ProviderNgrok)
-	cloudflare.Spec.AccountID = s.Cloudflare.Account.ID
-	s.hub.create(
-		secretWith(cloudflare.Spec.SecretRef.Name, "CLOUDFLARE_API_TOKEN", s.Cloudflare.Account.Token), cloudflare,
-		secretWith(ngrok.Spec.SecretRef.Name, "NGROK_API_KEY", s.Ngrok.Account.APIKey), ngrok,
-	)
-	s.hub.awaitReady(cloudflare, ngrok)
+	ngrok := providerAccount(warrenv1alpha1.ProviderNgrok)
+	s.hub.create(secretWith(ngrok.Spec.SecretRef.Name, "NGROK_API_KEY", s.Ngrok.Account.APIKey), ngrok)
+	s.hub.awaitReady(ngrok)
 }

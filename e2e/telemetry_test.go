@@ -104,7 +104,7 @@ func TestCallsAreTracedUnderTheirReconcile(t *testing.T) {
 	s := openStory(t, hubServer)
 	s.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=200"}
 	s.startReplicas("a")
-	s.addProviderAccounts()
+	s.addNgrokAccount()
 	east := s.join("east", eastServer)
 
 	east.deployOneOfEach()

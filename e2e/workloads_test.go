@@ -28,7 +28,7 @@ type oneOfEach struct {
 
 func (sp *spoke) deployOneOfEach() oneOfEach {
 	sp.t.Helper()
-	deployed := oneOfEach{tunnel: newTunnel(sp.name), class: placeholderClass("vault")}
+	deployed := oneOfEach{tunnel: sp.story.newTunnel(sp.name), class: placeholderClass("vault")}
 	sp.create(deployed.tunnel, deployed.class)
 	deployed.binding = sp.publish(sp.name+"-shop", deployed.tunnel)
 	deployed.service = sp.expose("postgres")

@@ -92,11 +92,11 @@ spec:
                   secret:
                     description: |-
                       Secret names the Secret with the credentials: in a Tunnel's own namespace,
-                      or in the cluster resource namespace for a ClusterTunnel. Without it, they
-                      come from the Secret warren-credentials there, or else from the hub.
+                      or in the cluster resource namespace for a ClusterTunnel.
                     type: string
                 required:
                 - domain
+                - secret
                 type: object
               deployPatch:
                 default: '{}'
@@ -376,11 +376,11 @@ spec:
                   secret:
                     description: |-
                       Secret names the Secret with the credentials: in a Tunnel's own namespace,
-                      or in the cluster resource namespace for a ClusterTunnel. Without it, they
-                      come from the Secret warren-credentials there, or else from the hub.
+                      or in the cluster resource namespace for a ClusterTunnel.
                     type: string
                 required:
                 - domain
+                - secret
                 type: object
               deployPatch:
                 default: '{}'

@@ -57,10 +57,7 @@ func (d *demo) startFleet(ctx context.Context) error {
 	if err := d.hub.StartReplicas(ctx, "warren-0", "warren-1", "warren-2"); err != nil {
 		return err
 	}
-	return errors.Join(
-		d.applySample(ctx, d.hub.Cluster, hubNamespace, "hub/cloudflare.yaml"),
-		d.applySample(ctx, d.hub.Cluster, hubNamespace, "hub/ngrok.yaml"),
-	)
+	return d.applySample(ctx, d.hub.Cluster, hubNamespace, "hub/ngrok.yaml")
 }
 
 func (d *demo) registerSpokes(ctx context.Context) error {

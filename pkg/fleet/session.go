@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -53,8 +54,8 @@ func (s *session) end() {
 }
 
 func (s *session) isFor(tenure *gate.Tenure, l *link, member Member) bool {
-	member.Since = s.member.Since
-	return s.tenure == tenure && s.link == l && equality.Semantic.DeepEqual(s.member, member)
+	return s.tenure == tenure && s.link == l && s.member.Primary == member.Primary &&
+		maps.Equal(s.member.Labels, member.Labels) && equality.Semantic.DeepEqual(s.member.Spec, member.Spec)
 }
 
 // runFeatures starts the controllers of each feature whose caches have filled.

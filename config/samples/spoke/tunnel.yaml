@@ -1,5 +1,13 @@
 # Publishes the Service "shop" as shop.example.com through a Cloudflare tunnel.
-# The Tunnel names no Secret, so the token comes from a ProviderAccount on the hub.
+# The token needs the permissions "Cloudflare Tunnel: Edit", "Zone: Read" and
+# "DNS: Edit". Fill in the variables with envsubst.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: cloudflare
+stringData:
+  CLOUDFLARE_API_TOKEN: "${CLOUDFLARE_API_TOKEN}"
+---
 apiVersion: networking.cfargotunnel.com/v1alpha2
 kind: Tunnel
 metadata:
@@ -9,6 +17,8 @@ spec:
     name: edge
   cloudflare:
     domain: example.com
+    accountId: "${CLOUDFLARE_ACCOUNT_ID}"
+    secret: cloudflare
 ---
 apiVersion: v1
 kind: Service

@@ -57,9 +57,8 @@ type CloudflareDetails struct {
 	Domain string `json:"domain"`
 
 	// Secret names the Secret with the credentials: in a Tunnel's own namespace,
-	// or in the cluster resource namespace for a ClusterTunnel. Without it, they
-	// come from the Secret warren-credentials there, or else from the hub.
-	Secret string `json:"secret,omitempty"`
+	// or in the cluster resource namespace for a ClusterTunnel.
+	Secret string `json:"secret"`
 
 	// AccountID identifies the account. It takes precedence over accountName.
 	AccountID string `json:"accountId,omitempty"`
