@@ -1,0 +1,112 @@
+package rbac
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+var everywhere = []string{metav1.NamespaceAll}
+
+// policy has the grants that apply, by namespace. The empty namespace is the whole cluster.
+type policy map[string][]Grant
+
+func place(table []Grant, where map[Scope][]string, applies func(Grant) bool) policy {
+	p := policy{}
+	for _, grant := range table {
+		if !applies(grant) {
+			continue
+		}
+		for _, namespace := range where[grant.Scope] {
+			p[namespace] = append(p[namespace], grant)
+		}
+	}
+	return p
+}
+
+// RoleName is the name of each of a ServiceAccount's roles and bindings. It
+// includes the namespace, so that two accounts never share one.
+func RoleName(account client.ObjectKey) string { return account.Name + ":" + account.Namespace }
+
+func (p policy) objects(account client.ObjectKey) []client.Object {
+	name := RoleName(account)
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
+	objects := []client.Object{&corev1.ServiceAccount{
+		TypeMeta:   metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: rbacv1.ServiceAccountKind},
+		ObjectMeta: objectMeta(account.Namespace, account.Name),
+	}}
+	for _, namespace := range slices.Sorted(maps.Keys(p)) {
+		if namespace == metav1.NamespaceAll {
+			objects = append(objects,
+				&rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: objectMeta(namespace, name), Rules: p.rules(namespace)},
+				&rbacv1.ClusterRoleBinding{
+					TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: objectMeta(namespace, name), Subjects: slices.Clone(subjects),
+					RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
+				})
+			continue
+		}
+		objects = append(objects,
+			&rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: objectMeta(namespace, name), Rules: p.rules(namespace)},
+			&rbacv1.RoleBinding{
+				TypeMeta: typeMeta("RoleBinding"), ObjectMeta: objectMeta(namespace, name), Subjects: slices.Clone(subjects),
+				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+			})
+	}
+	return objects
+}
+
+func (p policy) rules(namespace string) []rbacv1.PolicyRule {
+	var rules []rbacv1.PolicyRule
+	for _, grant := range p[namespace] {
+		if !slices.ContainsFunc(rules, func(r rbacv1.PolicyRule) bool { return reflect.DeepEqual(r, grant.Rule) }) {
+			rules = append(rules, grant.Rule)
+		}
+	}
+	return rules
+}
+
+func typeMeta(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+}
+
+func objectMeta(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app.kubernetes.io/part-of": "warren"}}
+}
+
+// Permission is one question for an access review, and what needs a yes.
+type Permission struct {
+	authorizationv1.ResourceAttributes
+
+	// Feature is empty if every feature needs it.
+	Feature Feature
+	// Option is empty if it is needed whatever the settings.
+	Option Option
+}
+
+func (p policy) permissions() []Permission {
+	var all []Permission
+	for _, namespace := range slices.Sorted(maps.Keys(p)) {
+		for _, grant := range p[namespace] {
+			resource, subresource, _ := strings.Cut(grant.Rule.Resources[0], "/")
+			names := grant.Rule.ResourceNames
+			if len(names) == 0 {
+				names = []string{""}
+			}
+			for _, name := range names {
+				for _, verb := range grant.Rule.Verbs {
+					all = append(all, Permission{Feature: grant.Feature, Option: grant.Option, ResourceAttributes: authorizationv1.ResourceAttributes{
+						Namespace: namespace, Verb: verb, Group: grant.Rule.APIGroups[0], Resource: resource, Subresource: subresource, Name: name,
+					}})
+				}
+			}
+		}
+	}
+	return all
+}
