@@ -1,16 +1,22 @@
 #!/usr/bin/env bash
-# Regenerates the deepcopy methods under pkg/apis and the CRDs in config/crd.
+# Regenerates the deepcopy methods under pkg/apis, config/crd, config/rbac and
+# the charts' files/ folders.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # The CRDs are swapped in afterwards, so that a failed run keeps the old ones
 # and a removed kind leaves no file behind.
-crds=$(mktemp -d)
-trap 'rm -rf "$crds"' EXIT
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 
 go tool -modfile=hack/tools/go.mod controller-gen \
-  object crd paths=./pkg/apis/... output:crd:dir="$crds"
+  object crd paths=./pkg/apis/... output:crd:dir="$scratch"
 
 mkdir -p config/crd
 rm -f config/crd/*.yaml
-mv "$crds"/*.yaml config/crd/
+mv "$scratch"/*.yaml config/crd/
+
+# This embeds the CRDs above, so it comes last.
+go build -o "$scratch/generate" ./pkg/internal/rbac/generate
+rm -rf config/rbac charts/*/files
+"$scratch/generate"

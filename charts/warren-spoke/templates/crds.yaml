@@ -1,0 +1,14 @@
+{{- if .Values.crds.install }}
+{{- /* Deleting a CRD deletes its objects, so neither Helm nor Argo CD may. The version keeps older hubs from downgrading it. */}}
+{{- $annotations := dict
+  "helm.sh/resource-policy" "keep"
+  "argocd.argoproj.io/sync-options" "Delete=false,Prune=false"
+  "warren.dev/version" (printf "v%s" (trimPrefix "v" .Chart.AppVersion))
+}}
+{{- range .Values.features }}
+{{- range $path, $_ := $.Files.Glob (printf "files/crds/%s/*.yaml" .) }}
+---
+{{ merge ($.Files.Get $path | fromYaml) (dict "metadata" (dict "annotations" $annotations)) | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}

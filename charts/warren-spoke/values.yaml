@@ -1,0 +1,16 @@
+# The features that the hub gets permissions for.
+features: [cloudflare, ngrok, placeholder]
+
+# The only namespaces that the hub may work in. They must exist, and match the
+# MemberCluster's spec.namespaces. Empty means the whole cluster.
+namespaces: []
+
+crds:
+  # Lets the hub create CRDs, and update Warren's own.
+  managedByHub: true
+  # Has Helm install the features' CRDs. Uninstalling keeps them.
+  install: false
+
+# Makes a Secret, named like the ServiceAccount, with a token that lasts until
+# the Secret is deleted. It is for a kubeconfig that you assemble yourself.
+tokenSecret: false

@@ -1,0 +1,15 @@
+{{- /* Values that conflict. The schema could refuse them, but not say why. */ -}}
+{{- $metrics := .Values.metrics -}}
+{{- $secure := and $metrics.enabled $metrics.secure -}}
+{{- if and $metrics.profiling (not $secure) -}}
+  {{- fail "metrics.profiling needs metrics.enabled and metrics.secure, or anyone could read the hub's memory" -}}
+{{- end -}}
+{{- if and $metrics.certSecret (not $secure) -}}
+  {{- fail "metrics.certSecret needs metrics.enabled and metrics.secure" -}}
+{{- end -}}
+{{- if and $metrics.serviceMonitor.enabled (not $metrics.enabled) -}}
+  {{- fail "metrics.serviceMonitor.enabled needs metrics.enabled" -}}
+{{- end -}}
+{{- if and .Values.crds.patterns (eq .Values.crds.management "none") -}}
+  {{- fail "crds.patterns needs crds.management=auto; with none, Warren installs no CRD" -}}
+{{- end -}}

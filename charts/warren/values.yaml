@@ -1,0 +1,154 @@
+# Replicas share the clusters between them. With two or more, an upgrade or a
+# lost node leaves no cluster unserved.
+replicas: 2
+
+image:
+  # No image is published. The default is the name that `make image` gives, for
+  # clusters that load the archive; otherwise name the place you pushed it to.
+  repository: localhost/warren
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Pins the image, as sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# A mirror, such as mirror.example.com/cache. It replaces the registry of the
+# hub's image and of every image that Warren runs in spokes.
+imageRegistry: ""
+
+crds:
+  # auto: Warren installs and upgrades its CRDs, on the hub and on spokes.
+  # none: it writes no CRD, and gets no permission to on the hub.
+  management: auto
+  # Globs on group/Kind, such as "ngrok.k8s.ngrok.com/*", that limit what auto
+  # installs. Empty means all.
+  patterns: []
+  # Has Helm install the hub's own CRDs, as none calls for. Uninstalling keeps them.
+  install: false
+
+# Narrows every spoke to these namespaces. Empty leaves that to each MemberCluster.
+targetNamespaces: []
+
+# For the next five, null means Warren's own default; see `warren hub --help`.
+# How often changes made by hand at a provider are repaired, such as 10m.
+syncPeriod: null
+# How long a replica may be silent before its clusters are taken, such as 5s.
+leaseDuration: null
+# Workers for each controller.
+concurrency: null
+# Requests a second to each spoke. 0 is no limit.
+spokeRateLimit: null
+# Requests a second to providers. 0 is no limit.
+providerRateLimit: null
+
+# debug, info or error.
+logLevel: info
+# Added to the User-Agent of Warren's requests.
+userAgentSuffix: ""
+# IDs of hubs that this one replaces. It takes over what they marked as theirs.
+formerHubIDs: []
+
+# Base URLs of the providers' APIs. Empty means the real ones.
+providers:
+  cloudflareURL: ""
+  ngrokURL: ""
+
+# What spokes' kubeconfigs may use beyond an inline CA and credential.
+kubeconfigs:
+  # Any of insecure-tls, impersonation and proxy-url.
+  allow: []
+  # Exec plugins, each as a command and its arguments. The image holds none:
+  # bring them with initContainers and extraVolumes.
+  allowExec: []
+
+# Other tools' cluster Secrets. Warren may then read every Secret in these namespaces.
+discovery:
+  argocdNamespace: ""
+  clusterAPINamespaces: []
+
+# Validation of MemberClusters and ProviderAccounts in the release's namespace.
+# Warren issues and rotates the certificate itself.
+webhooks:
+  enabled: true
+  # Ignore admits objects unchecked while no replica answers.
+  failurePolicy: Fail
+
+metrics:
+  enabled: true
+  # Serves over TLS, and only to those who may get /metrics.
+  secure: true
+  # Subjects that are allowed to, such as
+  #   - {kind: ServiceAccount, name: prometheus, namespace: monitoring}
+  readers: []
+  # A kubernetes.io/tls Secret. Empty means a self-signed certificate.
+  certSecret: ""
+  # Serves /debug/pprof to the readers too. It needs secure.
+  profiling: false
+  serviceMonitor:
+    # Needs the Prometheus operator's CRDs.
+    enabled: false
+    labels: {}
+    interval: 30s
+    # How Prometheus verifies certSecret. Empty skips verification.
+    tlsConfig: {}
+
+otlp:
+  # Where to send traces, such as http://collector.monitoring:4318. Empty is off.
+  endpoint: ""
+  # http/protobuf or grpc.
+  protocol: http/protobuf
+
+networkPolicy:
+  # Closes every port but the webhooks', the probes' and the metrics'.
+  enabled: false
+  # Peers that may reach the metrics. Empty means all.
+  metricsFrom: []
+  # Egress rules. They must cover DNS, every API server and the providers.
+  # Empty leaves egress open.
+  egress: []
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# Memory grows with the number of clusters that a replica owns, so no limit suits all fleets.
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+
+# These two meet the restricted Pod Security Standard. Set runAsUser and
+# runAsGroup to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+# Empty spreads replicas over nodes and zones where there are several.
+topologySpreadConstraints: []
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+# For a cloud's workload identity, among other things.
+serviceAccountAnnotations: {}
+podAnnotations: {}
+podLabels: {}
+
+# Added as they are.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+initContainers: []
