@@ -63,7 +63,9 @@ func TestServiceEndpointsAreCreatedRepairedAndDeleted(t *testing.T) {
 		sp.await(postgres, func(c *assert.CollectT) { assert.Equal(c, url, postgres.Annotations[computedURLAnnotation]) })
 
 		require.NoError(t, s.Ngrok.Account.Release(s.Ngrok.Account.Addresses()[0].ID))
-		sp.await(endpoint, func(c *assert.CollectT) { assert.Equal(c, []string{endpoint.Spec.URL}, s.reservedURLs()) })
+		sp.await(postgres, func(c *assert.CollectT) { assert.NotEqual(c, url, postgres.Annotations[computedURLAnnotation]) })
+		assert.Equal(t, []string{postgres.Annotations[computedURLAnnotation]}, s.reservedURLs())
+		assert.Equal(t, postgres.Annotations[computedURLAnnotation], sp.awaitEndpoints(postgres, 1)[0].Spec.URL)
 
 		sp.remove(postgres)
 		assert.Empty(t, s.reservedURLs())

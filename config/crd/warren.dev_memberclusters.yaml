@@ -202,6 +202,11 @@ spec:
               owner:
                 description: Owner is the name of the replica that works on this cluster.
                 type: string
+              secretVersion:
+                description: |-
+                  SecretVersion is the resource version of the Secret that the Ready
+                  condition is about.
+                type: string
             type: object
         type: object
     served: true

@@ -1,15 +1,15 @@
 package cli
 
 import (
-	"errors"
-
 	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/account"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
@@ -23,38 +23,42 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
+	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
-var spokeKinds = runtime.NewSchemeBuilder(
+var servedKinds = runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme,
 	cloudflarev1alpha1.AddToScheme, cloudflarev1alpha2.AddToScheme, ngrokv1alpha1.AddToScheme, secretsstorev1.Install)
 
-// addControllers is where the product is put together.
-func addControllers(replica *fleet.Fleet, config *hubConfig, namespace, hubID string) error {
-	cloudflareCRDs, err := crds.OfGroup(cloudflarev1alpha2.GroupVersion.Group)
-	if err != nil {
-		return err
-	}
-	ngrokCRDs, err := crds.OfGroup(ngrokv1alpha1.GroupVersion.Group)
-	if err != nil {
-		return err
-	}
-	env := reconcile.Env{Clusters: replica.Manager(), Clock: clock.RealClock{}, SyncPeriod: config.syncPeriod}
-	accounts := account.Accounts{Hub: replica.Manager().GetLocalManager().GetClient(), Namespace: namespace}
-	router := tunnelroute.New(hubID, cloudflare.New(config.cloudflareURL, env.Clock))
+var featureNames = []string{"cloudflare", "ngrok", "placeholder"}
 
-	return errors.Join(
-		replica.AddHubController(provideraccount.Controller(env, accounts)),
-		replica.AddFeature(fleet.Feature{Name: "cloudflare", CRDs: cloudflareCRDs, Controllers: []fleet.Controller{
-			tunnel.Controller(env, router, tunnel.DefaultImage),
+// addControllers is where the product is put together.
+func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) error {
+	env := reconcile.Env{Clusters: replica.Manager(), Clock: clock.RealClock{}, SyncPeriod: c.syncPeriod}
+	accounts := account.Accounts{Hub: replica.Manager().GetLocalManager().GetClient(), Namespace: c.namespace}
+	router := tunnelroute.New(hub, cloudflare.New(c.cloudflareURL, env.Clock, c.providers))
+
+	for _, feature := range []fleet.Feature{
+		{Name: "cloudflare", Controllers: []fleet.Controller{
+			tunnel.Controller(env, router, workload.Mirrored(tunnel.DefaultImage, c.imageRegistry)),
 			binding.Controller(env, router),
 			unserved.ClusterTunnels(env),
 			unserved.AccessTunnels(env),
-		}}),
-		replica.AddFeature(fleet.Feature{Name: "ngrok", CRDs: ngrokCRDs, Controllers: []fleet.Controller{
-			serviceendpoint.Controller(env, hubID, accounts, ngrok.New(config.ngrokURL, env.Clock)),
-		}}),
-		replica.AddFeature(fleet.Feature{Name: "placeholder", Requires: []string{placeholder.CRD}, Controllers: []fleet.Controller{
-			placeholder.Controller(env, placeholder.DefaultImage),
-		}}),
-	)
+		}},
+		{Name: "ngrok", Controllers: []fleet.Controller{
+			serviceendpoint.Controller(env, hub, accounts, ngrok.New(c.ngrokURL, env.Clock, c.providers)),
+		}},
+		{Name: "placeholder", Requires: []string{placeholder.CRD}, Controllers: []fleet.Controller{
+			placeholder.Controller(env, workload.Mirrored(placeholder.DefaultImage, c.imageRegistry)),
+		}},
+	} {
+		var err error
+		if feature.CRDs, err = crds.OfFeature(feature.Name); err != nil {
+			return err
+		}
+		if err := replica.AddFeature(feature); err != nil {
+			return err
+		}
+	}
+	return replica.AddHubController(provideraccount.Controller(env, accounts))
 }

@@ -4,30 +4,43 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"net/http"
+	"net/http/pprof" //nolint:gosec // Served only behind the metrics server's authorization.
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/crds"
+	"github.com/warren-operator/warren/pkg/internal/discovery"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
-	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 	"github.com/warren-operator/warren/pkg/internal/version"
+	"github.com/warren-operator/warren/pkg/internal/webhook"
 )
 
-const flushTimeout = 2 * time.Second
+const (
+	identifyTimeout = 30 * time.Second
+	flushTimeout    = 2 * time.Second
+)
 
 func newHubCommand() *cobra.Command {
 	config := &hubConfig{}
@@ -40,19 +53,27 @@ func newHubCommand() *cobra.Command {
 			if err := errors.Join(readEnvironment(cmd.Flags()), config.validate()); err != nil {
 				return err
 			}
-			return runHub(log.IntoContext(cmd.Context(), telemetry.StartLogging(cmd.ErrOrStderr(), config.logLevel)), config)
+			ctx := log.IntoContext(cmd.Context(), telemetry.StartLogging(cmd.ErrOrStderr(), config.logLevel))
+			if err := config.run(ctx); !errors.Is(err, context.Canceled) {
+				return err
+			}
+			return nil // Asked to stop while starting.
 		},
 	}
 	config.bind(cmd.Flags())
 	return cmd
 }
 
-func runHub(ctx context.Context, config *hubConfig) error {
-	hub, namespace, err := config.connection()
+func (c *hubConfig) run(ctx context.Context) error {
+	hub, err := c.connection()
 	if err != nil {
 		return err
 	}
-	flush, err := telemetry.StartTracing(ctx, config.replicaName)
+	options, err := c.fleetOptions()
+	if err != nil {
+		return err
+	}
+	flush, err := telemetry.StartTracing(ctx, c.replicaName)
 	if err != nil {
 		return err
 	}
@@ -62,68 +83,136 @@ func runHub(ctx context.Context, config *hubConfig) error {
 		_ = flush(ctx) // A dead collector is no reason to fail.
 	}()
 
-	scheme := runtime.NewScheme()
-	if err := spokeKinds.AddToScheme(scheme); err != nil {
+	if c.mode == modeWebhooks {
+		return c.runWebhooksAlone(ctx, hub, options.Manager)
+	}
+	if options.HubID, err = c.identify(ctx, hub); err != nil {
 		return err
 	}
-	replica, err := fleet.New(hub, config.fleetOptions(namespace, scheme))
+	replica, err := fleet.New(hub, options)
 	if err != nil {
 		return err
 	}
-	hubID, err := identifyHub(ctx, hub, namespace)
-	if err != nil {
+	if err := c.addControllers(replica, stamp.Identity{ID: options.HubID, Former: c.formerHubIDs}); err != nil {
 		return err
 	}
-	if err := addControllers(replica, config, namespace, hubID); err != nil {
-		return err
+	if c.mode == modeBoth {
+		if err := c.addWebhooks(replica.Manager().GetLocalManager()); err != nil {
+			return err
+		}
 	}
-	log.FromContext(ctx).Info("Starting", "version", version.Get(), "hubID", hubID, "namespace", namespace)
+	log.FromContext(ctx).Info("Starting", "version", version.Get(), "mode", c.mode, "namespace", c.namespace, "hubID", options.HubID)
 	return replica.Run(ctx)
 }
 
-func (c *hubConfig) connection() (hub *rest.Config, namespace string, err error) {
+// runWebhooksAlone takes no Lease and reads no spoke.
+func (c *hubConfig) runWebhooksAlone(ctx context.Context, hub *rest.Config, options manager.Options) error {
+	mgr, err := manager.New(hub, options)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(c.addWebhooks(mgr), mgr.AddHealthzCheck("process", healthz.Ping)); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Starting", "version", version.Get(), "mode", c.mode, "namespace", c.namespace)
+	return mgr.Start(ctx)
+}
+
+func (c *hubConfig) addWebhooks(mgr manager.Manager) error {
+	return webhook.Add(mgr, webhook.Options{
+		Host: c.webhookAddress.host, Port: c.webhookAddress.port,
+		Namespace: c.namespace, Name: c.webhookName, Features: featureNames, Clock: clock.RealClock{},
+	})
+}
+
+// connection also settles the namespace, if that was not given.
+func (c *hubConfig) connection() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
 		&clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: c.namespace}})
-	if hub, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
-		return nil, "", errors.New("there is no hub to connect to; pass --kubeconfig, or run in a pod")
+	hub, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("there is no hub to connect to; pass --kubeconfig, or run in a pod")
 	} else if err != nil {
-		return nil, "", fmt.Errorf("reading the hub's kubeconfig: %w", err)
+		return nil, fmt.Errorf("reading the hub's kubeconfig: %w", err)
 	}
-	hub.UserAgent = "warren/" + version.Get()
-	namespace, _, err = loader.Namespace()
-	return hub, namespace, err
+	hub.UserAgent = version.UserAgent()
+	hub.Wrap(c.suffixed)
+	c.namespace, _, err = loader.Namespace()
+	return hub, err
 }
 
-func (c *hubConfig) fleetOptions(namespace string, scheme *runtime.Scheme) fleet.Options {
-	metrics := metricsserver.Options{BindAddress: c.metricsAddress, SecureServing: c.metricsSecure}
-	if c.metricsSecure {
-		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
-	}
-	return fleet.Options{
-		Namespace:       namespace,
-		ReplicaName:     c.replicaName,
-		LeaseDuration:   c.leaseDuration,
-		InstallCRD:      func(*crds.CRD) bool { return c.crdManagement == crdsAuto },
-		ParseKubeconfig: func(data []byte) (*rest.Config, error) { return kubeconfig.Parse(data, c.kubeconfigPolicy()) },
-		Manager:         mcmanager.Options{Scheme: scheme, Metrics: metrics, HealthProbeBindAddress: c.probeAddress},
-	}
+func (c *hubConfig) suffixed(base http.RoundTripper) http.RoundTripper {
+	return version.Suffixed(base, c.providers.UserAgentSuffix)
 }
 
-// identifyHub derives the ID that marks this hub's objects at providers. It
-// depends on nothing that reinstalling Warren would change.
-func identifyHub(ctx context.Context, hub *rest.Config, namespace string) (string, error) {
-	core, err := coreclient.NewForConfig(hub)
+func (c *hubConfig) identify(ctx context.Context, hub *rest.Config) (string, error) {
+	hub = rest.CopyConfig(hub)
+	hub.Timeout = identifyTimeout
+	reader, err := client.New(hub, client.Options{})
 	if err != nil {
 		return "", err
 	}
-	if _, err := core.Namespaces().Get(ctx, namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		return "", fmt.Errorf("the hub has no namespace %q; create it, or pass another --namespace", namespace)
+	id, err := stamp.HubID(ctx, reader, c.namespace)
+	if err == nil && apierrors.IsNotFound(reader.Get(ctx, client.ObjectKey{Name: c.namespace}, &corev1.Namespace{})) {
+		return "", fmt.Errorf("the hub has no namespace %q; create it, or pass another --namespace", c.namespace)
 	}
-	system, err := core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	return id, err
+}
+
+func (c *hubConfig) fleetOptions() (fleet.Options, error) {
+	options := fleet.Options{
+		Namespace:        c.namespace,
+		ReplicaName:      c.replicaName,
+		LeaseDuration:    c.leaseDuration,
+		Concurrency:      c.concurrency,
+		TargetNamespaces: c.targetNamespaces,
+		FormerHubIDs:     c.formerHubIDs,
+		InstallCRD:       c.mayInstall,
+		ParseKubeconfig:  c.spokeConfig,
+		Manager:          manager.Options{Scheme: runtime.NewScheme(), Metrics: c.metrics(), HealthProbeBindAddress: c.probeAddress.String()},
+	}
+	if c.argoCDNamespace != "" {
+		options.Sources = append(options.Sources, discovery.ArgoCD(c.argoCDNamespace))
+	}
+	for _, namespace := range c.clusterAPINamespaces {
+		options.Sources = append(options.Sources, discovery.ClusterAPI(namespace))
+	}
+	return options, errors.Join(options.Validate(), servedKinds.AddToScheme(options.Manager.Scheme))
+}
+
+// mayInstall keeps a CRD that exists up to date even if no pattern names it.
+func (c *hubConfig) mayInstall(crd *crds.CRD, exists bool) bool {
+	return c.crdManagement == crdsAuto && (exists || len(c.crdPatterns) == 0 || crd.Spec.Group == v1alpha1.GroupVersion.Group ||
+		slices.ContainsFunc(c.crdPatterns, func(pattern string) bool { return matchesCRD(pattern, crd) }))
+}
+
+func (c *hubConfig) spokeConfig(data []byte) (*rest.Config, error) {
+	spoke, err := kubeconfig.Parse(data, c.policy)
 	if err != nil {
-		return "", fmt.Errorf("identifying the hub: %w", err)
+		return nil, err
 	}
-	return names.Digest(string(system.UID), namespace), nil
+	spoke.Wrap(c.suffixed)
+	if c.spokeRateLimit > 0 {
+		spoke.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(float32(c.spokeRateLimit), int(math.Ceil(c.spokeRateLimit)))
+	}
+	return spoke, nil
+}
+
+func (c *hubConfig) metrics() metricsserver.Options {
+	options := metricsserver.Options{BindAddress: c.metricsAddress.String(), SecureServing: c.metricsSecure, CertDir: c.metricsCertDir}
+	if c.metricsSecure {
+		options.FilterProvider = filters.WithAuthenticationAndAuthorization
+	}
+	if c.profiling {
+		options.ExtraHandlers = map[string]http.Handler{
+			"/debug/pprof/":        http.HandlerFunc(pprof.Index),
+			"/debug/pprof/cmdline": http.HandlerFunc(pprof.Cmdline),
+			"/debug/pprof/profile": http.HandlerFunc(pprof.Profile),
+			"/debug/pprof/symbol":  http.HandlerFunc(pprof.Symbol),
+			"/debug/pprof/trace":   http.HandlerFunc(pprof.Trace),
+		}
+	}
+	return options
 }

@@ -4,11 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/url"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,76 +13,115 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/provider"
 )
 
 const (
-	off = "0"
+	modeWatchers = "watchers"
+	modeWebhooks = "webhooks"
+	modeBoth     = "both"
 
 	crdsAuto = "auto"
 	crdsNone = "none"
-
-	allowInsecureTLS   = "insecure-tls"
-	allowImpersonation = "impersonation"
-	allowProxyURL      = "proxy-url"
 )
 
-// hubConfig is everything that `warren hub` can be told.
+// hubConfig is everything that `warren hub` can be told. Each flag checks its
+// own value as it is set, and validate checks how they go together.
 type hubConfig struct {
-	kubeconfig      string
-	namespace       string
-	replicaName     string
-	cloudflareURL   string
-	ngrokURL        string
-	metricsAddress  string
-	metricsSecure   bool
-	probeAddress    string
-	crdManagement   string
-	leaseDuration   time.Duration
-	syncPeriod      time.Duration
-	kubeconfigAllow []string
-	logLevel        slog.Level
+	kubeconfig   string
+	namespace    string
+	replicaName  string
+	mode         string
+	formerHubIDs []string
+	logLevel     slog.Level
+
+	targetNamespaces     []string
+	argoCDNamespace      string
+	clusterAPINamespaces []string
+	policy               kubeconfig.Policy
+
+	crdManagement string
+	crdPatterns   []string
+
+	leaseDuration  time.Duration
+	syncPeriod     time.Duration
+	concurrency    int
+	spokeRateLimit float64
+	imageRegistry  string
+
+	cloudflareURL string
+	ngrokURL      string
+	providers     provider.Settings
+
+	metricsAddress listenAddress
+	metricsSecure  bool
+	metricsCertDir string
+	profiling      bool
+	probeAddress   listenAddress
+	webhookAddress listenAddress
+	webhookName    string
 }
 
 func (c *hubConfig) bind(flags *pflag.FlagSet) {
+	flags.SortFlags = false
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "the hub's kubeconfig (default: KUBECONFIG, ~/.kube/config or the pod's own identity)")
-	flags.StringVar(&c.namespace, "namespace", "", "the namespace of kubeconfig Secrets, MemberClusters and Leases (default: the context's or the pod's)")
+	bind(flags, &c.namespace, "namespace", "", parseLabel, "the `namespace` of kubeconfig Secrets, MemberClusters and Leases (default: the context's or the pod's)")
 	flags.StringVar(&c.replicaName, "replica-name", "", "the name shown as a cluster's owner (default: the hostname)")
-	flags.StringVar(&c.cloudflareURL, "cloudflare-api-url", cloudflare.DefaultURL, "the base URL of Cloudflare's API")
-	flags.StringVar(&c.ngrokURL, "ngrok-api-url", ngrok.DefaultURL, "the base URL of ngrok's API")
-	flags.StringVar(&c.metricsAddress, "metrics-bind-address", off, "where to serve metrics, such as :8443; 0 is off")
+	bind(flags, &c.mode, "mode", modeWatchers, oneOf(modeWatchers, modeWebhooks, modeBoth), "the `mode`: watchers runs controllers, webhooks validates the hub's kinds, both does both")
+	bindList(flags, &c.formerHubIDs, "former-hub-ids", ",", parseHubID, "`IDs` of hubs whose clusters and provider objects this one takes over")
+	bind(flags, &c.logLevel, "log-level", "info", parseLogLevel, "the `level`: debug, info or error")
+
+	bindList(flags, &c.targetNamespaces, "target-namespaces", ",", parseLabel, "the only `namespaces` to serve in any cluster (default: all)")
+	bind(flags, &c.argoCDNamespace, "argocd-namespace", "", parseLabel, "also register the clusters that Argo CD keeps in this `namespace`")
+	bindList(flags, &c.clusterAPINamespaces, "cluster-api-namespaces", ",", parseLabel, "also register the Cluster API clusters in these `namespaces`")
+	bindPolicy(flags, &c.policy)
+
+	bind(flags, &c.crdManagement, "crd-management", crdsAuto, oneOf(crdsAuto, crdsNone), "the `policy`: auto installs Warren's CRDs on the hub and on spokes, none leaves that to you")
+	bindList(flags, &c.crdPatterns, "crd-pattern", ";", parseCRDPattern, "`globs` on group/Kind, separated by ';', of the CRDs to install on spokes (default: all)")
+
+	bind(flags, &c.leaseDuration, "lease-duration", "5s", parseLeaseDuration, "the `duration` that a replica may be silent before its clusters are taken")
+	bind(flags, &c.syncPeriod, "sync-period", "10m", parseSyncPeriod, "the `duration` between repairs of changes made by hand at a provider, or never")
+	bind(flags, &c.concurrency, "concurrency", "4", parseConcurrency, "the `number` of one cluster's objects that a controller works on at once")
+	bind(flags, &c.spokeRateLimit, "spoke-rate-limit", "0", parseRate, "the most `requests` a second to one spoke; 0 is no limit")
+	bind(flags, &c.imageRegistry, "image-registry", "", parseRegistry, "a `registry` that mirrors the images that Warren runs in spokes")
+
+	bind(flags, &c.cloudflareURL, "cloudflare-api-url", cloudflare.DefaultURL, parseBaseURL, "the base `URL` of Cloudflare's API")
+	bind(flags, &c.ngrokURL, "ngrok-api-url", ngrok.DefaultURL, parseBaseURL, "the base `URL` of ngrok's API")
+	bind(flags, &c.providers.RateLimit, "provider-rate-limit", "0", parseRate, "the most `requests` a second from one replica with one credential; 0 is no limit")
+	bind(flags, &c.providers.UserAgentSuffix, "user-agent-suffix", "", parseHeaderText, "`text` to append to the User-Agent of every request")
+
+	bind(flags, &c.metricsAddress, "metrics-bind-address", off, parseListenAddress, "the `address` of /metrics, such as :8443; 0 is off")
 	flags.BoolVar(&c.metricsSecure, "metrics-secure", true, "serve metrics over TLS, and only to those whom the hub's RBAC allows")
-	flags.StringVar(&c.probeAddress, "health-probe-bind-address", off, "where to serve /healthz and /readyz, such as :8081; 0 is off")
-	flags.StringVar(&c.crdManagement, "crd-management", crdsAuto, "auto installs Warren's CRDs on the hub and on spokes; none leaves that to you")
-	flags.DurationVar(&c.leaseDuration, "lease-duration", 5*time.Second, "how long a replica may be silent before its clusters are taken")
-	flags.DurationVar(&c.syncPeriod, "sync-period", 10*time.Minute, "how often changes made by hand at a provider are repaired")
-	flags.StringSliceVar(&c.kubeconfigAllow, "kubeconfig-allow", nil, "what spokes' kubeconfigs may also use: insecure-tls, impersonation, proxy-url")
-	flags.TextVar(&c.logLevel, "log-level", slog.LevelInfo, "debug, info or error")
+	bind(flags, &c.metricsCertDir, "metrics-cert-dir", "", parseCertDir, "a `folder` with tls.crt and tls.key for metrics (default: a self-signed certificate)")
+	flags.BoolVar(&c.profiling, "profiling", false, "serve /debug/pprof beside secure metrics")
+	bind(flags, &c.probeAddress, "health-probe-bind-address", off, parseListenAddress, "the `address` of /healthz and /readyz, such as :8081; 0 is off")
+	bind(flags, &c.webhookAddress, "webhook-bind-address", ":9443", parseListenAddress, "the `address` of the webhooks, in a mode that has them")
+	bind(flags, &c.webhookName, "webhook-name", "warren", parseLabel, "the `name` of the webhooks' Service, Secret and ValidatingWebhookConfiguration")
 }
 
-// validate leaves the fleet's own settings to the fleet, which also checks them before its first call.
+// bindPolicy adds the flags that widen what a spoke's kubeconfig may do.
+func bindPolicy(flags *pflag.FlagSet, policy *kubeconfig.Policy) {
+	bindList(flags, &policy.Allow, "kubeconfig-allow", ",", oneOf(kubeconfig.InsecureTLS, kubeconfig.Impersonation, kubeconfig.ProxyURL),
+		"`settings` that spokes' kubeconfigs may also use: insecure-tls, impersonation, proxy-url")
+	bindList(flags, &policy.Exec, "allow-exec", "\n", kubeconfig.ParseExecRule,
+		"a `rule` that allows an exec plugin: 'https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]'; may be repeated")
+}
+
 func (c *hubConfig) validate() error {
-	errs := []error{
-		checkURL("cloudflare-api-url", c.cloudflareURL),
-		checkURL("ngrok-api-url", c.ngrokURL),
-		checkAddress("metrics-bind-address", c.metricsAddress),
-		checkAddress("health-probe-bind-address", c.probeAddress),
-		checkChoice("crd-management", c.crdManagement, crdsAuto, crdsNone),
+	var errs []error
+	refuse := func(bad bool, why string) {
+		if bad {
+			errs = append(errs, errors.New(why))
+		}
 	}
-	for _, allowed := range c.kubeconfigAllow {
-		errs = append(errs, checkChoice("kubeconfig-allow", allowed, allowInsecureTLS, allowImpersonation, allowProxyURL))
-	}
-	if c.syncPeriod < time.Second {
-		errs = append(errs, fmt.Errorf("--sync-period is %s; it must be at least 1s", c.syncPeriod))
-	}
+	secureMetrics := c.metricsAddress.on() && c.metricsSecure
+	refuse(c.profiling && !secureMetrics, "--profiling needs --metrics-bind-address and --metrics-secure, since a profile can show credentials")
+	refuse(c.metricsCertDir != "" && !secureMetrics, "--metrics-cert-dir needs --metrics-bind-address and --metrics-secure")
+	refuse(c.mode == modeWebhooks && len(c.targetNamespaces) > 0, "--target-namespaces has no effect with --mode=webhooks; leave it out")
+	refuse(c.mode != modeWatchers && c.webhookAddress.port == 0, "--mode="+c.mode+" needs a port in --webhook-bind-address")
+	refuse(c.crdManagement == crdsNone && len(c.crdPatterns) > 0, "--crd-pattern has no effect with --crd-management=none; leave it out")
+	refuse(c.metricsAddress.port != 0 && c.metricsAddress == c.probeAddress, "--metrics-bind-address and --health-probe-bind-address must differ")
 	return errors.Join(errs...)
-}
-
-func (c *hubConfig) kubeconfigPolicy() kubeconfig.Policy {
-	return kubeconfig.Policy{
-		InsecureTLS:   slices.Contains(c.kubeconfigAllow, allowInsecureTLS),
-		Impersonation: slices.Contains(c.kubeconfigAllow, allowImpersonation),
-		ProxyURL:      slices.Contains(c.kubeconfigAllow, allowProxyURL),
-	}
 }
 
 // readEnvironment sets each flag that was not given from WARREN_<FLAG>.
@@ -101,26 +136,4 @@ func readEnvironment(flags *pflag.FlagSet) error {
 		}
 	})
 	return errors.Join(errs...)
-}
-
-func checkURL(flag, value string) error {
-	if u, err := url.Parse(value); err != nil || u.Host == "" || u.User != nil || (u.Scheme != "https" && u.Scheme != "http") {
-		return fmt.Errorf("--%s must be a plain URL that starts with https:// or http://", flag)
-	}
-	return nil
-}
-
-func checkAddress(flag, value string) error {
-	_, port, err := net.SplitHostPort(value)
-	if _, portErr := strconv.ParseUint(port, 10, 16); value != off && (err != nil || portErr != nil) {
-		return fmt.Errorf("--%s is %q; write it as HOST:PORT or :PORT, or 0 to turn it off", flag, value)
-	}
-	return nil
-}
-
-func checkChoice(flag, value string, choices ...string) error {
-	if !slices.Contains(choices, value) {
-		return fmt.Errorf("--%s is %q; choose from %s", flag, value, strings.Join(choices, ", "))
-	}
-	return nil
 }

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,23 +16,30 @@ const maxReconnectPause = 10 * time.Second
 
 // target is everything that a connection is made from.
 type target struct {
-	Registered bool
 	Kubeconfig []byte
-	// Keys are the Secret's, and are set only if the kubeconfig's is not among them.
-	Keys       []string
 	Namespaces []string
 	Disabled   []string
+	// Reason and Message are set if there is nothing to connect to.
+	Reason, Message string
 }
 
-func targetOf(r registration) target {
+func targetOf(r registration, allowed []string) target {
+	switch {
 	// Until the MemberCluster exists, there is no telling which namespaces may be watched.
-	if r.secret == nil || r.object == nil {
-		return target{}
+	case r.secret == nil || r.object == nil:
+		return target{Reason: v1alpha1.ReasonSecretMissing}
+	case r.secret.Err != nil:
+		return target{Reason: v1alpha1.ReasonInvalidKubeconfig, Message: r.secret.Err.Error()}
 	}
-	t := target{Registered: true, Namespaces: r.object.Spec.Namespaces, Disabled: r.object.Spec.DisabledFeatures}
-	var found bool
-	if t.Kubeconfig, found = r.secret.Data[v1alpha1.KubeconfigKey]; !found {
-		t.Keys = slices.Sorted(maps.Keys(r.secret.Data))
+	t := target{Kubeconfig: r.secret.Kubeconfig, Namespaces: r.object.Spec.Namespaces, Disabled: r.object.Spec.DisabledFeatures}
+	if len(t.Namespaces) == 0 {
+		t.Namespaces = allowed
+	} else if len(allowed) > 0 {
+		t.Namespaces = slices.DeleteFunc(slices.Clone(t.Namespaces), func(n string) bool { return !slices.Contains(allowed, n) })
+		if len(t.Namespaces) == 0 {
+			return target{Reason: v1alpha1.ReasonNoNamespaces, Message: fmt.Sprintf(
+				"none of spec.namespaces is among the hub's --target-namespaces %q; change one of them", allowed)}
+		}
 	}
 	return t
 }
@@ -52,27 +58,17 @@ type connection struct {
 func startConnection(ctx context.Context, f *Fleet, t target, changed signal) *connection {
 	c := &connection{target: t, changed: changed}
 	ctx, c.close = context.WithCancel(ctx)
-	if !t.Registered {
-		c.problem = &problem{reason: v1alpha1.ReasonSecretMissing, stalled: true}
+	if t.Reason != "" {
+		c.problem = &problem{reason: t.Reason, message: t.Message, stalled: true}
 		return c
 	}
-	config, err := t.parse(f.options.ParseKubeconfig)
+	config, err := f.options.ParseKubeconfig(t.Kubeconfig)
 	if err != nil {
 		c.problem = &problem{reason: v1alpha1.ReasonInvalidKubeconfig, message: err.Error(), stalled: true}
 		return c
 	}
 	go c.run(ctx, f, config)
 	return c
-}
-
-func (t target) parse(parse func([]byte) (*rest.Config, error)) (*rest.Config, error) {
-	if t.Kubeconfig == nil && len(t.Keys) > 0 {
-		return nil, fmt.Errorf("the Secret's key %q is missing, and it has only %q; store the kubeconfig under that key", v1alpha1.KubeconfigKey, t.Keys)
-	}
-	if len(t.Kubeconfig) == 0 {
-		return nil, fmt.Errorf("the Secret's key %q is missing or empty; store the kubeconfig under it", v1alpha1.KubeconfigKey)
-	}
-	return parse(t.Kubeconfig)
 }
 
 func (c *connection) run(ctx context.Context, f *Fleet, config *rest.Config) {
@@ -103,15 +99,15 @@ func (c *connection) set(l *link, p *problem) {
 	c.changed.send()
 }
 
-func (c *connection) snapshot() (*link, *problem, []featureState) {
+// describe fills in what the connection knows.
+func (c *connection) describe(seen *observation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link == nil {
-		return nil, c.problem, nil
+	if seen.link, seen.problem = c.link, c.problem; c.link == nil {
+		return
 	}
-	states := make([]featureState, len(c.link.features))
-	for i, caches := range c.link.features {
-		states[i] = *caches.state.Load()
+	seen.stamps = *c.link.stamps.state.Load()
+	for _, caches := range c.link.features {
+		seen.features = append(seen.features, *caches.state.Load())
 	}
-	return c.link, nil, states
 }

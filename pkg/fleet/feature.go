@@ -35,6 +35,9 @@ type Controller struct {
 	// WholeCluster keeps the controller off in clusters that are narrowed to
 	// some namespaces, as suits a cluster-scoped kind.
 	WholeCluster bool
+	// Requires names those of its Feature's CRDs that no other controller needs.
+	// Where one is missing, the Feature runs without this controller.
+	Requires []string
 	// Stopped, if set, is called when the controller stops in a cluster.
 	Stopped func(multicluster.ClusterName)
 }
@@ -60,7 +63,7 @@ type Member struct {
 	Name string
 	// ID is the UID of the cluster's kube-system namespace.
 	ID types.UID
-	// Labels and Spec are its MemberCluster's.
+	// Labels and Spec are its MemberCluster's, within Options.TargetNamespaces.
 	Labels labels.Set
 	Spec   v1alpha1.MemberClusterSpec
 	// Primary is set on the one registration of an API server that may write

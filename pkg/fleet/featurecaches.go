@@ -29,6 +29,8 @@ type featureState struct {
 	feature *feature
 	// caches is nil unless the feature's caches are full, and ends when they are dropped.
 	caches context.Context
+	// controllers are those that can run on them.
+	controllers []*controller
 	// awaitsInstall says that the primary registration's owner has CRDs to install.
 	awaitsInstall bool
 }
@@ -47,8 +49,9 @@ type featureCaches struct {
 	changed, recheck, refused signal
 
 	// Only the loop touches these.
-	caches context.Context
-	drop   func()
+	caches      context.Context
+	drop        func()
+	controllers []*controller
 	// crdUIDs are those of the CRDs that the caches were filled from.
 	crdUIDs []types.UID
 }
@@ -111,15 +114,15 @@ func (c *featureCaches) sync(ctx context.Context) error {
 	}
 
 	var installErr error
-	if s := c.link.session.Load(); len(found.installable) > 0 && s != nil && s.member.Primary {
+	if s := c.link.session.Load(); len(found.installable) > 0 && s != nil && s.member.Primary && c.link.stamps.state.Load().stamped {
 		// Success shows on the CRD watch, which brings the loop back here.
 		if installErr = c.install(s.ctx, found.installable); installErr == nil || s.ctx.Err() != nil { //nolint:contextcheck // Writes end with the session.
 			return nil
 		}
 	}
 	awaitsInstall := len(found.installable) > 0 && installErr == nil
-	if len(found.missing) > 0 {
-		message := "the cluster lacks " + strings.Join(found.missing, ", ") + "; the feature starts once that is installed"
+	if needed := slices.DeleteFunc(slices.Clone(found.missing), c.feature.canDoWithout); len(needed) > 0 {
+		message := "the cluster lacks " + strings.Join(needed, ", ") + "; the feature starts once that is installed"
 		if installErr != nil {
 			message = installErr.Error() + "; allow that, or install the CRD yourself"
 		}
@@ -127,7 +130,7 @@ func (c *featureCaches) sync(ctx context.Context) error {
 		return installErr
 	}
 
-	switch err := c.fillCaches(ctx, found.uids); {
+	switch err := c.fillCaches(ctx, found); {
 	case apierrors.IsForbidden(err):
 		c.publish(v1alpha1.FeatureForbidden, err.Error()+"; grant that to the kubeconfig's user, or list the feature in spec.disabledFeatures", false)
 		return err
@@ -135,9 +138,9 @@ func (c *featureCaches) sync(ctx context.Context) error {
 		c.publish(v1alpha1.FeatureFailed, diagnose(c.link.GetConfig().Host, err).message, false)
 		return err
 	case installErr != nil:
-		c.publish(v1alpha1.FeatureRunning, "a CRD is out of date: "+installErr.Error(), false)
+		c.publish(v1alpha1.FeatureRunning, installErr.Error(), false)
 	default:
-		c.publish(v1alpha1.FeatureRunning, "", awaitsInstall)
+		c.publish(v1alpha1.FeatureRunning, strings.Join(found.mismatches, "; "), awaitsInstall)
 	}
 	return installErr
 }
@@ -145,8 +148,10 @@ func (c *featureCaches) sync(ctx context.Context) error {
 // crdSurvey is how a cluster's CRDs stand to a feature's needs.
 type crdSurvey struct {
 	missing, foreign []string
-	installable      []*crds.CRD
-	uids             []types.UID
+	// mismatches describe CRDs of another release that will be left as they are.
+	mismatches  []string
+	installable []*crds.CRD
+	uids        []types.UID
 }
 
 func (c *featureCaches) survey(ctx context.Context) (found crdSurvey, err error) {
@@ -170,8 +175,10 @@ func (c *featureCaches) survey(ctx context.Context) (found crdSurvey, err error)
 		switch wanted := c.feature.CRDs[own]; {
 		case !missing && crds.Compare(installed, wanted) == crds.Foreign:
 			found.foreign = append(found.foreign, name)
-		case (missing || crds.Compare(installed, wanted) == crds.Outdated) && c.link.fleet.options.InstallCRD(wanted):
+		case (missing || crds.Compare(installed, wanted) == crds.Outdated) && c.link.fleet.options.InstallCRD(wanted, !missing):
 			found.installable = append(found.installable, wanted)
+		case !missing && crds.Mismatch(installed, wanted) != "":
+			found.mismatches = append(found.mismatches, crds.Mismatch(installed, wanted))
 		}
 	}
 	return found, nil
@@ -188,16 +195,20 @@ func (c *featureCaches) install(ctx context.Context, wanted []*crds.CRD) error {
 	return cmp.Or(errs...)
 }
 
-func (c *featureCaches) fillCaches(ctx context.Context, crdUIDs []types.UID) error {
+func (c *featureCaches) fillCaches(ctx context.Context, found crdSurvey) error {
 	if c.caches != nil {
 		return nil
 	}
+	c.controllers = slices.DeleteFunc(slices.Clone(c.feature.controllers), func(ctrl *controller) bool {
+		return (ctrl.WholeCluster && len(c.link.target.Namespaces) > 0) ||
+			slices.ContainsFunc(ctrl.Requires, func(crd string) bool { return slices.Contains(found.missing, crd) })
+	})
 	release, err := c.link.informers.acquire(ctx, c.kinds())
 	if err != nil {
 		return err
 	}
 	caches, cancel := context.WithCancel(ctx)
-	c.caches, c.crdUIDs = caches, crdUIDs
+	c.caches, c.crdUIDs = caches, found.uids
 	c.drop = func() {
 		cancel()
 		release()
@@ -215,7 +226,7 @@ func (c *featureCaches) dropCaches() {
 func (c *featureCaches) publish(state v1alpha1.FeatureState, message string, awaitsInstall bool) {
 	c.state.Store(&featureState{
 		FeatureStatus: v1alpha1.FeatureStatus{Name: c.feature.Name, State: state, Message: conditions.Shorten(message)},
-		feature:       c.feature, caches: c.caches, awaitsInstall: awaitsInstall,
+		feature:       c.feature, caches: c.caches, controllers: c.controllers, awaitsInstall: awaitsInstall,
 	})
 	c.changed.send()
 }
@@ -223,7 +234,7 @@ func (c *featureCaches) publish(state v1alpha1.FeatureState, message string, awa
 // kinds returns what the feature watches in this cluster.
 func (c *featureCaches) kinds() []client.Object {
 	var kinds []client.Object
-	for _, controller := range c.feature.controllersFor(c.link.target.Namespaces) {
+	for _, controller := range c.controllers {
 		for _, w := range controller.Watches {
 			if !w.OnHub && !slices.ContainsFunc(kinds, func(kind client.Object) bool { return keyOf(kind) == keyOf(w.Object) }) {
 				kinds = append(kinds, w.Object)
@@ -233,7 +244,7 @@ func (c *featureCaches) kinds() []client.Object {
 	return kinds
 }
 
-// controllersFor returns the controllers that run in a cluster narrowed to these namespaces, if any.
-func (f *feature) controllersFor(namespaces []string) []*controller {
-	return slices.DeleteFunc(slices.Clone(f.controllers), func(c *controller) bool { return c.WholeCluster && len(namespaces) > 0 })
+// canDoWithout says whether a CRD is only one controller's.
+func (f *feature) canDoWithout(crd string) bool {
+	return slices.ContainsFunc(f.controllers, func(c *controller) bool { return slices.Contains(c.Requires, crd) })
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -39,6 +40,7 @@ type Fleet struct {
 	features       []*feature
 	hubControllers []*controller
 
+	sources  []source
 	roster   *roster
 	provider *provider
 	driver   *shard.Driver
@@ -55,6 +57,9 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 
 	if err := f.newManager(hub); err != nil {
 		return nil, fmt.Errorf("connecting to the hub: %w", err)
+	}
+	if err := f.addSources(); err != nil {
+		return nil, err
 	}
 	// A dialer of its own gives the Leases a connection of their own.
 	dedicated := rest.CopyConfig(hub)
@@ -122,6 +127,9 @@ func (f *Fleet) Run(ctx context.Context) error {
 	if err := f.installHubCRDs(ctx); err != nil {
 		return err
 	}
+	if err := f.checkAccess(ctx); err != nil {
+		return fmt.Errorf("on the hub: %w", err)
+	}
 	// The manager outlives ctx, because controllers serve on during the handover.
 	managerCtx, stopManager := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopManager()
@@ -148,7 +156,7 @@ func (f *Fleet) serve(ctx, stay context.Context) error {
 	if !hubCache.WaitForCacheSync(starting) {
 		return starting.Err()
 	}
-	if err := f.roster.follow(starting, hubCache); err != nil {
+	if err := f.roster.follow(starting, hubCache, f.sources); err != nil {
 		return err
 	}
 	for _, c := range f.hubControllers {
@@ -161,6 +169,7 @@ func (f *Fleet) serve(ctx, stay context.Context) error {
 	return nil
 }
 
+// installHubCRDs fails if the hub is left without them.
 func (f *Fleet) installHubCRDs(ctx context.Context) error {
 	all, err := crds.OfGroup(v1alpha1.GroupVersion.Group)
 	if err != nil {
@@ -168,11 +177,18 @@ func (f *Fleet) installHubCRDs(ctx context.Context) error {
 	}
 	local := f.manager.GetLocalManager()
 	for _, crd := range all {
-		if !f.options.InstallCRD(crd) {
-			continue
-		}
-		if err := crds.Install(ctx, local.GetClient(), local.GetAPIReader(), crd); err != nil {
-			return fmt.Errorf("on the hub: %w", err)
+		installed := crdMetadata()
+		err := local.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(crd), installed)
+		missing := apierrors.IsNotFound(err)
+		switch {
+		case f.options.InstallCRD(crd, !missing) && (missing || crds.Compare(installed, crd) != crds.Newer):
+			if err := crds.Install(ctx, local.GetClient(), local.GetAPIReader(), crd); err != nil {
+				return fmt.Errorf("on the hub: %w", err)
+			}
+		case missing:
+			return fmt.Errorf("the hub lacks CRD %s, and installing it is turned off; apply Warren's CRDs to the hub", crd.Name)
+		case err == nil && crds.Mismatch(installed, crd) != "":
+			log.FromContext(ctx).Info("A CRD does not match this release", "detail", crds.Mismatch(installed, crd))
 		}
 	}
 	return nil

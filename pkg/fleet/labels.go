@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -22,21 +21,20 @@ var trackingLabels = []string{
 	"argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/", "helm.sh/", "kapp.k14s.io/",
 }
 
-func newMemberCluster(secret *corev1.Secret) *v1alpha1.MemberCluster {
-	cluster := &v1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{
-		Namespace:   secret.Namespace,
-		Name:        secret.Name,
-		Annotations: map[string]string{copiedLabelsAnnotation: ""},
-	}}
+func newMemberCluster(namespace string, secret *credential) *v1alpha1.MemberCluster {
+	cluster := &v1alpha1.MemberCluster{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: secret.Name, Annotations: map[string]string{copiedLabelsAnnotation: ""}},
+		Spec:       v1alpha1.MemberClusterSpec{Namespaces: secret.Namespaces},
+	}
 	followLabels(cluster, secret)
 	return cluster
 }
 
 // followLabels carries changes of the Secret's labels over to a MemberCluster
 // that was made from it, and keeps the user's own edits. It says whether it changed anything.
-func followLabels(cluster *v1alpha1.MemberCluster, secret *corev1.Secret) bool {
+func followLabels(cluster *v1alpha1.MemberCluster, secret *credential) bool {
 	recorded, madeByWarren := cluster.Annotations[copiedLabelsAnnotation]
-	wanted := labels.Set(maps.Clone(secret.Labels))
+	wanted := maps.Clone(secret.labels)
 	maps.DeleteFunc(wanted, func(key, _ string) bool {
 		return slices.ContainsFunc(trackingLabels, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	})

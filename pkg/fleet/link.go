@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,6 +29,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/warren-operator/warren/pkg/internal/version"
 )
@@ -55,6 +57,7 @@ type link struct {
 	version string
 
 	informers *informers
+	stamps    *stamps
 	features  []*featureCaches
 	// suspect asks for a probe now.
 	suspect signal
@@ -80,7 +83,10 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 	if err != nil {
 		return nil, err
 	}
-	if l.core, err = coreclient.NewForConfigAndClient(config, httpClient); err != nil {
+	// A probe must not queue behind reconciles.
+	unlimited := *config
+	unlimited.RateLimiter = nil
+	if l.core, err = coreclient.NewForConfigAndClient(&unlimited, httpClient); err != nil {
 		return nil, err
 	}
 	if l.id, err = l.identify(); err != nil {
@@ -92,12 +98,10 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 	if l.Cluster, err = cluster.New(config, l.clusterOptions(httpClient)); err != nil {
 		return nil, err
 	}
-	go func() {
-		defer l.close()
-		if err := l.Start(l.ctx); err != nil {
-			log.FromContext(ctx).Error(err, "The cluster's caches stopped")
-		}
-	}()
+	l.start(l.Cluster)
+	if l.stamps, err = startStamps(l, changed); err != nil {
+		return nil, err
+	}
 	if err := l.watchCRDs(); err != nil {
 		return nil, err
 	}
@@ -105,6 +109,16 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 		go caches.run(l.ctx)
 	}
 	return l, nil
+}
+
+// start runs something for as long as the link lasts, and ends the link if that stops first.
+func (l *link) start(runnable manager.Runnable) {
+	go func() {
+		defer l.close()
+		if err := runnable.Start(l.ctx); err != nil {
+			log.FromContext(l.ctx).Error(err, "The cluster's caches stopped")
+		}
+	}()
 }
 
 func (l *link) newHTTPClient(config *rest.Config) (*rest.Config, *http.Client, error) {
@@ -118,8 +132,8 @@ func (l *link) newHTTPClient(config *rest.Config) (*rest.Config, *http.Client, e
 
 	config = rest.CopyConfig(config)
 	config.Dial = dialer.DialContext
-	config.QPS = -1 // Concurrency bounds the load.
-	config.UserAgent = "warren/" + version.Get()
+	config.QPS = -1 // Unless it has a RateLimiter, Concurrency alone bounds the load.
+	config.UserAgent = version.UserAgent()
 	config.WarningHandler = rest.NoWarnings{}
 	config.Wrap(func(base http.RoundTripper) http.RoundTripper {
 		return traced(guard{base: base, link: l, prefix: server.Path})
@@ -147,14 +161,21 @@ func (l *link) clusterOptions(httpClient *http.Client) cluster.Option {
 			DefaultTransform:            trim,
 			DefaultWatchErrorHandler:    l.watchFailed,
 			ByObject:                    l.fleet.selectors(),
-		}
-		if len(l.target.Namespaces) > 0 {
-			o.Cache.DefaultNamespaces = map[string]cache.Config{}
-			for _, namespace := range l.target.Namespaces {
-				o.Cache.DefaultNamespaces[namespace] = cache.Config{}
-			}
+			DefaultNamespaces:           l.namespaces(),
 		}
 	}
+}
+
+// namespaces returns nil for a whole cluster.
+func (l *link) namespaces() map[string]cache.Config {
+	if len(l.target.Namespaces) == 0 {
+		return nil
+	}
+	watched := map[string]cache.Config{}
+	for _, namespace := range l.target.Namespaces {
+		watched[namespace] = cache.Config{}
+	}
+	return watched
 }
 
 // watchCRDs tells each feature when a CRD of its own comes, changes or goes.
@@ -167,11 +188,8 @@ func (l *link) watchCRDs() error {
 		return err
 	}
 	_, err = informer.AddEventHandler(onChange(func(before, after client.Object, initial bool) {
-		if after == nil {
-			after = before
-		}
 		for _, caches := range l.features {
-			if !initial && slices.Contains(caches.crdNames, after.GetName()) {
+			if !initial && slices.Contains(caches.crdNames, cmp.Or(after, before).GetName()) {
 				caches.recheck.send()
 			}
 		}

@@ -71,7 +71,7 @@ func (m *member) run(ctx context.Context) {
 func (m *member) step(ctx context.Context) error {
 	seen := observation{registration: m.fleet.roster.get(m.name), namespace: m.fleet.options.Namespace}
 	m.connect(ctx, seen.registration)
-	seen.link, seen.problem, seen.features = m.connection.snapshot()
+	m.connection.describe(&seen)
 	if state := seen.linkState(); *m.linkState.Swap(&state) != state {
 		m.fleet.driver.Poke()
 	}
@@ -96,7 +96,7 @@ func (m *member) step(ctx context.Context) error {
 
 // connect replaces the connection if what it was made from has changed.
 func (m *member) connect(ctx context.Context, r registration) {
-	target := targetOf(r)
+	target := targetOf(r, m.fleet.options.TargetNamespaces)
 	if m.connection != nil && equality.Semantic.DeepEqual(m.connection.target, target) {
 		return
 	}
@@ -113,6 +113,7 @@ func (m *member) serve(ctx context.Context, tenure *gate.Tenure, seen observatio
 		Name: m.name, ID: seen.link.id, Primary: seen.standing.primary,
 		Labels: seen.object.Labels, Spec: seen.object.Spec,
 	}
+	described.Spec.Namespaces = seen.link.target.Namespaces
 	s := m.session.Load()
 	if s == nil || !s.isFor(tenure, seen.link, described) {
 		m.endSession()
@@ -123,6 +124,9 @@ func (m *member) serve(ctx context.Context, tenure *gate.Tenure, seen observatio
 			m.endSession()
 			return err
 		}
+	}
+	if !seen.stamps.stamped {
+		return nil
 	}
 	return s.runFeatures(m.fleet, seen.features)
 }
@@ -139,7 +143,7 @@ func (m *member) publish(ctx context.Context, tenure *gate.Tenure, seen observat
 	case seen.object == nil && seen.secret == nil:
 		return nil
 	case seen.object == nil:
-		return wrap("creating the MemberCluster", m.fleet.hub.Create(ctx, newMemberCluster(seen.secret)))
+		return wrap("creating the MemberCluster", m.fleet.hub.Create(ctx, newMemberCluster(seen.namespace, seen.secret)))
 	case seen.object.ResourceVersion == m.replaced:
 		return nil // The cache has yet to show the last write.
 	}

@@ -29,8 +29,17 @@ type Options struct {
 	// Concurrency is how many objects of one cluster a controller works on at
 	// once. It defaults to four.
 	Concurrency int
-	// InstallCRD says whether the Fleet may install a CRD. By default it may.
-	InstallCRD func(*apiextensionsv1.CustomResourceDefinition) bool
+	// TargetNamespaces, if any, are the only ones served in any cluster.
+	TargetNamespaces []string
+	// HubID, if set, is stamped on each cluster. A Fleet with another ID then
+	// stands back from it, unless this ID is among its FormerHubIDs.
+	HubID        string
+	FormerHubIDs []string
+	// Sources are read besides the kubeconfig Secrets in Namespace.
+	Sources []Source
+	// InstallCRD says whether the Fleet may create a CRD or, if it exists, bring
+	// it up to date. By default it may.
+	InstallCRD func(crd *apiextensionsv1.CustomResourceDefinition, exists bool) bool
 	// ParseKubeconfig turns a Secret's content into a client configuration. Its
 	// errors are shown on the MemberCluster. The default accepts only inline
 	// credentials, runs nothing and reads no file.
@@ -51,20 +60,24 @@ func (o *Options) complete() error {
 	o.LeaseDuration = cmp.Or(o.LeaseDuration, 5*time.Second)
 	o.Concurrency = cmp.Or(o.Concurrency, 4)
 	if o.InstallCRD == nil {
-		o.InstallCRD = func(*apiextensionsv1.CustomResourceDefinition) bool { return true }
+		o.InstallCRD = func(*apiextensionsv1.CustomResourceDefinition, bool) bool { return true }
 	}
 	if o.ParseKubeconfig == nil {
 		o.ParseKubeconfig = func(data []byte) (*rest.Config, error) { return kubeconfig.Parse(data, kubeconfig.Policy{}) }
 	}
+	return o.Validate()
+}
 
+// Validate reports what New would refuse, with no call to the hub.
+func (o *Options) Validate() error {
 	var errs []error
 	if problems := validation.IsDNS1123Label(o.Namespace); len(problems) > 0 {
 		errs = append(errs, fmt.Errorf("the namespace %q is not a namespace's name", o.Namespace))
 	}
-	if problems := validation.IsDNS1123Subdomain(strings.ToLower(o.ReplicaName)); len(problems) > 0 {
+	if problems := validation.IsDNS1123Subdomain(strings.ToLower(o.ReplicaName)); o.ReplicaName != "" && len(problems) > 0 {
 		errs = append(errs, fmt.Errorf("the replica name %q must consist of letters, digits, '-' and '.'", o.ReplicaName))
 	}
-	if o.LeaseDuration < 2*time.Second || o.LeaseDuration%time.Second != 0 {
+	if (o.LeaseDuration != 0 && o.LeaseDuration < 2*time.Second) || o.LeaseDuration%time.Second != 0 {
 		errs = append(errs, fmt.Errorf("the lease duration %s must be whole seconds, at least 2s", o.LeaseDuration))
 	}
 	if o.Concurrency < 0 {

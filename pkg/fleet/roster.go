@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -16,8 +18,8 @@ import (
 // registration is what the hub says about one cluster. Its objects belong to
 // the hub's cache and must not be changed.
 type registration struct {
-	// secret is nil unless it exists and has the label.
-	secret *corev1.Secret
+	// secret is own or, failing that, discovered. It is nil if no Secret registers the cluster.
+	secret, own, discovered *credential
 	// object is nil until the owner has made it.
 	object   *v1alpha1.MemberCluster
 	standing standing
@@ -44,36 +46,50 @@ func newRoster(changed func(name string)) *roster {
 }
 
 // follow keeps the roster current, and returns once it is complete.
-func (r *roster) follow(ctx context.Context, hub cache.Cache) error {
-	follow := func(kind client.Object, set func(*registration, client.Object)) error {
-		informer, err := hub.GetInformer(ctx, kind)
-		if err != nil {
-			return fmt.Errorf("watching %T on the hub: %w", kind, err)
-		}
-		handle, err := informer.AddEventHandler(onChange(func(before, after client.Object, _ bool) {
-			named := after
-			if after == nil {
-				named = before
-			}
-			r.update(named.GetName(), func(entry *registration) { set(entry, after) })
-		}))
-		if err != nil {
-			return err
-		}
-		return poll(ctx, func() (bool, error) { return handle.HasSynced(), nil })
+func (r *roster) follow(ctx context.Context, hub cache.Cache, sources []source) error {
+	errs := []error{
+		r.followSecrets(ctx, hub, readKubeconfigSecret, func(entry *registration, c *credential) { entry.own = c }),
+		subscribe(ctx, hub, &v1alpha1.MemberCluster{}, func(before, after client.Object) {
+			r.update(cmp.Or(after, before).GetName(), func(entry *registration) { entry.object, _ = after.(*v1alpha1.MemberCluster) })
+		}),
 	}
-	err := follow(&corev1.Secret{}, func(entry *registration, obj client.Object) {
-		entry.secret = nil
-		if secret, ok := obj.(*corev1.Secret); ok && secret.Labels[v1alpha1.KubeconfigLabel] == "true" {
-			entry.secret = secret
+	for _, s := range sources {
+		errs = append(errs, r.followSecrets(ctx, s.cache, s.Read, func(entry *registration, c *credential) { entry.discovered = c }))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *roster) followSecrets(ctx context.Context, from cache.Cache, read func(*corev1.Secret) (Registration, bool), set func(*registration, *credential)) error {
+	credentialIn := func(obj client.Object) *credential {
+		if secret, exists := obj.(*corev1.Secret); exists {
+			if found, ok := read(secret); ok {
+				return &credential{Registration: found, labels: secret.Labels, version: secret.ResourceVersion}
+			}
+		}
+		return nil
+	}
+	return subscribe(ctx, from, &corev1.Secret{}, func(before, after client.Object) {
+		was, is := credentialIn(before), credentialIn(after)
+		if was != nil && (is == nil || is.Name != was.Name) {
+			r.update(was.Name, func(entry *registration) { set(entry, nil) })
+		}
+		if is != nil {
+			r.update(is.Name, func(entry *registration) { set(entry, is) })
 		}
 	})
+}
+
+// subscribe returns once handle has seen every object that exists.
+func subscribe(ctx context.Context, from cache.Cache, kind client.Object, handle func(before, after client.Object)) error {
+	informer, err := from.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+	if err != nil {
+		return fmt.Errorf("watching %T on the hub: %w", kind, err)
+	}
+	subscription, err := informer.AddEventHandler(onChange(func(before, after client.Object, _ bool) { handle(before, after) }))
 	if err != nil {
 		return err
 	}
-	return follow(&v1alpha1.MemberCluster{}, func(entry *registration, obj client.Object) {
-		entry.object, _ = obj.(*v1alpha1.MemberCluster)
-	})
+	return poll(ctx, func() (bool, error) { return subscription.HasSynced(), nil })
 }
 
 func (r *roster) update(name string, change func(*registration)) {
@@ -81,6 +97,7 @@ func (r *roster) update(name string, change func(*registration)) {
 	entry := r.entries[name]
 	previousID := entry.clusterID()
 	change(&entry)
+	entry.secret = cmp.Or(entry.own, entry.discovered)
 	r.entries[name] = entry
 	if entry.secret == nil && entry.object == nil {
 		delete(r.entries, name)

@@ -42,6 +42,7 @@ func newSession(logger logr.Logger, tenure *gate.Tenure, l *link, member Member)
 // start opens the link for writes, and tells the manager's runnables of the cluster.
 func (s *session) start(f *Fleet) error {
 	s.link.session.Store(s)
+	s.link.stamps.recheck.send()
 	for _, caches := range s.link.features {
 		caches.recheck.send() // They may now install CRDs.
 	}
@@ -69,7 +70,7 @@ func (s *session) runFeatures(f *Fleet, states []featureState) error {
 			continue
 		}
 		ctx, cancel := bounded(s.ctx, state.caches)
-		for _, c := range state.feature.controllersFor(s.member.Spec.Namespaces) {
+		for _, c := range state.controllers {
 			if err := c.watch(ctx, name, s.link.GetCache(), f.manager.GetLocalManager().GetCache()); err != nil {
 				cancel()
 				return err

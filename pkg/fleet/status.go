@@ -21,6 +21,7 @@ type observation struct {
 	// With neither a link nor a problem, the first attempt to connect is under way.
 	link     *link
 	problem  *problem
+	stamps   stampState
 	features []featureState
 	serving  bool
 }
@@ -46,12 +47,13 @@ func (o observation) identified() bool {
 // mayServe says whether controllers may run. A registration that already serves
 // need not stop for a rival, which will not have started.
 func (o observation) mayServe(serving bool) bool {
-	return o.identified() && !o.object.Spec.Suspend && o.standing.overlaps == "" && (serving || o.standing.awaits == "")
+	return o.identified() && !o.object.Spec.Suspend && o.standing.overlaps == "" && o.stamps.rival == nil &&
+		(serving || o.standing.awaits == "")
 }
 
 // settled says whether the features have reached the state that they will stay in.
 func (o observation) settled() bool {
-	return o.link != nil && !slices.ContainsFunc(o.features, func(f featureState) bool {
+	return o.stamps.stamped && !slices.ContainsFunc(o.features, func(f featureState) bool {
 		return f.starting() || (f.awaitsInstall && o.serving && o.standing.primary)
 	})
 }
@@ -78,6 +80,9 @@ func (o observation) status(owner string, epoch int32, now time.Time) v1alpha1.M
 	default:
 		status.Features = nil
 	}
+	if status.SecretVersion = ""; o.secret != nil && ready.Status != metav1.ConditionUnknown {
+		status.SecretVersion = o.secret.version
+	}
 	ready.ObservedGeneration, ready.LastTransitionTime = o.object.Generation, metav1.NewTime(now)
 	conditions.SetReady(&status.Conditions, ready, stalled)
 	return status
@@ -98,6 +103,10 @@ func (o observation) readiness() (ready metav1.Condition, stalled bool) {
 		return notReady(v1alpha1.ReasonOverlap, fmt.Sprintf(
 			"MemberCluster %s already covers some of these namespaces on the same API server; give both disjoint spec.namespaces, or remove one",
 			o.standing.overlaps)), true
+	case o.stamps.rival != nil:
+		return notReady(o.stamps.rival.reason, o.stamps.rival.message), true
+	case o.stamps.failed != nil && !o.stamps.stamped:
+		return notReady(o.stamps.failed.reason, o.stamps.failed.message), false
 	case o.object.Spec.Suspend:
 		return notReady(v1alpha1.ReasonSuspended, "nothing is written while spec.suspend is set"), false
 	case o.serving && o.settled():

@@ -118,13 +118,12 @@ func choose(all []v1alpha1.ProviderAccount, req Request) (*v1alpha1.ProviderAcco
 
 func allows(account *v1alpha1.ProviderAccount, req Request) bool {
 	return slices.ContainsFunc(account.Spec.Grants, func(grant v1alpha1.Grant) bool {
-		clusters, err := ClusterSelector(grant)
+		clusters, err := clusterSelector(grant)
 		return err == nil && clusters.Matches(req.ClusterLabels) && (len(grant.Namespaces) == 0 || slices.Contains(grant.Namespaces, req.Namespace))
 	})
 }
 
-// ClusterSelector returns the clusters that a grant covers.
-func ClusterSelector(grant v1alpha1.Grant) (labels.Selector, error) {
+func clusterSelector(grant v1alpha1.Grant) (labels.Selector, error) {
 	if grant.ClusterSelector == nil {
 		return labels.Everything(), nil
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/version"
 )
 
 const (
@@ -38,10 +39,10 @@ type API struct {
 }
 
 // New returns an API at the given base URL.
-func New(url string, clock clock.PassiveClock) *API {
+func New(url string, clock clock.PassiveClock, settings provider.Settings) *API {
 	return &API{
 		url:     strings.TrimRight(url, "/"),
-		http:    provider.NewHTTPClient(providerName, clock),
+		http:    provider.NewHTTPClient(providerName, clock, settings),
 		zones:   provider.NewInventories[[]Zone](clock),
 		tunnels: provider.NewInventories[[]Tunnel](clock),
 		tokens:  provider.NewInventories[Token](clock),
@@ -67,7 +68,7 @@ type Client struct {
 // Client returns a Client whose reads are no older than since.
 func (a *API) Client(credential Credential, since time.Time) (*Client, error) {
 	options := []sdk.Option{
-		sdk.BaseURL(a.url), sdk.HTTPClient(a.http), sdk.UserAgent(provider.UserAgent()),
+		sdk.BaseURL(a.url), sdk.HTTPClient(a.http), sdk.UserAgent(version.UserAgent()),
 		// The SDK would repeat a POST whose reply was lost, and paces each client alone.
 		sdk.UsingRetryPolicy(0, 0, 0), sdk.UsingRateLimit(math.MaxFloat64),
 	}

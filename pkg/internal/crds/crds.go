@@ -3,6 +3,7 @@
 package crds
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -33,6 +34,17 @@ const (
 
 // CRD is a CustomResourceDefinition.
 type CRD = apiextensionsv1.CustomResourceDefinition
+
+// OfFeature returns the CRDs that Warren installs in a spoke for a feature.
+func OfFeature(name string) ([]*CRD, error) {
+	switch name {
+	case "cloudflare":
+		return OfGroup("networking.cfargotunnel.com")
+	case "ngrok":
+		return OfGroup("ngrok.k8s.ngrok.com")
+	}
+	return nil, nil
+}
 
 // OfGroup returns the embedded CRDs of an API group, stamped with this release.
 func OfGroup(group string) ([]*CRD, error) {
@@ -81,6 +93,17 @@ func Compare(installed, wanted metav1.Object) State {
 	default:
 		return Outdated
 	}
+}
+
+// Mismatch words an Outdated or Newer CRD for a person, and is otherwise empty.
+func Mismatch(installed, wanted metav1.Object) string {
+	switch release := cmp.Or(installed.GetAnnotations()[versionAnnotation], "an unknown release"); {
+	case Compare(installed, wanted) == Newer:
+		return fmt.Sprintf("CRD %s is from %s, which is newer than this hub; upgrade the hub", installed.GetName(), release)
+	case Compare(installed, wanted) == Outdated && release != version.Get():
+		return fmt.Sprintf("CRD %s is from %s, and this hub is %s; apply its CRDs", installed.GetName(), release, version.Get())
+	}
+	return ""
 }
 
 // Install creates a CRD or brings an outdated one up to date, and waits until

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -11,10 +12,21 @@ import (
 // Policy lists what the hub's administrator allows beyond inline credentials.
 // The zero value allows nothing more.
 type Policy struct {
-	InsecureTLS   bool
-	Impersonation bool
-	ProxyURL      bool
+	Allow []Setting
+	Exec  []ExecRule
 }
+
+// Setting is a part of a kubeconfig that needs the administrator's leave.
+type Setting string
+
+// The settings.
+const (
+	InsecureTLS   Setting = "insecure-tls"
+	Impersonation Setting = "impersonation"
+	ProxyURL      Setting = "proxy-url"
+)
+
+const useInline = "use a ServiceAccount token or an inline client certificate, as `warren cluster add` does"
 
 func (p Policy) check(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) error {
 	const embed = "embed its content with `kubectl config view --minify --flatten`"
@@ -29,19 +41,22 @@ func (p Policy) check(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo
 		}
 	}
 
-	const inline = "use a ServiceAccount token or an inline client certificate"
+	if user.Exec != nil {
+		if err := p.checkExec(cluster, user.Exec); err != nil {
+			return err
+		}
+	}
+
 	impersonates := user.Impersonate != "" || user.ImpersonateUID != "" ||
 		len(user.ImpersonateGroups) > 0 || len(user.ImpersonateUserExtra) > 0
 	switch {
-	case user.Exec != nil:
-		return errors.New("the user signs in through an exec plugin, and the hub runs none; " + inline)
 	case user.AuthProvider != nil:
-		return errors.New("the user signs in through an auth-provider, and the hub runs none; " + inline)
-	case cluster.InsecureSkipTLSVerify && !p.InsecureTLS:
+		return errors.New("the user signs in through an auth-provider, and the hub runs none; " + useInline)
+	case cluster.InsecureSkipTLSVerify && !slices.Contains(p.Allow, InsecureTLS):
 		return errors.New("insecure-skip-tls-verify would hand the credential to any server; set certificate-authority-data instead, or start the hub with --kubeconfig-allow=insecure-tls")
-	case impersonates && !p.Impersonation:
+	case impersonates && !slices.Contains(p.Allow, Impersonation):
 		return errors.New("the user impersonates another (as, as-groups); remove that, or start the hub with --kubeconfig-allow=impersonation")
-	case cluster.ProxyURL != "" && !p.ProxyURL:
+	case cluster.ProxyURL != "" && !slices.Contains(p.Allow, ProxyURL):
 		return errors.New("the cluster sets proxy-url; remove it, or start the hub with --kubeconfig-allow=proxy-url")
 	case cluster.ProxyURL != "" && !isProxyURL(cluster.ProxyURL):
 		// client-go would say so too, quoting the proxy's password.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/version"
 )
 
 const (
@@ -31,8 +32,8 @@ type API struct {
 }
 
 // New returns an API at the given base URL.
-func New(url string, clock clock.PassiveClock) *API {
-	return &API{url: url, http: provider.NewHTTPClient(providerName, clock), addresses: provider.NewInventories[[]Address](clock)}
+func New(url string, clock clock.PassiveClock, settings provider.Settings) *API {
+	return &API{url: url, http: provider.NewHTTPClient(providerName, clock, settings), addresses: provider.NewInventories[[]Address](clock)}
 }
 
 // Client calls ngrok with one API key, for one reconcile.
@@ -45,7 +46,7 @@ type Client struct {
 
 // Client returns a Client whose reads are no older than since.
 func (a *API) Client(apiKey string, since time.Time) *Client {
-	config := sdk.NewClientConfig(apiKey, sdk.WithBaseURL(a.url), sdk.WithHTTPClient(a.http), sdk.WithUserAgent(provider.UserAgent()))
+	config := sdk.NewClientConfig(apiKey, sdk.WithBaseURL(a.url), sdk.WithHTTPClient(a.http), sdk.WithUserAgent(version.UserAgent()))
 	return &Client{api: a, sdk: reserved_addrs.NewClient(config), key: provider.Key{Credential: names.Digest(apiKey)}, since: since}
 }
 

@@ -17,21 +17,26 @@ import (
 
 const requestTimeout = 30 * time.Second
 
+// Settings are the administrator's, for calls to all providers.
+type Settings struct {
+	// RateLimit is the most requests a second for one credential. Zero is no limit.
+	RateLimit       float64
+	UserAgentSuffix string
+}
+
 // NewHTTPClient returns a client whose writes are gated and whose requests are
 // traced and counted. Replies that mean "later" come back as errors, before an
 // SDK can blur them.
-func NewHTTPClient(name string, clock clock.PassiveClock) *http.Client {
-	spanName := func(req *http.Request) string { return req.Method + " " + route(req) }
+func NewHTTPClient(name string, clock clock.PassiveClock, settings Settings) *http.Client {
+	transport := version.Suffixed(http.DefaultTransport, settings.UserAgentSuffix)
+	transport = limit(settings.RateLimit, fleet.Gate(counted{name, clock, transport}))
+	transport = telemetry.Traced(transport, func(req *http.Request) string { return req.Method + " " + route(req) })
 	return &http.Client{
+		Transport:     later{name, transport},
 		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: later{name, telemetry.Traced(
-			fleet.Gate(counted{name, clock, http.DefaultTransport}), spanName)},
 	}
 }
-
-// UserAgent is sent with reads. The gate stamps writes with more.
-func UserAgent() string { return "warren/" + version.Get() }
 
 var idAfterCollection = regexp.MustCompile(`/(accounts|zones|cfd_tunnel|reserved_addrs)/[^/]+`)
 

@@ -23,6 +23,9 @@ type Clusters interface {
 	GetCluster(context.Context, multicluster.ClusterName) (cluster.Cluster, error)
 }
 
+// Never is a SyncPeriod after which no process is still running.
+const Never = 100 * 365 * 24 * time.Hour
+
 // Env is what all controllers of a hub share.
 type Env struct {
 	Clusters Clusters

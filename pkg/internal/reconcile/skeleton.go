@@ -60,6 +60,9 @@ func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (r
 		next.repeats = last.repeats + 1
 	}
 	s.memory.keep(ctx, req, next)
+	if failure.Outcome == Success && s.SyncPeriod == Never {
+		return reconcile.Result{}, nil
+	}
 	return reconcile.Result{RequeueAfter: retryAfter(failure, next.repeats, s.SyncPeriod)}, nil
 }
 

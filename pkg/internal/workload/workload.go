@@ -1,7 +1,21 @@
 // Package workload has what all pods that Warren runs in a spoke share.
 package workload
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Mirrored returns a fully named image with its registry replaced, if one is given.
+func Mirrored(image, registry string) string {
+	if registry == "" {
+		return image
+	}
+	_, repository, _ := strings.Cut(image, "/")
+	return path.Join(registry, repository)
+}
 
 // Pod returns a pod of one container that meets the restricted Pod Security
 // Standard, runs on any Linux node and holds no API token.

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 8f31f8b1f31cb65
+    warren.dev/content-hash: c0223994fc1b8a23
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -202,6 +202,11 @@ spec:
                 type: string
               owner:
                 description: Owner is the name of the replica that works on this cluster.
+                type: string
+              secretVersion:
+                description: |-
+                  SecretVersion is the resource version of the Secret that the Ready
+                  condition is about.
                 type: string
             type: object
         type: object

@@ -20,6 +20,8 @@ const (
 	ReasonUnauthorized      = "Unauthorized"
 	ReasonForbidden         = "Forbidden"
 	ReasonOverlap           = "Overlap"
+	ReasonOtherHub          = "OtherHub"
+	ReasonNoNamespaces      = "NoNamespaces"
 	ReasonSuspended         = "Suspended"
 )
 
@@ -94,6 +96,11 @@ type MemberClusterStatus struct {
 	// that were created within the same second.
 	// +optional
 	IdentifiedAt *metav1.MicroTime `json:"identifiedAt,omitempty"`
+
+	// SecretVersion is the resource version of the Secret that the Ready
+	// condition is about.
+	// +optional
+	SecretVersion string `json:"secretVersion,omitempty"`
 
 	// KubernetesVersion is the API server's version.
 	// +optional

@@ -38,10 +38,8 @@ func validate(spec v1alpha1.ProviderAccountSpec) error {
 	if spec.Provider == v1alpha1.ProviderCloudflare {
 		return reconcile.Stalled("Unsupported", "tunnels do not use hub credentials; name a Secret in each Tunnel's spec.cloudflare.secret")
 	}
-	for i, grant := range spec.Grants {
-		if _, err := account.ClusterSelector(grant); err != nil {
-			return reconcile.Stalled("InvalidGrant", "spec.grants[%d] allows nothing until its clusterSelector is corrected: %w", i, err)
-		}
+	if errs := account.Validate(spec); len(errs) > 0 {
+		return reconcile.Stalled("InvalidSpec", "%w", errs.ToAggregate())
 	}
 	return nil
 }

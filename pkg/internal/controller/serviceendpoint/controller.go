@@ -23,6 +23,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/account"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
 // accountAnnotation names the ProviderAccount that holds a Service's addresses.
@@ -32,14 +33,14 @@ const accountAnnotation = "warren.dev/provider-account"
 type endpoint = ngrokv1alpha1.AgentEndpoint
 
 type controller struct {
-	hubID    string
+	hub      stamp.Identity
 	accounts account.Accounts
 	ngrok    *ngrok.API
 }
 
-// Controller returns the controller. hubID goes into the mark on each address.
-func Controller(env reconcile.Env, hubID string, accounts account.Accounts, api *ngrok.API) fleet.Controller {
-	c := &controller{hubID: hubID, accounts: accounts, ngrok: api}
+// Controller returns the controller. The hub's ID goes into the mark on each address.
+func Controller(env reconcile.Env, hub stamp.Identity, accounts account.Accounts, api *ngrok.API) fleet.Controller {
+	c := &controller{hub: hub, accounts: accounts, ngrok: api}
 	return reconcile.Controller(env, reconcile.Definition[*corev1.Service]{
 		Name:       "serviceendpoint",
 		Kind:       &corev1.Service{},
@@ -179,11 +180,11 @@ func (c *controller) addressesOf(ctx context.Context, scope *reconcile.Scope, se
 	api := c.ngrok.Client(key, scope.FreshSince)
 	all, err := api.Addresses(ctx)
 	own := c.markOf(scope, service)
-	return api, slices.DeleteFunc(slices.Clone(all), func(a ngrok.Address) bool { return !own.owns(a) }), err
+	return api, slices.DeleteFunc(slices.Clone(all), func(a ngrok.Address) bool { return !own.owns(a, c.hub) }), err
 }
 
 func (c *controller) markOf(scope *reconcile.Scope, service *corev1.Service) mark {
-	return newMark(c.hubID, scope.Member.ID, service)
+	return newMark(c.hub.ID, scope.Member.ID, service)
 }
 
 func request(scope *reconcile.Scope, service *corev1.Service, endpoints []endpoint) account.Request {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
 const maxDescription = 255
@@ -43,9 +44,11 @@ func (m mark) forPort(port corev1.ServicePort) mark {
 	return m
 }
 
-// owns says whether an address was reserved for the same Service, on any port.
-func (m mark) owns(address ngrok.Address) bool {
-	return markOn(address).forPort(corev1.ServicePort{}) == m.forPort(corev1.ServicePort{})
+// owns says whether this hub, or one that it replaces, reserved an address for the same Service.
+func (m mark) owns(address ngrok.Address, hub stamp.Identity) bool {
+	found := markOn(address)
+	m.Hub, m.Port, m.PortName = found.Hub, found.Port, found.PortName
+	return hub.Owns(found.Hub) && found == m
 }
 
 func (m mark) String() string {

@@ -29,10 +29,11 @@ type inputs struct {
 	bindings []*v1alpha1.TunnelBinding
 	services map[string]*corev1.Service
 
-	// address is the tunnel's, and mark is the comment on its records.
-	address, mark string
-	config        cloudflare.Config
-	records       []cloudflare.Record
+	// address is the tunnel's.
+	address string
+	marks   marks
+	config  cloudflare.Config
+	records []cloudflare.Record
 }
 
 // plan is how Cloudflare should change, in this order: a hostname resolves only while it has a rule.
@@ -143,9 +144,9 @@ func (p *plan) decideRecords(in inputs, wantsRecord map[string]bool) {
 	for _, record := range in.records {
 		_, named := wantsRecord[record.Name]
 		switch {
-		case record.Comment == in.mark && !named && !slices.Contains(p.Detached, record.Name):
+		case in.marks.own(record) && !named && !slices.Contains(p.Detached, record.Name):
 			p.remove = append(p.remove, record)
-		case record.Comment == in.mark || (existing[record.Name].Comment != in.mark && excludesCNAME(record, in.zone)):
+		case in.marks.own(record) || (!in.marks.own(existing[record.Name]) && excludesCNAME(record, in.zone)):
 			existing[record.Name] = record
 		}
 	}
@@ -153,11 +154,11 @@ func (p *plan) decideRecords(in inputs, wantsRecord map[string]bool) {
 		have, exists := existing[hostname]
 		want := cloudflare.Record{
 			ID: have.ID, Type: "CNAME", Name: hostname, Content: in.address,
-			Proxied: true, TTL: cloudflare.AutomaticTTL, Comment: in.mark,
+			Proxied: true, TTL: cloudflare.AutomaticTTL, Comment: in.marks.current(),
 		}
 		switch {
 		case !wantsRecord[hostname] || have == want:
-		case exists && have.Comment != in.mark:
+		case exists && !in.marks.own(have):
 			p.fail(hostname, reconcile.Stalled("HostnameTaken",
 				"%s already has a DNS record (%s %s) that %s; remove it there, or use another hostname",
 				hostname, have.Type, have.Content, describeOwner(have.Comment)))

@@ -22,6 +22,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/keylock"
 	"github.com/warren-operator/warren/pkg/internal/provider"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
 // Names that the Tunnel and TunnelBinding controllers share.
@@ -35,14 +36,14 @@ const (
 
 // Router writes routes for all tunnels of a replica.
 type Router struct {
-	hubID string
-	api   *cloudflare.API
+	hub stamp.Identity
+	api *cloudflare.API
 	// locks has one lock for each Tunnel, by its mark.
 	locks keylock.Locks[string]
 }
 
-// New returns a Router. hubID goes into the mark on each record.
-func New(hubID string, api *cloudflare.API) *Router { return &Router{hubID: hubID, api: api} }
+// New returns a Router. The hub's ID goes into the mark on each record.
+func New(hub stamp.Identity, api *cloudflare.API) *Router { return &Router{hub: hub, api: api} }
 
 // Target is a Tunnel and its counterparts at Cloudflare.
 type Target struct {
@@ -56,8 +57,8 @@ type Target struct {
 // being reconciled, current is that one, of which the cache may have an older version.
 func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, t Target, current *v1alpha1.TunnelBinding) (Result, error) {
 	in := inputs{spec: t.Object.Spec, detached: t.Object.Status.DetachedHostnames, zone: t.Zone.Name, address: t.Tunnel.Address()}
-	in.mark = r.markOf(scope, t.Object)
-	unlock, err := r.locks.Lock(ctx, in.mark)
+	in.marks = r.marksOf(scope, t.Object)
+	unlock, err := r.locks.Lock(ctx, in.marks.current())
 	if err != nil {
 		return Result{}, err
 	}
@@ -91,8 +92,8 @@ func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, t Target, cur
 
 // Withdraw removes all of a Tunnel's records from a zone.
 func (r *Router) Withdraw(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, tunnel *v1alpha2.Tunnel, zoneID string) error {
-	own := r.markOf(scope, tunnel)
-	unlock, err := r.locks.Lock(ctx, own)
+	marks := r.marksOf(scope, tunnel)
+	unlock, err := r.locks.Lock(ctx, marks.current())
 	if err != nil {
 		return err
 	}
@@ -106,11 +107,11 @@ func (r *Router) Withdraw(ctx context.Context, scope *reconcile.Scope, api *clou
 	if err := scope.ConfirmDeletion(ctx); err != nil {
 		return err
 	}
-	return removeRecords(ctx, api, zoneID, slices.DeleteFunc(slices.Clone(records), func(r cloudflare.Record) bool { return r.Comment != own }))
+	return removeRecords(ctx, api, zoneID, slices.DeleteFunc(slices.Clone(records), func(r cloudflare.Record) bool { return !marks.own(r) }))
 }
 
-func (r *Router) markOf(scope *reconcile.Scope, tunnel *v1alpha2.Tunnel) string {
-	return mark(r.hubID, scope.Member.ID, client.ObjectKeyFromObject(tunnel))
+func (r *Router) marksOf(scope *reconcile.Scope, tunnel *v1alpha2.Tunnel) marks {
+	return marksOf(r.hub, scope.Member.ID, client.ObjectKeyFromObject(tunnel))
 }
 
 // IsFor says whether a binding names a Tunnel of its namespace.

@@ -31,8 +31,10 @@ func AccessTunnels(env reconcile.Env) fleet.Controller {
 }
 
 func refuse[T client.Object](env reconcile.Env, name string, kind T, conditions func(T) *[]metav1.Condition, why string) fleet.Controller {
-	return reconcile.Controller(env, reconcile.Definition[T]{
+	c := reconcile.Controller(env, reconcile.Definition[T]{
 		Name: name, Kind: kind, Conditions: conditions,
 		Apply: func(context.Context, *reconcile.Scope, T) error { return reconcile.Stalled("Unsupported", "%s", why) },
 	})
+	c.Requires = []string{name + "s." + v1alpha1.GroupVersion.Group}
+	return c
 }

@@ -1,0 +1,95 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// Source is a further set of Secrets on the hub that register clusters.
+type Source struct {
+	Namespace string
+	Selector  labels.Selector
+	// Read says what a Secret registers, if anything.
+	Read func(*corev1.Secret) (Registration, bool)
+}
+
+// Registration is a cluster as a Secret describes it.
+type Registration struct {
+	// Name is the MemberCluster's. A kubeconfig Secret of that name takes precedence.
+	Name       string
+	Kubeconfig []byte
+	// Namespaces narrows the MemberCluster, if that has yet to be made.
+	Namespaces []string
+	// Err says why there is no Kubeconfig, and is shown on the MemberCluster.
+	Err error
+}
+
+// credential is a Registration with what else matters of its Secret.
+type credential struct {
+	Registration
+
+	labels  labels.Set
+	version string
+}
+
+func readKubeconfigSecret(secret *corev1.Secret) (Registration, bool) {
+	const key, remedy = v1alpha1.KubeconfigKey, "store the output of `kubectl config view --minify --flatten` under it"
+	data, present := secret.Data[key]
+	found := Registration{Name: secret.Name, Kubeconfig: data}
+	if !present {
+		found.Err = fmt.Errorf("the Secret's key %q is missing (it has %q); %s", key, slices.Sorted(maps.Keys(secret.Data)), remedy)
+	} else if len(data) == 0 {
+		found.Err = fmt.Errorf("the Secret's key %q is empty; %s", key, remedy)
+	}
+	return found, secret.Labels[v1alpha1.KubeconfigLabel] == "true"
+}
+
+// source is a Source with its cache.
+type source struct {
+	Source
+
+	cache cache.Cache
+}
+
+func (f *Fleet) addSources() error {
+	local := f.manager.GetLocalManager()
+	for _, s := range f.options.Sources {
+		secrets, err := cache.New(local.GetConfig(), cache.Options{
+			Scheme: local.GetScheme(), Mapper: local.GetRESTMapper(), HTTPClient: local.GetHTTPClient(),
+			DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}, DefaultLabelSelector: s.Selector, DefaultTransform: trim,
+		})
+		if err != nil {
+			return err
+		}
+		if err := local.Add(secrets); err != nil {
+			return err
+		}
+		f.sources = append(f.sources, source{s, secrets})
+	}
+	return nil
+}
+
+// checkAccess fails at once where a watch would try again for ever, in silence.
+func (f *Fleet) checkAccess(ctx context.Context) error {
+	namespaces := []string{f.options.Namespace}
+	for _, s := range f.sources {
+		namespaces = append(namespaces, s.Namespace)
+	}
+	hub := f.manager.GetLocalManager().GetAPIReader()
+	errs := []error{hub.List(ctx, &v1alpha1.MemberClusterList{}, client.InNamespace(f.options.Namespace), client.Limit(1))}
+	for _, namespace := range namespaces {
+		errs = append(errs, hub.List(ctx, &corev1.SecretList{}, client.InNamespace(namespace), client.Limit(1)))
+	}
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return !apierrors.IsForbidden(err) })...)
+}

@@ -1,0 +1,39 @@
+package account
+
+import (
+	"strings"
+
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// Validate finds what the schema lets through and could never match anything.
+func Validate(spec v1alpha1.ProviderAccountSpec) field.ErrorList {
+	var errs field.ErrorList
+	check := func(path *field.Path, value string, problems []string, want string) {
+		if len(problems) > 0 {
+			errs = append(errs, field.Invalid(path, value, want))
+		}
+	}
+	root := field.NewPath("spec")
+	check(root.Child("secretRef", "name"), spec.SecretRef.Name, validation.IsDNS1123Subdomain(spec.SecretRef.Name),
+		"must be the name of a Secret in the hub's namespace")
+	for i, grant := range spec.Grants {
+		path := root.Child("grants").Index(i)
+		errs = append(errs, metav1validation.ValidateLabelSelector(grant.ClusterSelector,
+			metav1validation.LabelSelectorValidationOptions{}, path.Child("clusterSelector"))...)
+		for j, namespace := range grant.Namespaces {
+			check(path.Child("namespaces").Index(j), namespace, validation.IsDNS1123Label(namespace),
+				"must be a namespace's name; leave the list out to allow all")
+		}
+		for j, hostname := range grant.Hostnames {
+			name := strings.TrimPrefix(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(hostname)), "."), "*.")
+			check(path.Child("hostnames").Index(j), hostname, validation.IsDNS1123Subdomain(name),
+				"must be like app.example.com or *.example.com")
+		}
+	}
+	return errs
+}

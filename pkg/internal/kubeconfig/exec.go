@@ -1,0 +1,76 @@
+package kubeconfig
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// ExecRule allows one exec plugin, with its arguments and environment, for some
+// servers. The servers matter because a plugin signs in as the hub, and its
+// token goes to whichever server the kubeconfig names.
+type ExecRule struct {
+	host    string
+	env     []string
+	command string
+	args    []string
+}
+
+// ParseExecRule reads "https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]". A *
+// in the host, a value or an argument stands for any text within that one word.
+func ParseExecRule(text string) (ExecRule, error) {
+	malformed := fmt.Errorf("%q is not of the form 'https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]'", text)
+	words := strings.Fields(text)
+	if len(words) == 0 {
+		return ExecRule{}, malformed
+	}
+	host, ok := strings.CutPrefix(strings.TrimSuffix(strings.ToLower(words[0]), "/"), "https://")
+	words = words[1:]
+	command := slices.IndexFunc(words, func(word string) bool { return !strings.Contains(word, "=") })
+	if !ok || host == "" || strings.ContainsAny(host, "/:") || command < 0 || strings.Contains(words[command], "*") {
+		return ExecRule{}, malformed
+	}
+	return ExecRule{host: host, env: words[:command], command: words[command], args: words[command+1:]}, nil
+}
+
+func (r ExecRule) allows(host string, plugin *clientcmdapi.ExecConfig) bool {
+	for _, variable := range plugin.Env {
+		if !slices.ContainsFunc(r.env, func(pattern string) bool {
+			name, value, _ := strings.Cut(pattern, "=")
+			return name == variable.Name && matches(value, variable.Value)
+		}) {
+			return false
+		}
+	}
+	return matches(r.host, host) && r.command == plugin.Command && slices.EqualFunc(r.args, plugin.Args, matches)
+}
+
+// matches never lets a * stand for an option.
+func matches(pattern, word string) bool {
+	if strings.HasPrefix(word, "-") && !strings.HasPrefix(pattern, "-") {
+		return false
+	}
+	// To path.Match a slash is special, and so are these few.
+	literal := strings.NewReplacer("/", "\x00", `\`, `\\`, "?", `\?`, "[", `\[`)
+	ok, _ := path.Match(literal.Replace(pattern), strings.ReplaceAll(word, "/", "\x00"))
+	return ok && !strings.Contains(word, "\x00")
+}
+
+func (p Policy) checkExec(cluster *clientcmdapi.Cluster, plugin *clientcmdapi.ExecConfig) error {
+	server, err := url.Parse(strings.TrimSpace(cluster.Server))
+	if err != nil || server.Scheme != "https" ||
+		!slices.ContainsFunc(p.Exec, func(rule ExecRule) bool { return rule.allows(strings.ToLower(server.Hostname()), plugin) }) {
+		// Its arguments are not quoted, as they may hold a secret.
+		return fmt.Errorf("the user signs in through the exec plugin %q, which the hub may not run with these arguments for this server; "+
+			"%s, or allow it with --allow-exec", path.Base(plugin.Command), useInline)
+	}
+	if cluster.ProxyURL != "" || cluster.InsecureSkipTLSVerify {
+		return errors.New("with proxy-url or insecure-skip-tls-verify, an exec plugin's token could reach any server; remove that setting")
+	}
+	return nil
+}

@@ -1,0 +1,25 @@
+package version
+
+import "net/http"
+
+// UserAgent is sent with every request. The gate stamps writes with more.
+func UserAgent() string { return "warren/" + Get() }
+
+// Suffixed appends the administrator's own text to each request's User-Agent.
+func Suffixed(base http.RoundTripper, suffix string) http.RoundTripper {
+	if suffix == "" {
+		return base
+	}
+	return suffixed{base, suffix}
+}
+
+type suffixed struct {
+	base   http.RoundTripper
+	suffix string
+}
+
+func (t suffixed) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("User-Agent", req.UserAgent()+" "+t.suffix)
+	return t.base.RoundTrip(req)
+}
