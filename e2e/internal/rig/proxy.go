@@ -1,29 +1,36 @@
 package rig
 
 import (
+	"bytes"
+	"context"
 	"crypto/tls"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
 
-// Proxy stands in front of a cluster, to serve it under a path or to make it hang.
+// Proxy stands in front of a cluster, to serve it under a path or to impair the way to it.
 type Proxy struct {
 	// URL is the server address for a kubeconfig. The cluster's CA and tokens work there.
 	URL string
 
-	held atomic.Int64
+	forward http.Handler
+	held    atomic.Int64
 
-	mu sync.Mutex
-	// hangs is nil unless the proxy hangs, which it does until resumed closes.
-	hangs   func(*http.Request) bool
-	resumed chan struct{}
+	mu          sync.Mutex
+	impairments []*activeImpairment
+	// open has what ends each request in progress.
+	open map[*http.Request]context.CancelFunc
+	// resumes lift what Hang and HangWrites imposed.
+	resumes []func()
 }
 
 // NewProxy serves the cluster at another address, under path if that is not empty.
@@ -36,10 +43,10 @@ func (c *Cluster) NewProxy(path string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{}
+	p := &Proxy{open: map[*http.Request]context.CancelFunc{}}
 	// Clients that give up are routine here.
 	quiet := log.New(io.Discard, "", 0)
-	forward := &httputil.ReverseProxy{
+	p.forward = &httputil.ReverseProxy{
 		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: c.addr.String()}) },
 		Transport:     transport,
 		FlushInterval: -1,
@@ -50,10 +57,7 @@ func (c *Cluster) NewProxy(path string) (*Proxy, error) {
 		},
 	}
 	address, err := c.rig.serve(&http.Server{
-		Handler: http.StripPrefix(path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			p.hold(r)
-			forward.ServeHTTP(w, r)
-		})),
+		Handler:           http.StripPrefix(path, http.HandlerFunc(p.serve)),
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}},
 		ReadHeaderTimeout: Patience,
 		ErrorLog:          quiet,
@@ -64,54 +68,90 @@ func (c *Cluster) NewProxy(path string) (*Proxy, error) {
 
 // Hang leaves connections open but answers nothing, open watches included.
 func (p *Proxy) Hang() {
-	p.hang(func(*http.Request) bool { return true })
+	p.hang(nil)
 }
 
 // HangWrites answers only reads and watches.
 func (p *Proxy) HangWrites() {
-	p.hang(func(r *http.Request) bool { return r.Method != http.MethodGet })
+	p.hang(IsWrite)
 }
 
-func (p *Proxy) hang(hangs func(*http.Request) bool) {
+func (p *Proxy) hang(only func(*http.Request) bool) {
+	resume := p.Impair(Impairment{Only: only, Hang: true})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.hangs == nil {
-		p.resumed = make(chan struct{})
-	}
-	p.hangs = hangs
+	p.resumes = append(p.resumes, resume)
 }
 
-// Resume lets through what is held.
+// Resume lets through what Hang and HangWrites hold.
 func (p *Proxy) Resume() {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.hangs != nil {
-		close(p.resumed)
+	resumes := p.resumes
+	p.resumes = nil
+	p.mu.Unlock()
+	for _, resume := range resumes {
+		resume()
 	}
-	p.hangs = nil
 }
 
-// Held counts the requests that hang now, and whose clients still wait.
+// Held counts the requests that are being kept back and may yet be passed on.
 func (p *Proxy) Held() int64 {
 	return p.held.Load()
 }
 
-func (p *Proxy) hold(r *http.Request) {
-	p.mu.Lock()
-	hangs, resumed := p.hangs, p.resumed
-	p.mu.Unlock()
-	if hangs == nil || !hangs(r) {
-		return
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	parent := r.Context()
+	if slices.ContainsFunc(p.impairmentsOf(r), func(i *activeImpairment) bool { return i.OutliveClient }) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		parent, r.Body = context.WithoutCancel(parent), io.NopCloser(bytes.NewReader(body))
 	}
-	p.held.Add(1)
-	defer p.held.Add(-1)
-	select {
-	case <-resumed:
-	case <-r.Context().Done():
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	r = r.WithContext(ctx)
+	defer p.track(r, cancel)()
+
+	for _, impairment := range p.impairmentsOf(r) {
+		if impairment.rejects() {
+			impairment.reject(w)
+			return
+		}
+	}
+	p.hold(r)
+	p.forward.ServeHTTP(w, r)
+}
+
+func (p *Proxy) track(r *http.Request, cancel context.CancelFunc) (untrack func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open[r] = cancel
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.open, r)
 	}
 }
 
-// heldBody keeps back what it has read for as long as the proxy hangs.
+// hold keeps a request, or a piece of its reply, back for as long as the impairments ask.
+func (p *Proxy) hold(r *http.Request) {
+	for _, impairment := range p.impairmentsOf(r) {
+		var delayed <-chan time.Time
+		if !impairment.Hang {
+			delayed = time.After(impairment.Delay)
+		}
+		p.held.Add(1)
+		select {
+		case <-delayed:
+		case <-impairment.lifted:
+		case <-r.Context().Done():
+		}
+		p.held.Add(-1)
+	}
+}
+
+// heldBody keeps back what it has read for as long as the proxy holds it.
 type heldBody struct {
 	io.ReadCloser
 	hold func()

@@ -1,11 +1,14 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -19,29 +22,53 @@ type Replica struct {
 	process *process
 }
 
+// ReplicaOptions set one replica apart from the others of its Hub.
+type ReplicaOptions struct {
+	// Program is run in place of the checkout's warren.
+	Program string
+	// HubProxy is the replica's way to the hub.
+	HubProxy *Proxy
+	// Egress is its way to the clusters that are registered with EgressKubeconfig.
+	Egress *Egress
+}
+
 // StartReplicas starts one warren hub process per name, side by side, and waits
 // until they are ready.
 func (h *Hub) StartReplicas(ctx context.Context, names ...string) error {
 	starts, ctx := errgroup.WithContext(ctx)
 	for _, name := range names {
-		starts.Go(func() error { return h.startReplica(ctx, name) })
+		starts.Go(func() error {
+			_, err := h.StartReplica(ctx, name, ReplicaOptions{})
+			return err
+		})
 	}
 	return starts.Wait()
 }
 
-func (h *Hub) startReplica(ctx context.Context, name string) error {
+// StartReplica starts one warren hub process and waits until it is ready.
+func (h *Hub) StartReplica(ctx context.Context, name string, options ReplicaOptions) (*Replica, error) {
 	r := h.Cluster.rig
 	metricsAddr, err := r.reservePort()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	healthAddr, err := r.reservePort()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	process, err := r.start(filepath.Join(h.dir, name+".log"), r.warren, append([]string{
+	kubeconfig, env := h.kubeconfigPath(), slices.Clone(h.Env)
+	if options.HubProxy != nil {
+		kubeconfig = filepath.Join(h.dir, name+".kubeconfig")
+		if err := os.WriteFile(kubeconfig, h.Account.At(options.HubProxy.URL).Kubeconfig(), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	if options.Egress != nil {
+		env = append(env, "HTTPS_PROXY="+options.Egress.url)
+	}
+	process, err := r.start(filepath.Join(h.dir, name+".log"), cmp.Or(options.Program, r.warren), append([]string{
 		"hub",
-		"--kubeconfig=" + h.kubeconfigPath(),
+		"--kubeconfig=" + kubeconfig,
 		"--namespace=" + h.Namespace,
 		"--replica-name=" + name,
 		"--cloudflare-api-url=" + h.Cloudflare.URL,
@@ -49,15 +76,15 @@ func (h *Hub) startReplica(ctx context.Context, name string) error {
 		"--metrics-bind-address=" + metricsAddr.String(),
 		"--metrics-secure=false",
 		"--health-probe-bind-address=" + healthAddr.String(),
-	}, h.Flags...), h.Env)
+	}, h.Flags...), env)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	replica := &Replica{Name: name, MetricsURL: "http://" + metricsAddr.String() + "/metrics", process: process}
 	h.mu.Lock()
 	h.replicas = append(h.replicas, replica)
 	h.mu.Unlock()
-	return process.awaitHealthy(ctx, http.DefaultClient, "http://"+healthAddr.String()+"/readyz")
+	return replica, process.awaitHealthy(ctx, http.DefaultClient, "http://"+healthAddr.String()+"/readyz")
 }
 
 // Terminate sends SIGTERM and waits for the end. It fails unless the exit is clean.
@@ -73,6 +100,16 @@ func (r *Replica) Terminate(ctx context.Context) error {
 // Kill sends SIGKILL and waits for the end.
 func (r *Replica) Kill() error {
 	return r.process.kill()
+}
+
+// Pause sends SIGSTOP. The process's clock runs on.
+func (r *Replica) Pause() error {
+	return r.process.cmd.Process.Signal(syscall.SIGSTOP)
+}
+
+// Resume sends SIGCONT.
+func (r *Replica) Resume() error {
+	return r.process.cmd.Process.Signal(syscall.SIGCONT)
 }
 
 // Running reports whether the process is still alive.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,18 +36,57 @@ func ParseStamp(userAgent string) (Stamp, error) {
 	return Stamp{Cluster: fields[1], Replica: fields[2], Epoch: epoch, Admitted: time.Unix(0, admitted)}, nil
 }
 
-// CheckOneWriter fails unless, for each cluster in order of admission, the
-// epoch never falls and the replica changes only when the epoch rises.
+// The ways in which CheckOneWriter fails.
+var (
+	ErrTwoWriters = errors.New("two writers")
+	ErrEpochFell  = errors.New("the epoch did not rise")
+)
+
+// Tenure is a replica's writing for a cluster in one epoch.
+type Tenure struct {
+	Cluster string
+	Replica string
+	Epoch   int64
+	// First and Last are times of admission.
+	First, Last time.Time
+}
+
+func (t Tenure) String() string {
+	const clock = "15:04:05.000"
+	return fmt.Sprintf("%s in epoch %d from %s to %s", t.Replica, t.Epoch, t.First.Format(clock), t.Last.Format(clock))
+}
+
+// Tenures returns those that the stamps show, in the order in which they began.
+func Tenures(stamps []Stamp) []Tenure {
+	var tenures []Tenure
+	positions := map[Tenure]int{}
+	for _, stamp := range slices.SortedFunc(slices.Values(stamps), func(a, b Stamp) int { return a.Admitted.Compare(b.Admitted) }) {
+		tenure := Tenure{Cluster: stamp.Cluster, Replica: stamp.Replica, Epoch: stamp.Epoch}
+		position, seen := positions[tenure]
+		if !seen {
+			position = len(tenures)
+			positions[tenure] = position
+			tenure.First = stamp.Admitted
+			tenures = append(tenures, tenure)
+		}
+		tenures[position].Last = stamp.Admitted
+	}
+	return tenures
+}
+
+// CheckOneWriter fails unless each of a cluster's tenures begins after the one
+// before it has ended, and has a higher epoch.
 func CheckOneWriter(stamps []Stamp) error {
-	inOrder := slices.SortedFunc(slices.Values(stamps), func(a, b Stamp) int { return a.Admitted.Compare(b.Admitted) })
-	latest := map[string]Stamp{}
-	for _, next := range inOrder {
-		last, seen := latest[next.Cluster]
-		if seen && (next.Epoch < last.Epoch || next.Epoch == last.Epoch && next.Replica != last.Replica) {
-			return fmt.Errorf("cluster %s: %s wrote in epoch %d, %s after %s wrote in epoch %d",
-				next.Cluster, next.Replica, next.Epoch, next.Admitted.Sub(last.Admitted), last.Replica, last.Epoch)
+	var failures []error
+	latest := map[string]Tenure{}
+	for _, next := range Tenures(stamps) {
+		switch last, seen := latest[next.Cluster]; {
+		case seen && next.First.Before(last.Last):
+			failures = append(failures, fmt.Errorf("cluster %s: %w: %s, and %s", next.Cluster, ErrTwoWriters, last, next))
+		case seen && next.Epoch <= last.Epoch:
+			failures = append(failures, fmt.Errorf("cluster %s: %w: %s, then %s", next.Cluster, ErrEpochFell, last, next))
 		}
 		latest[next.Cluster] = next
 	}
-	return nil
+	return errors.Join(failures...)
 }
