@@ -1,0 +1,14 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func newClusterCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "cluster",
+		Aliases: []string{"clusters"},
+		Short:   "Add, list and remove the clusters that a hub serves",
+		RunE:    onlySubcommands,
+	}
+	cmd.AddCommand(newAddCommand())
+	return cmd
+}

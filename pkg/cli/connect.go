@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/warren-operator/warren/pkg/internal/remote"
+)
+
+const (
+	defaultHubNamespace   = "warren-system"
+	defaultRequestTimeout = "30s"
+)
+
+// kubeFlags choose a cluster as kubectl's do.
+type kubeFlags struct {
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
+}
+
+func (f *kubeFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &f.overrides)
+}
+
+// connect calls the cluster by its role in what it reports.
+func (f *kubeFlags) connect(ctx context.Context, role string) (*remote.Cluster, error) {
+	loader := f.loader()
+	file, err := loader.RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the %s's kubeconfig: %w", role, err)
+	}
+	chosen, contexts := cmp.Or(f.overrides.CurrentContext, file.CurrentContext), slices.Sorted(maps.Keys(file.Contexts))
+	if chosen != "" && !slices.Contains(contexts, chosen) {
+		return nil, fmt.Errorf("the %s's kubeconfig has no context %q; it has %q", role, chosen, contexts)
+	}
+	config, err := loader.ClientConfig()
+	switch {
+	case clientcmd.IsEmptyConfig(err) && len(contexts) == 0:
+		return nil, fmt.Errorf("found no kubeconfig with a context for the %s; pass --kubeconfig, or set KUBECONFIG", role)
+	case clientcmd.IsEmptyConfig(err) && chosen == "":
+		return nil, fmt.Errorf("the %s's kubeconfig has no current context; choose one of %q", role, contexts)
+	case clientcmd.IsEmptyConfig(err):
+		return nil, fmt.Errorf("context %q of the %s's kubeconfig names no cluster that has a server; correct the file", chosen, role)
+	case err != nil:
+		return nil, fmt.Errorf("reading the %s's kubeconfig: %w", role, err)
+	case chosen == "":
+		return remote.Connect(ctx, "the "+role, config)
+	}
+	return remote.Connect(ctx, fmt.Sprintf("context %q", chosen), config)
+}
+
+// hubFlags choose the hub. --kubeconfig, --hub-context and --namespace do so in every command.
+type hubFlags struct {
+	kubeFlags
+
+	namespace string
+}
+
+// bind gives kubectl's other flags the prefix.
+func (f *hubFlags) bind(cmd *cobra.Command, prefix string) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: KUBECONFIG or ~/.kube/config)")
+	flags.StringVar(&f.overrides.CurrentContext, "hub-context", "", "the hub's context (default: the current one)")
+	flags.StringVarP(&f.namespace, "namespace", "n", defaultHubNamespace, "the namespace that Warren runs in on the hub")
+	flags.StringVar(&f.overrides.Timeout, "request-timeout", defaultRequestTimeout, "how long to wait for one answer")
+	bindHidden(flags, func(rare *pflag.FlagSet) {
+		names := clientcmd.RecommendedConfigOverrideFlags(prefix)
+		names.CurrentContext, names.Timeout, names.ContextOverrideFlags.Namespace = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
+		clientcmd.BindOverrideFlags(&f.overrides, rare, names)
+	})
+	completeFlag(cmd, "hub-context", f.completeContexts)
+}
+
+// bindAlone is for a command that names no spoke, where all of kubectl's flags are the hub's.
+func (f *hubFlags) bindAlone(cmd *cobra.Command) {
+	f.bind(cmd, "")
+	cmd.Flags().StringVar(&f.overrides.CurrentContext, "context", "", "the same as --hub-context")
+	cmd.MarkFlagsMutuallyExclusive("context", "hub-context")
+	completeFlag(cmd, "context", f.completeContexts)
+}
+
+func (f *hubFlags) hub(ctx context.Context) (remote.Hub, error) {
+	if _, err := parseLabel(f.namespace); err != nil {
+		return remote.Hub{}, fmt.Errorf("--namespace: %w", err)
+	}
+	cluster, err := f.connect(ctx, "hub")
+	return remote.Hub{Cluster: cluster, Namespace: f.namespace}, err
+}
+
+// spokeFlags choose the cluster that a command adds or removes.
+type spokeFlags struct {
+	kubeFlags
+
+	hubFlags hubFlags
+	self     bool
+}
+
+func (f *spokeFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.overrides.CurrentContext, "context", "", "the SPOKE's context")
+	flags.StringVar(&f.kubeconfig, "spoke-kubeconfig", "", "the spoke's kubeconfig file, if it has its own")
+	flags.BoolVar(&f.self, "self", false, "the spoke is the hub's own cluster")
+	bindHidden(flags, func(rare *pflag.FlagSet) {
+		clientcmd.BindAuthInfoFlags(&f.overrides.AuthInfo, rare, clientcmd.RecommendedAuthOverrideFlags(""))
+		names := clientcmd.RecommendedContextOverrideFlags("")
+		names.Namespace = clientcmd.FlagInfo{}
+		clientcmd.BindContextFlags(&f.overrides.Context, rare, names)
+	})
+	completeFlag(cmd, "context", func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return f.resolved().completeContexts(cmd, args, typed)
+	})
+	f.hubFlags.bind(cmd, "hub-")
+}
+
+func (f *spokeFlags) named() bool { return f.overrides.CurrentContext != "" || f.kubeconfig != "" }
+
+// resolved fills in what the spoke shares with the hub.
+func (f *spokeFlags) resolved() *kubeFlags {
+	resolved := f.kubeFlags
+	resolved.kubeconfig = cmp.Or(f.kubeconfig, f.hubFlags.kubeconfig)
+	resolved.overrides.Timeout = f.hubFlags.overrides.Timeout
+	return &resolved
+}
+
+// both returns no spoke if the flags choose none.
+func (f *spokeFlags) both(ctx context.Context) (hub remote.Hub, spoke *remote.Cluster, err error) {
+	if hub, err = f.hubFlags.hub(ctx); err != nil {
+		return hub, nil, err
+	}
+	switch {
+	case f.named():
+		spoke, err = f.resolved().connect(ctx, "spoke")
+	case f.self:
+		spoke = hub.Cluster
+	}
+	if err == nil && f.self && spoke.ID != hub.ID {
+		err = errors.New("--self says that the spoke is the hub, but " + spoke.Name + " is another cluster than " + hub.Name + "; choose the hub with --hub-context")
+	}
+	return hub, spoke, err
+}
+
+// bindHidden adds flags that work as in kubectl, and would drown the help.
+func bindHidden(flags *pflag.FlagSet, add func(*pflag.FlagSet)) {
+	rare := pflag.NewFlagSet("", pflag.ContinueOnError)
+	add(rare)
+	rare.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	flags.AddFlagSet(rare)
+}

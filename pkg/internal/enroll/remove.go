@@ -1,0 +1,131 @@
+package enroll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/remote"
+)
+
+// Removal is a wish to unregister a cluster.
+type Removal struct {
+	Name string
+	Hub  remote.Hub
+	// Spoke, if set, has the user's credentials, with which the hub's are revoked.
+	Spoke *remote.Cluster
+	// Patience bounds the wait for the hub, and then that for the spoke.
+	Patience time.Duration
+}
+
+// Remains is what a Removal leaves in the spoke.
+type Remains struct {
+	// Objects are those that bear a finalizer of Warren's.
+	Objects []remote.Object
+	// Stamped says that this hub's stamps may still be there.
+	Stamped bool
+	// Unread says why the spoke could not be looked at or tidied.
+	Unread error
+	// Access says that the hub's credential was not revoked.
+	Access bool
+	// MadeByAdd says that `cluster add` issued that credential.
+	MadeByAdd bool
+}
+
+// Apply unregisters the cluster even if it cannot be reached, and calls no provider.
+func (r Removal) Apply(ctx context.Context, progress Progress) (remains Remains, err error) {
+	before, err := lookUp(ctx, r.Hub, r.Name)
+	if err != nil {
+		return remains, err
+	}
+	registered := before.member != nil || before.hasKubeconfig()
+	if r.Spoke != nil && before.isOfAnother(r.Spoke) {
+		return remains, fmt.Errorf("%s is not the cluster that the hub knows as %s; --context names the spoke, and --hub-context the hub", r.Spoke.Name, r.Name)
+	}
+	if registered {
+		if remains, err = r.unregister(ctx, before, progress); err != nil {
+			return remains, err
+		}
+	}
+	revoked, err := r.revoke(ctx, progress)
+	if err == nil && !registered && !revoked {
+		err = fmt.Errorf("the hub has no cluster %q in namespace %s; `warren cluster list` shows those that it has", r.Name, r.Hub.Namespace)
+	}
+	remains.Access = !revoked
+	return remains, err
+}
+
+func (r Removal) unregister(ctx context.Context, before registration, progress Progress) (remains Remains, err error) {
+	if err := r.stopServing(ctx, before); err != nil {
+		return remains, err
+	}
+	if before.member != nil {
+		remains = r.tidy(ctx, before, progress)
+	}
+	if before.hasKubeconfig() {
+		_, remains.MadeByAdd = before.secret.Annotations[choicesAnnotation]
+		if err := r.Hub.Delete(ctx, before.secret); client.IgnoreNotFound(err) != nil {
+			return remains, fmt.Errorf("deleting the hub's Secret: %w", err)
+		}
+	}
+	if err := r.Hub.Delete(ctx, Settings{}.member(r.Hub, r.Name, nil)); client.IgnoreNotFound(err) != nil {
+		return remains, fmt.Errorf("deleting the MemberCluster: %w", err)
+	}
+	progress.Step("Deleted its registration from the hub")
+	return remains, nil
+}
+
+// stopServing has the hub let go, or it would put its stamps back. The Secret
+// is only switched off, so that a second attempt still has a way into the spoke.
+func (r Removal) stopServing(ctx context.Context, before registration) error {
+	replicas, err := r.Hub.Replicas(ctx)
+	if err != nil {
+		return err
+	}
+	if before.hasKubeconfig() {
+		switchedOff := before.secret.DeepCopy()
+		switchedOff.Labels[v1alpha1.KubeconfigLabel] = "false"
+		if err := r.Hub.Patch(ctx, switchedOff, client.MergeFrom(before.secret)); err != nil {
+			return fmt.Errorf("switching the hub's Secret off: %w", err)
+		}
+	} else if before.member.Status.SecretVersion != "" && replicas.AnyAlive() {
+		return fmt.Errorf("%s comes from an Argo CD or Cluster API Secret, and the hub would only register it again; "+
+			"remove that Secret first, or set spec.suspend on the MemberCluster", r.Name)
+	}
+	if before.member == nil || !replicas.AnyAlive() {
+		return nil
+	}
+	err = wait.PollUntilContextTimeout(ctx, pollInterval, r.Patience, true, func(context.Context) (bool, error) {
+		member := &v1alpha1.MemberCluster{}
+		err := r.Hub.Get(ctx, r.Hub.Key(r.Name), member)
+		ready := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady)
+		return ready != nil && ready.Reason == v1alpha1.ReasonSecretMissing, err
+	})
+	if wait.Interrupted(err) {
+		return errors.New("the hub has not let go of the cluster; if an Argo CD or Cluster API Secret registers it too, remove that, then run this again")
+	}
+	return err
+}
+
+// revoke says whether there was anything to revoke.
+func (r Removal) revoke(ctx context.Context, progress Progress) (bool, error) {
+	if r.Spoke == nil {
+		return false, nil
+	}
+	granted := accessTo(r.Spoke, r.Hub, r.Name)
+	objects, err := granted.besides(ctx, nil)
+	if err != nil || len(objects) == 0 {
+		return false, err
+	}
+	if err := granted.revoke(ctx, objects...); err != nil {
+		return false, err
+	}
+	progress.Step("Deleted the hub's ServiceAccount, roles and token from the spoke")
+	return true, nil
+}

@@ -1,0 +1,80 @@
+package enroll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/internal/remote"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
+)
+
+// tidy takes this hub's stamps off the spoke, and notes what is left there.
+func (r Removal) tidy(ctx context.Context, before registration, progress Progress) (remains Remains) {
+	ctx, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	remains.Stamped = true
+	spoke := r.Spoke
+	if spoke == nil {
+		if spoke, remains.Unread = r.Hub.Spoke(ctx, before.member); remains.Unread != nil {
+			return remains
+		}
+	}
+	if err := before.unstamp(ctx, r.Hub, spoke, nil, progress); err != nil {
+		progress.Warn(err.Error())
+	} else {
+		remains.Stamped = false
+	}
+	remains.Objects, remains.Unread = spoke.Objects(ctx, before.member)
+	remains.Objects = slices.DeleteFunc(remains.Objects, func(object remote.Object) bool {
+		return object.Finalizer == "" || before.othersServe(object.GetNamespace())
+	})
+	return remains
+}
+
+func (r registration) othersServe(namespace string) bool {
+	return slices.ContainsFunc(r.siblings(), func(served []string) bool { return len(served) == 0 || slices.Contains(served, namespace) })
+}
+
+// siblings returns the namespaces of each other registration of the same API server.
+func (r registration) siblings() (namespaces [][]string) {
+	for _, other := range r.others {
+		if id := other.Status.ClusterID; id != "" && id == r.member.Status.ClusterID {
+			namespaces = append(namespaces, other.Spec.Namespaces)
+		}
+	}
+	return namespaces
+}
+
+// unstamp takes the hub's stamps off, except in the namespaces to keep and
+// where another registration of the same API server relies on them.
+func (r registration) unstamp(ctx context.Context, hub remote.Hub, spoke *remote.Cluster, keep []string, progress Progress) error {
+	hubID, err := stamp.HubID(ctx, hub, hub.Namespace)
+	if err != nil {
+		return err
+	}
+	stamps := &coordinationv1.LeaseList{}
+	if err := spoke.List(ctx, stamps, client.MatchingFields{metav1.ObjectNameField: stamp.Name}); err != nil {
+		return fmt.Errorf("looking for the hub's stamps: %w", err)
+	}
+	for _, served := range r.siblings() {
+		keep = slices.Concat(keep, stamp.Places(served))
+	}
+	var errs []error
+	for _, lease := range stamps.Items {
+		if stamp.Holder(&lease) != hubID || slices.Contains(keep, lease.Namespace) {
+			continue
+		}
+		if err := spoke.Delete(ctx, &lease, client.Preconditions{ResourceVersion: &lease.ResourceVersion}); client.IgnoreNotFound(err) != nil {
+			errs = append(errs, fmt.Errorf("taking the hub's stamp off: %w", err))
+			continue
+		}
+		progress.Step("Took the hub's stamp off namespace " + lease.Namespace)
+	}
+	return errors.Join(errs...)
+}

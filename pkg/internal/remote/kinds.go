@@ -1,0 +1,43 @@
+package remote
+
+import (
+	"slices"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+
+	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+var scheme = func() *runtime.Scheme {
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme,
+		v1alpha1.AddToScheme, cloudflarev1alpha1.AddToScheme, cloudflarev1alpha2.AddToScheme)
+	all := runtime.NewScheme()
+	utilruntime.Must(kinds.AddToScheme(all))
+	return all
+}()
+
+// clusterScoped lists those of the kinds in use that have no namespace.
+var clusterScoped = []string{
+	"Namespace", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "SelfSubjectAccessReview", "ClusterTunnel",
+}
+
+// mapper takes the place of discovery, which no deadline can cut short. A kind
+// that a cluster lacks is simply not found.
+var mapper = sync.OnceValue(func() meta.RESTMapper {
+	static := meta.NewDefaultRESTMapper(nil)
+	for kind := range scheme.AllKnownTypes() {
+		scope := meta.RESTScopeNamespace
+		if slices.Contains(clusterScoped, kind.Kind) {
+			scope = meta.RESTScopeRoot
+		}
+		static.Add(kind, scope)
+	}
+	return static
+})
