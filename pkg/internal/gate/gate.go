@@ -43,26 +43,28 @@ func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return Refuse(req, ErrClosed)
 	}
 
-	ctx, cancel := context.WithCancelCause(req.Context())
-	cut := func() { cancel(ErrClosed) }
-	stopTenure, stopFresh := context.AfterFunc(tenure.ctx, cut), context.AfterFunc(fresh, cut)
+	ctx, cancel := context.WithCancel(req.Context())
+	stopTenure, stopFresh := context.AfterFunc(tenure.ctx, cancel), context.AfterFunc(fresh, cancel)
 	finish := func() {
 		stopTenure()
 		stopFresh()
-		cancel(nil)
+		cancel()
+	}
+	explain := func(err error) error {
+		if tenure.Over() || fresh.Err() != nil {
+			return ErrClosed
+		}
+		return err
 	}
 
 	req = req.Clone(ctx)
 	req.Header.Set("User-Agent", tenure.stamp(admitted))
 	resp, err := t.Base.RoundTrip(req)
 	if err != nil {
-		if errors.Is(context.Cause(ctx), ErrClosed) {
-			err = ErrClosed
-		}
 		finish()
-		return nil, err
+		return nil, explain(err)
 	}
-	resp.Body = body{resp.Body, finish}
+	resp.Body = body{resp.Body, finish, explain}
 	return resp, nil
 }
 
@@ -84,7 +86,16 @@ func (t *Tenure) stamp(admitted time.Time) string {
 // body keeps the request alive until its reply has been read.
 type body struct {
 	io.ReadCloser
-	finish func()
+	finish  func()
+	explain func(error) error
+}
+
+func (b body) Read(buffer []byte) (int, error) {
+	n, err := b.ReadCloser.Read(buffer)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = b.explain(err)
+	}
+	return n, err
 }
 
 func (b body) Close() error {

@@ -1,0 +1,166 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/utils/clock"
+
+	"github.com/warren-operator/warren/pkg/internal/version"
+)
+
+const freshFor = 4 * time.Second
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func answer(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+}
+
+func hang(req *http.Request) (*http.Response, error) {
+	<-req.Context().Done()
+	return nil, req.Context().Err()
+}
+
+// openTenure returns a Tenure whose fence shuts after freshFor.
+func openTenure(t *testing.T, clock clock.WithDelayedExecution) (*Tenure, *Fence) {
+	fence := NewFence(clock)
+	fence.Extend(clock.Now().Add(freshFor))
+	return NewTenure(t.Context(), fence, "east", "a-1", 7), fence
+}
+
+// send makes a request whose own context knows nothing of the tenure, as a spoke's client may.
+func send(t *testing.T, tenure *Tenure, method string, base roundTripper) error {
+	transport := Transport{Base: base, Tenure: func(context.Context) *Tenure { return tenure }}
+	resp, err := transport.RoundTrip(httptest.NewRequestWithContext(t.Context(), method, "/", nil))
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+func TestOnlyReadsPassWithNoTenure(t *testing.T) {
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		require.NoError(t, send(t, nil, method, answer), method)
+	}
+	for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		require.ErrorIs(t, send(t, nil, method, answer), ErrClosed, method)
+	}
+}
+
+func TestAWriteIsStampedAndTheCallersRequestLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tenure, _ := openTenure(t, clock.RealClock{})
+		var stamp string
+		transport := Transport{Tenure: TenureFrom, Base: roundTripper(func(req *http.Request) (*http.Response, error) {
+			stamp = req.UserAgent()
+			return answer(req)
+		})}
+		req := httptest.NewRequestWithContext(tenure.Context(), http.MethodPost, "/", nil)
+
+		resp, err := transport.RoundTrip(req)
+
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+		assert.Equal(t, fmt.Sprintf("warren/%s (cluster=east; replica=a-1; epoch=7; admitted=%d)", version.Get(), time.Now().UnixNano()), stamp)
+		assert.Empty(t, req.UserAgent())
+	})
+}
+
+type closeRecorder struct {
+	io.Reader
+	closed bool
+}
+
+func (r *closeRecorder) Close() error {
+	r.closed = true
+	return nil
+}
+
+func TestARefusedWritesBodyIsClosed(t *testing.T) {
+	body := &closeRecorder{Reader: strings.NewReader("{}")}
+	req := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", body)
+
+	_, err := Transport{Tenure: TenureFrom}.RoundTrip(req) //nolint:bodyclose // There is no reply.
+
+	require.ErrorIs(t, err, ErrClosed)
+	assert.True(t, body.closed)
+}
+
+func TestAWriteInFlightIsCutShortWhenTheFenceShuts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tenure, fence := openTenure(t, clock.RealClock{})
+		began := time.Now()
+		time.AfterFunc(time.Second, func() { fence.Extend(time.Now().Add(freshFor)) })
+
+		require.ErrorIs(t, send(t, tenure, http.MethodPut, hang), ErrClosed)
+		assert.Equal(t, time.Second+freshFor, time.Since(began), "it outlives the deadline that it was admitted under")
+	})
+}
+
+func TestAWriteInFlightIsCutShortWhenTheTenureEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tenure, _ := openTenure(t, clock.RealClock{})
+		began := time.Now()
+		time.AfterFunc(time.Second, tenure.End)
+
+		require.ErrorIs(t, send(t, tenure, http.MethodPut, hang), ErrClosed)
+		assert.Equal(t, time.Second, time.Since(began))
+	})
+}
+
+func TestAWriteUnderTheTenuresOwnContextBlamesTheGateWhenThatEnds(t *testing.T) {
+	tenure, _ := openTenure(t, clock.RealClock{})
+	transport := Transport{Tenure: TenureFrom, Base: roundTripper(func(req *http.Request) (*http.Response, error) {
+		tenure.End()
+		return hang(req)
+	})}
+
+	_, err := transport.RoundTrip(httptest.NewRequestWithContext(tenure.Context(), http.MethodPut, "/", nil)) //nolint:bodyclose // There is no reply.
+
+	require.ErrorIs(t, err, ErrClosed)
+}
+
+func TestOtherFailuresAreNotBlamedOnTheGate(t *testing.T) {
+	tenure, _ := openTenure(t, clock.RealClock{})
+	reset := errors.New("connection reset")
+	assert.Equal(t, reset, send(t, tenure, http.MethodPut, func(*http.Request) (*http.Response, error) { return nil, reset }))
+}
+
+// stalledBody is a reply that never arrives in full.
+type stalledBody struct{ ctx context.Context }
+
+func (b stalledBody) Read([]byte) (int, error) {
+	<-b.ctx.Done()
+	return 0, b.ctx.Err()
+}
+
+func TestAReplyCanBeReadUntilTheGateCutsItShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tenure, _ := openTenure(t, clock.RealClock{})
+		began := time.Now()
+		transport := Transport{Tenure: TenureFrom, Base: roundTripper(func(req *http.Request) (*http.Response, error) {
+			return &http.Response{Body: io.NopCloser(stalledBody{req.Context()})}, nil
+		})}
+		resp, err := transport.RoundTrip(httptest.NewRequestWithContext(tenure.Context(), http.MethodPut, "/", nil))
+		require.NoError(t, err)
+		defer resp.Body.Close()
+
+		_, err = io.ReadAll(resp.Body)
+
+		require.ErrorIs(t, err, ErrClosed)
+		assert.Equal(t, freshFor, time.Since(began))
+	})
+}
