@@ -52,10 +52,19 @@ func (s *step) silence(since time.Time) time.Duration {
 	return min(s.now.Sub(since), s.now.Sub(s.self.steadySince))
 }
 
-// rejoinIfRevoked drops everything once peers may take this identity's clusters.
-func (s *step) rejoinIfRevoked() {
-	p := s.peers[s.self.identity]
-	if p == nil || (p.lease != nil && !p.dead) {
+// spent says that peers may take this identity's clusters, or that its
+// heartbeat has not shown in time to count.
+func (s *step) spent() bool {
+	if own := s.peers[s.self.identity]; own != nil {
+		return !own.alive()
+	}
+	createdAt, created := s.self.sent[1]
+	return created && s.now.Sub(createdAt) >= s.config.freshFor()
+}
+
+// rejoinIfSpent drops everything and starts again under a new identity.
+func (s *step) rejoinIfSpent() {
+	if !s.spent() {
 		return
 	}
 	clear(s.holds)
@@ -72,6 +81,9 @@ func (s *step) renew() {
 	lease := newLease(kindHeartbeat, identityAnnotation, h.identity)
 	if p := s.peers[h.identity]; p != nil {
 		lease = p.lease
+	} else if h.renewals > 0 {
+		// Creating it again could bring back a heartbeat that peers have buried.
+		return
 	}
 	// A leaving replica says so at once, also if its first try lost to a renewal in flight.
 	unannounced := s.leaving() && len(h.sent) == 0 && !isSet(lease, drainingAnnotation)
@@ -92,7 +104,7 @@ func (s *step) renew() {
 func (s *step) judgePeers() {
 	for _, identity := range slices.Sorted(maps.Keys(s.peers)) {
 		p := s.peers[identity]
-		if p.lease != nil && !p.dead {
+		if p.alive() {
 			s.Replicas++
 		}
 		switch {
@@ -114,9 +126,7 @@ func (s *step) judgePeers() {
 func (s *step) shouldQuit() bool {
 	if s.leaving() && s.quittingSince.IsZero() {
 		others := slices.DeleteFunc(s.candidates(), func(identity string) bool { return identity == s.self.identity })
-		own := s.peers[s.self.identity]
-		if len(others) == 0 || !s.holdsAny(s.self.identity) || !s.fresh() || own.dead || own.lease == nil ||
-			s.now.Sub(s.leavingSince) > successorGrace {
+		if len(others) == 0 || !s.holdsAny(s.self.identity) || !s.fresh() || s.spent() || s.now.Sub(s.leavingSince) > successorGrace {
 			s.quittingSince = s.now
 		}
 	}
@@ -140,7 +150,7 @@ func (s *step) quit() {
 	case own == nil:
 		// The first heartbeat may still be on its way.
 		s.Done = s.Done || s.self.renewals == 0
-	case own.dead || own.lease == nil:
+	case !own.alive():
 		s.Done = true
 	case s.attempts[own.lease.Name].IsZero():
 		s.attempts[own.lease.Name] = s.now.Add(s.config.renewEvery())

@@ -50,7 +50,12 @@ func holderOf(lease *Lease) string {
 	return ptr.Deref(lease.Spec.HolderIdentity, "")
 }
 
-func epochOf(lease *Lease) int32 { return ptr.Deref(lease.Spec.LeaseTransitions, 0) }
+func epochOf(lease *Lease) int32 {
+	if lease == nil {
+		return 0
+	}
+	return ptr.Deref(lease.Spec.LeaseTransitions, 0)
+}
 
 func durationOf(lease *Lease) time.Duration {
 	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second

@@ -31,12 +31,10 @@ type seat struct {
 func (s *step) decideOwnership() {
 	holders := make(map[string]string, len(s.clusters))
 	for name, cluster := range s.clusters {
-		if s.owners[name] == nil && cluster.Epoch > 0 {
-			// It once had a Lease, which was deleted before this replica looked.
-			s.ownership(name).lostAt = s.now
-		}
 		o := s.ownership(name)
-		o.epoch = max(o.epoch, cluster.Epoch)
+		if cluster.Epoch > o.epoch {
+			o.epoch, o.changedAt = cluster.Epoch, s.now
+		}
 		holders[name] = holderOf(o.lease)
 	}
 
@@ -138,7 +136,7 @@ func (s *step) decideOthers(c seat) {
 // decideUnowned claims a cluster that has no live holder, or clears away the
 // Lease of one that is no longer registered.
 func (s *step) decideUnowned(c seat) {
-	awaited := !c.lostAt.IsZero() && s.silence(c.lostAt) < s.longestDuration()
+	awaited := c.lost() && s.silence(c.changedAt) < s.longestDuration()
 	if c.freeSince.IsZero() || awaited {
 		c.freeSince = s.now
 	}
@@ -158,14 +156,14 @@ func (s *step) decideUnowned(c seat) {
 		return
 	}
 	s.Duties[c.name] = Duty{Role: Prepare}
-	if awaited {
-		return
+	switch {
+	case awaited:
+	case c.lease == nil:
+		// A create has no version to compare and may land after a later deletion, so it names no holder.
+		s.write(Write{Lease: assigned(newLease(kindOwnership, clusterAnnotation, c.name), "", c.epoch, s.now)})
+	default:
+		s.write(Write{Lease: assigned(c.lease, s.self.identity, c.epoch+1, s.now)})
 	}
-	lease := c.lease
-	if lease == nil {
-		lease = newLease(kindOwnership, clusterAnnotation, c.name)
-	}
-	s.write(Write{Lease: assigned(lease, s.self.identity, c.epoch+1, s.now)})
 }
 
 // longestDuration allows for peers that were started with another setting.

@@ -19,15 +19,20 @@ type peer struct {
 	dead bool
 }
 
+func (p *peer) alive() bool { return p.lease != nil && !p.dead }
+
 type ownership struct {
 	lease *Lease // nil if there is none
-	// lostAt is when a Lease went missing. Its holder may not have noticed yet.
-	lostAt time.Time
+	// changedAt is the last news of it. Any deletion that the view shows came before.
+	changedAt time.Time
 	// freeSince is when the cluster was first seen to have no live holder.
 	freeSince time.Time
-	// epoch is the highest seen.
+	// epoch is the highest seen, on a Lease or published.
 	epoch int32
 }
+
+// lost says that the Lease of the latest epoch was deleted. Its holder may not have noticed yet.
+func (o *ownership) lost() bool { return epochOf(o.lease) < o.epoch }
 
 // Observe takes a Lease that the watch shows as added or changed.
 func (m *Machine) Observe(now time.Time, lease *Lease) {
@@ -48,7 +53,7 @@ func (m *Machine) Observe(now time.Time, lease *Lease) {
 		if sameVersion(o.lease, lease) {
 			return
 		}
-		o.lease, o.lostAt, o.epoch = lease, time.Time{}, max(o.epoch, epochOf(lease))
+		o.lease, o.changedAt, o.epoch = lease, now, max(o.epoch, epochOf(lease))
 	}
 	delete(m.attempts, lease.Name)
 }
@@ -66,6 +71,9 @@ func (m *Machine) Replace(now time.Time, leases []Lease) {
 		m.Observe(now, &leases[i])
 	}
 	m.forget(now, func(lease *Lease) bool { return !listed[lease.Name] })
+	for _, o := range m.owners {
+		o.changedAt = now // A Lease may have come and gone between two lists.
+	}
 }
 
 func (m *Machine) forget(now time.Time, gone func(*Lease) bool) {
@@ -78,7 +86,7 @@ func (m *Machine) forget(now time.Time, gone func(*Lease) bool) {
 	for _, o := range m.owners {
 		if o.lease != nil && gone(o.lease) {
 			delete(m.attempts, o.lease.Name)
-			o.lease, o.lostAt = nil, now
+			o.lease, o.changedAt = nil, now
 		}
 	}
 }
@@ -103,7 +111,7 @@ func (v *view) ownership(cluster string) *ownership {
 func (v *view) candidates() []string {
 	var identities []string
 	for identity, p := range v.peers {
-		if p.lease != nil && !p.dead && !isSet(p.lease, drainingAnnotation) {
+		if p.alive() && !isSet(p.lease, drainingAnnotation) {
 			identities = append(identities, identity)
 		}
 	}
