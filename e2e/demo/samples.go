@@ -49,6 +49,9 @@ func (d *demo) applyToSpoke(ctx context.Context, spoke *rig.Cluster, file string
 }
 
 func (d *demo) publishHostname(ctx context.Context) error {
+	if err := d.applySample(ctx, d.east, metav1.NamespaceDefault, "spoke/cloudflare-token.yaml"); err != nil {
+		return err
+	}
 	if err := d.applyToSpoke(ctx, d.east, "spoke/tunnel.yaml"); err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (f *Fleet) ownerOnly(feature *feature, next mcreconcile.Reconciler) mcrecon
 
 		ctx, cancel := context.WithTimeout(log.IntoContext(running, log.FromContext(workerCtx)), reconcileTimeout)
 		defer cancel()
-		result, err := next.Reconcile(ctx, req) //nolint:contextcheck // The cluster's context, not the worker's.
+		result, err := next.Reconcile(ctx, req)
 		switch {
 		case running.Err() != nil:
 			return reconcile.Result{}, nil

@@ -14,4 +14,6 @@
 //
 // A request that is already on its way can still land after its cluster has
 // moved. Give each write a precondition, or let the next reconcile repair it.
+//
+// The folder example has a whole program that shards a controller of its own.
 package fleet

@@ -116,8 +116,8 @@ func (c *featureCaches) sync(ctx context.Context) error {
 	var installErr error
 	if s := c.link.session.Load(); len(found.installable) > 0 && s != nil && s.member.Primary && c.link.stamps.state.Load().stamped {
 		// Success shows on the CRD watch, which brings the loop back here.
-		if installErr = c.install(s.ctx, found.installable); installErr == nil || s.ctx.Err() != nil { //nolint:contextcheck // Writes end with the session.
-			return nil
+		if installErr = c.install(s.ctx, found.installable); installErr == nil || s.ctx.Err() != nil {
+			return installErr
 		}
 	}
 	awaitsInstall := len(found.installable) > 0 && installErr == nil

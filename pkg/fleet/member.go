@@ -91,7 +91,7 @@ func (m *member) step(ctx context.Context) error {
 
 	writeCtx, cancel := context.WithTimeout(log.IntoContext(tenure.Context(), log.FromContext(ctx)), hubWriteTimeout)
 	defer cancel()
-	return errors.Join(sessionErr, m.publish(writeCtx, tenure, seen)) //nolint:contextcheck // The gate needs the tenure's context.
+	return errors.Join(sessionErr, m.publish(writeCtx, tenure, seen))
 }
 
 // connect replaces the connection if what it was made from has changed.

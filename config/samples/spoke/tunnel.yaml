@@ -1,13 +1,5 @@
 # Publishes the Service "shop" as shop.example.com through a Cloudflare tunnel.
-# The token needs the permissions "Cloudflare Tunnel: Edit", "Zone: Read" and
-# "DNS: Edit". Fill in the variables with envsubst.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: cloudflare
-stringData:
-  CLOUDFLARE_API_TOKEN: "${CLOUDFLARE_API_TOKEN}"
----
+# Apply cloudflare-token.yaml first, and fill in the variable with envsubst.
 apiVersion: networking.cfargotunnel.com/v1alpha2
 kind: Tunnel
 metadata:

@@ -97,7 +97,7 @@ func raw[Result any](ctx context.Context, c *Client, method, path string, body a
 
 func failure(doing string, err error) error {
 	if refused, ok := errors.AsType[*sdk.Error](err); ok {
-		refusal := &provider.Refusal{Provider: providerName, Status: refused.StatusCode, Message: strings.Join(refused.ErrorMessages, "; ")}
+		refusal := &provider.RefusalError{Provider: providerName, Status: refused.StatusCode, Message: strings.Join(refused.ErrorMessages, "; ")}
 		for _, code := range refused.ErrorCodes {
 			refusal.Codes = append(refusal.Codes, strconv.Itoa(code))
 		}

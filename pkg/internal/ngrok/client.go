@@ -117,7 +117,7 @@ func failure(doing string, err error) error {
 	if !ok {
 		return provider.Failure(doing, err)
 	}
-	refusal := &provider.Refusal{Provider: providerName, Status: int(refused.StatusCode), Codes: []string{refused.ErrorCode}, Message: refused.Msg}
+	refusal := &provider.RefusalError{Provider: providerName, Status: int(refused.StatusCode), Codes: []string{refused.ErrorCode}, Message: refused.Msg}
 	switch refused.ErrorCode {
 	case "":
 		// The SDK's own complaint about a reply, which it quotes whole.

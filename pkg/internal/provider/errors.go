@@ -15,8 +15,8 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// Refusal is a provider's answer other than success.
-type Refusal struct {
+// RefusalError is a provider's answer other than success.
+type RefusalError struct {
 	Provider string
 	Status   int
 	// Codes are the provider's own, such as 1013 or ERR_NGROK_502.
@@ -26,19 +26,19 @@ type Refusal struct {
 	retryAfter time.Duration
 }
 
-func (r *Refusal) Error() string {
+func (r *RefusalError) Error() string {
 	return fmt.Sprintf("%s answered %q (%s)", r.Provider, r.Message, strings.Join(append([]string{fmt.Sprint("HTTP ", r.Status)}, r.Codes...), ", "))
 }
 
-// HasCode says whether err is a Refusal with one of the codes.
+// HasCode says whether err is a RefusalError with one of the codes.
 func HasCode(err error, codes ...string) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
+	refusal, ok := errors.AsType[*RefusalError](err)
 	return ok && slices.ContainsFunc(refusal.Codes, func(code string) bool { return slices.Contains(codes, code) })
 }
 
-// HasStatus says whether err is a Refusal with the HTTP status.
+// HasStatus says whether err is a RefusalError with the HTTP status.
 func HasStatus(err error, status int) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
+	refusal, ok := errors.AsType[*RefusalError](err)
 	return ok && refusal.Status == status
 }
 
@@ -49,7 +49,7 @@ func Failure(doing string, err error) error {
 	}
 	failure := &reconcile.Failure{Outcome: reconcile.OutcomeTransient, Reason: "ProviderUnavailable"}
 	remedy := ""
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+	if refusal, ok := errors.AsType[*RefusalError](err); ok {
 		err, failure.RetryAfter = refusal, refusal.retryAfter
 		switch status := refusal.Status; {
 		case status == http.StatusTooManyRequests:

@@ -75,7 +75,7 @@ func (t later) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	_ = resp.Body.Close()
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	return nil, &Refusal{
+	return nil, &RefusalError{
 		Provider: t.provider, Status: resp.StatusCode, Message: http.StatusText(resp.StatusCode),
 		retryAfter: min(time.Duration(seconds)*time.Second, time.Hour),
 	}

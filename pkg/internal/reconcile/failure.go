@@ -30,7 +30,7 @@ const (
 
 // Failure is an error as the user will see it. Its text gives the cause and,
 // where there is one, the remedy.
-type Failure struct {
+type Failure struct { //nolint:errname // It also describes success, as the outcome of classify.
 	Outcome Outcome
 	Reason  string
 	Err     error

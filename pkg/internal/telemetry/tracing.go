@@ -54,7 +54,7 @@ func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	kind := strings.ToLower(os.Getenv("OTEL_TRACES_EXPORTER"))
 	switch {
 	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && otlpSetting("ENDPOINT") == "":
-		return nil, nil //nolint:nilnil // Off is no error.
+		return nil, nil
 	case kind != "" && kind != "otlp":
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER is %q; use otlp or none", kind)
 	}

@@ -52,7 +52,7 @@ func (m mark) owns(address ngrok.Address, hub stamp.Identity) bool {
 }
 
 func (m mark) String() string {
-	encoded, _ := json.Marshal(m)
+	encoded, _ := json.Marshal(m) //nolint:errchkjson // Strings and a number cannot fail.
 	return string(encoded)
 }
 

@@ -107,7 +107,7 @@ func decide(in inputs) (plan, error) {
 		}
 	}
 	slices.SortFunc(rules, specificFirst)
-	p.config.Ingress = append(rules, cloudflare.Rule{Service: fallback})
+	p.config.Ingress = slices.Concat(rules, []cloudflare.Rule{{Service: fallback}})
 	p.config.OriginRequest.NoTLSVerify = in.spec.NoTLSVerify
 	if slices.Contains(in.caFiles, defaultCAFile) {
 		p.config.OriginRequest.CAPool = path.Join(CertsDir, defaultCAFile)

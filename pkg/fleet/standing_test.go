@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// idle is a registration that was created at some second and is not working.
+func idle(name string, created int64, namespaces ...string) *v1alpha1.MemberCluster {
+	return &v1alpha1.MemberCluster{
+		ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Unix(created, 0)},
+		Spec:       v1alpha1.MemberClusterSpec{Namespaces: namespaces},
+		Status:     v1alpha1.MemberClusterStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}}},
+	}
+}
+
+func TestTheOldestRegistrationLeadsAndARefusedOneBlocksNobody(t *testing.T) {
+	assert.Equal(t, map[string]standing{
+		"first":    {primary: true},
+		"overlaps": {overlaps: "first"},
+		"disjoint": {},
+		"whole":    {overlaps: "first"},
+	}, standings([]*v1alpha1.MemberCluster{idle("whole", 4), idle("disjoint", 3, "b"), idle("overlaps", 2, "a", "b"), idle("first", 1, "a")}))
+
+	assert.Equal(t, standing{overlaps: "whole"}, standings([]*v1alpha1.MemberCluster{idle("whole", 1), idle("part", 2, "a")})["part"])
+}
+
+func TestWithinASecondTheRegistrationThatConnectedFirstIsTheOlder(t *testing.T) {
+	a, z := idle("a", 1), idle("z", 1)
+	z.Status.IdentifiedAt, a.Status.IdentifiedAt = &metav1.MicroTime{Time: time.Unix(1, 1000)}, &metav1.MicroTime{Time: time.Unix(1, 2000)}
+	assert.Equal(t, standing{overlaps: "z"}, standings([]*v1alpha1.MemberCluster{a, z})["a"])
+}
+
+func TestAnOlderRegistrationWaitsUntilTheOneItDisplacesHasStopped(t *testing.T) {
+	working := idle("working", 2)
+	working.Status.Conditions[0].Status = metav1.ConditionTrue
+	assert.Equal(t, standing{primary: true, awaits: "working"}, standings([]*v1alpha1.MemberCluster{working, idle("older", 1)})["older"])
+}

@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+func TestARegistrationWritesOnlyWhatItCovers(t *testing.T) {
+	const crd, own, other = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "/api/v1/namespaces/a/secrets", "/api/v1/namespaces/b/secrets"
+	covers := func(m Member, path string) bool {
+		return m.covers(describeRequest(&http.Request{Method: http.MethodPost}, path)) == nil
+	}
+	narrowed := Member{Spec: v1alpha1.MemberClusterSpec{Namespaces: []string{"a"}}}
+	assert.True(t, covers(narrowed, own))
+	assert.False(t, covers(narrowed, other))
+	assert.False(t, covers(narrowed, crd))
+
+	narrowed.Primary = true
+	assert.True(t, covers(narrowed, crd))
+	assert.False(t, covers(narrowed, other))
+	assert.True(t, covers(Member{Primary: true}, other))
+}
+
+func TestTheSameFaultIsWordedTheSameEachTime(t *testing.T) {
+	reset := func(localPort int) *problem {
+		return diagnose("https://east", &url.Error{Op: "Get", Err: &net.OpError{Op: "read", Source: &net.TCPAddr{Port: localPort}, Err: syscall.ECONNRESET}})
+	}
+	assert.Equal(t, reset(1), reset(2))
+	assert.Contains(t, reset(1).message, "connection reset")
+}

@@ -1,0 +1,111 @@
+package provider
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+func call(t *testing.T, client *http.Client, method, url, credential string) error {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
+	require.NoError(t, err)
+	req.Header.Set("Authorization", credential)
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+func TestAWriteOutsideAReconcileNeverLeaves(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the write arrived") }))
+	defer server.Close()
+	err := call(t, NewHTTPClient("test", clock.RealClock{}, Settings{}), http.MethodPost, server.URL, "")
+	require.ErrorIs(t, Failure("write", err), fleet.ErrNotOwner)
+}
+
+func TestARateLimitIsWaitedOutForAsLongAsTheProviderAsks(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "300")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer server.Close()
+	var failure *reconcile.Failure
+	require.ErrorAs(t, Failure("read", call(t, NewHTTPClient("test", clock.RealClock{}, Settings{}), http.MethodGet, server.URL, "")), &failure)
+	assert.Equal(t, reconcile.OutcomeWaiting, failure.Outcome)
+	assert.Equal(t, 5*time.Minute, failure.RetryAfter)
+}
+
+func TestRefusalsAreSortedByWhoCanMendThem(t *testing.T) {
+	for status, outcome := range map[int]reconcile.Outcome{
+		http.StatusBadRequest: reconcile.OutcomeStalled, http.StatusForbidden: reconcile.OutcomeStalled,
+		http.StatusNotFound: reconcile.OutcomeTransient, http.StatusBadGateway: reconcile.OutcomeTransient,
+	} {
+		var failure *reconcile.Failure
+		require.ErrorAs(t, Failure("call", &RefusalError{Status: status}), &failure)
+		assert.Equal(t, outcome, failure.Outcome, status)
+	}
+}
+
+type answerAll struct{}
+
+func (answerAll) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+}
+
+func TestEachCredentialIsPacedAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, began := &http.Client{Transport: limit(1, answerAll{})}, time.Now()
+		for _, credential := range []string{"a", "a", "a", "b"} {
+			require.NoError(t, call(t, client, http.MethodGet, "http://provider.invalid", credential))
+		}
+		assert.Equal(t, 2*time.Second, time.Since(began), "on the test's own clock")
+	})
+}
+
+func TestMetricsNameRoutesWithoutIDs(t *testing.T) {
+	req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/client/v4/accounts/a%2Fb/cfd_tunnel/123/token?x=y", nil)
+	assert.Equal(t, "/client/v4/accounts/{id}/cfd_tunnel/{id}/token", route(req))
+}
+
+func TestACredentialIsReadAsPeopleSaveIt(t *testing.T) {
+	for _, saved := range []string{"key", "key\n", "\uFEFF key\r\n"} {
+		assert.Equal(t, "key", Credential([]byte(saved)))
+	}
+	assert.Empty(t, Credential([]byte("key\r\nHost: elsewhere")))
+}
+
+func TestAnInventoryIsListedOnlyWhenItMayBeWrong(t *testing.T) {
+	now := clocktesting.NewFakeClock(time.Now())
+	inventories, key, start, listings := NewInventories[int](now), Key{Scope: "zone"}, now.Now(), 0
+	read := func(since time.Time) int {
+		value, err := inventories.Read(t.Context(), key, since, func() (int, error) { listings++; return listings * 100, nil })
+		require.NoError(t, err)
+		return value
+	}
+	change := func(err error) {
+		require.Equal(t, err, inventories.Change(t.Context(), key, func(value int) (int, error) { return value + 1, err }))
+	}
+
+	assert.Equal(t, 100, read(start))
+	change(nil)
+	assert.Equal(t, 101, read(start), "its own change needs no listing")
+	change(&RefusalError{Status: http.StatusTooManyRequests})
+	assert.Equal(t, 101, read(start), "a throttled write changed nothing")
+	change(errors.New("the reply was lost"))
+	assert.Equal(t, 200, read(start))
+	now.Step(time.Second)
+	assert.Equal(t, 300, read(now.Now()), "a new owner trusts nothing from before")
+}
