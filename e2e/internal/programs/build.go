@@ -13,13 +13,19 @@ const modulePath = "github.com/warren-operator/warren"
 
 // BuildWarren builds the checkout's warren binary into dir and returns its path.
 func BuildWarren(ctx context.Context, dir string, progress io.Writer) (string, error) {
+	return Build(ctx, "./cmd/warren", dir, progress)
+}
+
+// Build builds a main package, named from the checkout's root, into dir and returns its path.
+func Build(ctx context.Context, pkg, dir string, progress io.Writer) (string, error) {
 	root, err := moduleRoot(ctx)
 	if err != nil {
 		return "", err
 	}
-	binary := filepath.Join(dir, "warren")
-	return binary, reportWhile(progress, "Building warren", func() error {
-		return goBuild(ctx, root, "./cmd/warren", binary, "")
+	name := filepath.Base(pkg)
+	binary := filepath.Join(dir, name)
+	return binary, reportWhile(progress, "Building "+name, func() error {
+		return goBuild(ctx, root, pkg, binary, "")
 	})
 }
 

@@ -86,6 +86,11 @@ func (r *Rig) newCluster(name string) (*Cluster, error) {
 	return c, nil
 }
 
+// Account returns the way to the cluster for a user whose token the caller has.
+func (c *Cluster) Account(user, token string) Account {
+	return c.account(user, token)
+}
+
 func (c *Cluster) path(file string) string {
 	return filepath.Join(c.dir, file)
 }
