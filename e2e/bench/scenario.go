@@ -1,0 +1,33 @@
+package main
+
+import "context"
+
+// scenario is one experiment. It makes its own fleets and adds rows to the report.
+type scenario struct {
+	name string
+	// method is printed below the table.
+	method string
+	run    func(context.Context, *bench) error
+}
+
+// scenarios run in this order, with those that leave the most objects behind last.
+var scenarios = []scenario{
+	scaleOutScenario,
+	sigtermScenario,
+	upgradeScenario,
+	sigkillScenario,
+	hubWritesScenario,
+	isolationScenario,
+	churnScenario,
+	clustersScenario,
+	objectsScenario,
+	secretsScenario,
+}
+
+func scenarioNames() []string {
+	names := make([]string, len(scenarios))
+	for i, s := range scenarios {
+		names[i] = s.name
+	}
+	return names
+}

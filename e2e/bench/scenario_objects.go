@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+var objectsScenario = scenario{
+	name:   "objects",
+	method: "a cluster that already holds the classes is registered with a new replica. Time runs until a watch shows every placeholder.",
+	run: func(ctx context.Context, b *bench) error {
+		few, err := measure(ctx, b, warren{}, serveObjects(b.sizes.fewObjects))
+		if err != nil {
+			return err
+		}
+		many, err := measure(ctx, b, warren{}, serveObjects(b.sizes.manyObjects))
+		if err != nil {
+			return err
+		}
+		b.report.add(
+			growthRow("Time to serve %d and %d objects in a cluster", b.sizes.fewObjects, b.sizes.manyObjects, few.took, many.took, inSeconds),
+			growthRow("Resident memory with %d and %d objects", b.sizes.fewObjects, b.sizes.manyObjects, few.idle.resident, many.idle.resident, mebibytes.String),
+		)
+		return nil
+	},
+}
+
+// cost is what it takes one replica to serve one cluster.
+type cost struct {
+	took time.Duration
+	idle usage
+}
+
+func serveObjects(count int) func(context.Context, *fleet) (cost, error) {
+	return func(ctx context.Context, f *fleet) (cost, error) {
+		spokes, err := f.newSpokes(ctx, 1, f.bench.spokeServers...)
+		if err != nil {
+			return cost{}, err
+		}
+		return f.costOfServing(ctx, spokes[0], count)
+	}
+}
+
+// costOfServing gives a spoke classes, and then hands it to a new replica.
+func (f *fleet) costOfServing(ctx context.Context, s *spoke, classes int) (result cost, err error) {
+	if err := s.createClasses(ctx, classes); err != nil {
+		return result, err
+	}
+	view, err := s.server.Watch(ctx, inNamespace(s.namespace))
+	if err != nil {
+		return result, err
+	}
+	if err := f.establish(ctx, 1, 0); err != nil {
+		return result, err
+	}
+	started := time.Now()
+	if err := f.register(ctx, s); err != nil {
+		return result, err
+	}
+	if err := await(ctx, func() error {
+		var placeholders appsv1.DeploymentList
+		if err := view.List(ctx, &placeholders, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+		if len(placeholders.Items) != classes {
+			return fmt.Errorf("%d of %d classes have a placeholder", len(placeholders.Items), classes)
+		}
+		return f.checkReady(ctx)
+	}); err != nil {
+		return result, err
+	}
+	result.took = time.Since(started)
+	result.idle, err = f.idleUsage(ctx, "idle")
+	return result, err
+}
