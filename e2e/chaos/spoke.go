@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// spoke is one namespace of an API server, which the hub knows as a cluster and
+// reaches through a proxy. Its users reach the server directly.
+type spoke struct {
+	hub       *rig.Hub
+	server    *rig.Cluster
+	proxy     *rig.Proxy
+	name      string
+	namespace string
+	// accounts take turns in the Secret.
+	accounts  [2]rig.Account
+	rotations int
+}
+
+func newSpoke(ctx context.Context, hub *rig.Hub, server *rig.Cluster, name string) (s *spoke, err error) {
+	s = &spoke{hub: hub, server: server, name: name, namespace: hub.Namespace + "-" + name}
+	if s.proxy, err = server.NewProxy(""); err != nil {
+		return nil, err
+	}
+	for i := range s.accounts {
+		if s.accounts[i], err = server.NewAdmin(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	return s, server.CreateNamespace(ctx, s.namespace)
+}
+
+func (s *spoke) register(ctx context.Context) error {
+	member := &warrenv1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: s.name}}
+	member.Spec.Namespaces = []string{s.namespace}
+	if err := s.hub.Cluster.Create(ctx, member); err != nil {
+		return err
+	}
+	return s.storeSecret(ctx)
+}
+
+// storeSecret, like deleteSecret, waits out a fault of the hub.
+func (s *spoke) storeSecret(ctx context.Context) error {
+	kubeconfig, err := s.accounts[s.rotations%len(s.accounts)].At(s.proxy.URL).EgressKubeconfig()
+	if err != nil {
+		return err
+	}
+	return rig.Await(ctx, func(ctx context.Context) error {
+		secret := rig.KubeconfigSecret(s.name, kubeconfig)
+		secret.Namespace = s.hub.Namespace
+		if err := s.hub.Cluster.Update(ctx, secret); err == nil || client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		return s.hub.Cluster.Create(ctx, secret)
+	})
+}
+
+func (s *spoke) deleteSecret(ctx context.Context) error {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: s.name}}
+	return rig.Await(ctx, func(ctx context.Context) error { return client.IgnoreNotFound(s.hub.Cluster.Delete(ctx, secret)) })
+}

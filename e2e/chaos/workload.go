@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// changeEvery is the pause between a workload's changes in one spoke.
+const changeEvery = 300 * time.Millisecond
+
+var workloads = []workload{placeholders{}}
+
+// workload plays the user of one kind of object.
+type workload interface {
+	// prepare runs before the spoke is registered.
+	prepare(ctx context.Context, s *spoke) error
+	// change makes the user's turn-th change.
+	change(ctx context.Context, s *spoke, turn int, random *rand.Rand) error
+	// inspect compares what Warren has made with what the user's objects ask for now.
+	inspect(ctx context.Context, s *spoke) (defects, error)
+}
+
+func (w *world) keepChanging(ctx context.Context, seed uint64) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var users sync.WaitGroup
+	var stream uint64
+	for _, load := range workloads {
+		for _, name := range spokeNames {
+			stream++
+			random := rand.New(rand.NewPCG(seed, stream))
+			users.Go(func() {
+				for turn := 0; pause(ctx, changeEvery) == nil; turn++ {
+					// A change fails if its server is down or its object gone. Only what took effect is judged.
+					_ = load.change(ctx, w.spokes[name], turn, random)
+				}
+			})
+		}
+	}
+	return func() {
+		cancel()
+		users.Wait()
+	}
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+)
+
+// leaseDuration is the shortest that Warren accepts.
+const leaseDuration = 2 * time.Second
+
+const hubServerName = "hub"
+
+var (
+	spokeServerNames = []string{"east", "west"}
+	spokeNames       = []string{"spoke-0", "spoke-1", "spoke-2", "spoke-3", "spoke-4", "spoke-5", "spoke-6", "spoke-7"}
+	// steadyReplicas run unless a fault stops them, and spareReplicas only while one adds them.
+	steadyReplicas = []string{"a", "b", "c"}
+	spareReplicas  = []string{"d", "e"}
+)
+
+// servers are the API servers, which one world after another uses.
+type servers struct {
+	rig    *rig.Rig
+	byName map[string]*rig.Cluster
+}
+
+func startServers(ctx context.Context, fleet *rig.Rig) (servers, error) {
+	s := servers{rig: fleet, byName: map[string]*rig.Cluster{}}
+	started, err := fleet.StartClusters(ctx, append([]string{hubServerName}, spokeServerNames...)...)
+	if err != nil {
+		return s, err
+	}
+	for _, server := range started {
+		s.byName[server.Name] = server
+	}
+	return s, nil
+}
+
+// world is one installation of Warren, with everything that faults act on.
+type world struct {
+	servers servers
+	hub     *rig.Hub
+	slots   map[string]*slot
+	spokes  map[string]*spoke
+}
+
+// newWorld starts no replica. An empty program is the checkout's warren.
+func newWorld(ctx context.Context, servers servers, name, program string) (w *world, err error) {
+	w = &world{servers: servers, slots: map[string]*slot{}, spokes: map[string]*spoke{}}
+	hubServer := servers.byName[hubServerName]
+	if err := hubServer.CreateNamespace(ctx, name); err != nil {
+		return nil, err
+	}
+	if w.hub, err = hubServer.NewHub(ctx, name); err != nil {
+		return nil, err
+	}
+	w.hub.Flags = []string{"--lease-duration=" + leaseDuration.String()}
+	for _, replica := range slices.Concat(steadyReplicas, spareReplicas) {
+		if w.slots[replica], err = newSlot(servers.rig, w.hub, replica, program); err != nil {
+			return nil, err
+		}
+	}
+	for i, spoke := range spokeNames {
+		server := servers.byName[spokeServerNames[i%len(spokeServerNames)]]
+		if w.spokes[spoke], err = newSpoke(ctx, w.hub, server, spoke); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// try plays the faults against a healthy fleet, lets it settle and judges it.
+func (w *world) try(ctx context.Context, seed uint64, injections []injection) (verdict, error) {
+	if err := w.start(ctx); err != nil {
+		return verdict{}, fmt.Errorf("before the first fault: %w", err)
+	}
+	stopChanges := w.keepChanging(ctx, seed)
+	err := w.play(ctx, injections)
+	stopChanges()
+	if err != nil {
+		return verdict{}, err
+	}
+	return w.judge(ctx)
+}
+
+func (w *world) start(ctx context.Context) error {
+	starts, startCtx := errgroup.WithContext(ctx)
+	for _, name := range steadyReplicas {
+		starts.Go(func() error { return w.slots[name].start(startCtx) })
+	}
+	if err := starts.Wait(); err != nil {
+		return err
+	}
+	for _, name := range spokeNames {
+		for _, load := range workloads {
+			if err := load.prepare(ctx, w.spokes[name]); err != nil {
+				return err
+			}
+		}
+		if err := w.spokes[name].register(ctx); err != nil {
+			return err
+		}
+	}
+	defects, err := w.settle(ctx)
+	return errors.Join(err, defects.err())
+}
+
+func (w *world) stop() error {
+	var failures []error
+	for _, replica := range w.hub.RunningReplicas() {
+		failures = append(failures, replica.Kill())
+	}
+	return errors.Join(failures...)
+}
+
+// saveLogs copies the replicas' logs to where they outlast the rig.
+func (w *world) saveLogs() error {
+	dir, err := os.MkdirTemp("", "warren-chaos-")
+	if err != nil {
+		return err
+	}
+	for _, replica := range w.hub.Replicas() {
+		log, err := replica.Log()
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, replica.Name+".log"), log, 0o600); err != nil {
+			return err
+		}
+	}
+	fmt.Println("The replicas' logs are in", dir)
+	return nil
+}
+
+// proxies returns every way to an API server.
+func (w *world) proxies() []*rig.Proxy {
+	proxies := w.hubProxies()
+	for _, spoke := range w.spokes {
+		proxies = append(proxies, spoke.proxy)
+	}
+	return proxies
+}
+
+func (w *world) hubProxies() []*rig.Proxy {
+	var proxies []*rig.Proxy
+	for _, slot := range w.slots {
+		proxies = append(proxies, slot.options.HubProxy)
+	}
+	return proxies
+}
