@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 )
 
 // Linux and macOS hand out no ports in this range by themselves, so an outgoing
@@ -36,4 +37,13 @@ func (r *Rig) reservePort() (*net.TCPAddr, error) {
 		return addr, probe.Close()
 	}
 	return nil, errors.New("found no free port on loopback")
+}
+
+// ReservePort gives a test a loopback address for a listener of its own.
+func (r *Rig) ReservePort() (netip.AddrPort, error) {
+	addr, err := r.reservePort()
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return netip.ParseAddrPort(addr.String())
 }

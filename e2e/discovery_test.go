@@ -1,0 +1,64 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+func TestArgoCDAndClusterAPISecretsRegisterClustersOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a")
+	tools := newPlace(t, hubServer, "tools")
+	argo, workload := s.newSpoke("argo", eastServer), s.newSpoke("workload", westServer)
+
+	argoSecret := secret(argo.name)
+	argoSecret.Labels = map[string]string{"argocd.argoproj.io/secret-type": "cluster", "env": "prod"}
+	argoSecret.StringData = map[string]string{"server": argo.account.Server, "namespaces": argo.namespace, "config": fmt.Sprintf(
+		`{"bearerToken": %q, "tlsClientConfig": {"caData": %q}}`, argo.account.Token, base64.StdEncoding.EncodeToString(argo.account.CA))}
+	workloadSecret := secretWith("workload-kubeconfig", "value", string(workload.account.Kubeconfig()))
+	workloadSecret.Labels = map[string]string{"cluster.x-k8s.io/cluster-name": "workload"}
+	tools.create(argoSecret, workloadSecret)
+	workload.name += "." + tools.namespace
+	workload.declare()
+
+	workload.awaitDisconnected(warrenv1alpha1.ReasonSecretMissing)
+	s.hub.expectAbsent(memberCluster(argo.name))
+	s.terminate("a")
+
+	s.Flags = append(s.Flags, "--argocd-namespace="+tools.namespace, "--cluster-api-namespaces="+tools.namespace)
+	s.startReplicas("b")
+	argo.expectServed()
+	workload.expectServed()
+	member := memberCluster(argo.name)
+	s.hub.get(member)
+	assert.Equal(t, []string{argo.namespace}, member.Spec.Namespaces)
+	assert.Equal(t, "prod", member.Labels["env"])
+
+	tools.remove(workloadSecret)
+	workload.awaitDisconnected(warrenv1alpha1.ReasonSecretMissing)
+}
+
+func TestAnAllowedExecPluginSignsTheHubIn(t *testing.T) {
+	t.Parallel()
+	const apiVersion = "client.authentication.k8s.io/v1"
+	dir := t.TempDir()
+	east := newStoryWith(t, "--allow-exec=https://127.0.0.1 cat "+filepath.Join(dir, "*.json")).newSpoke("east", eastServer)
+	issued := filepath.Join(dir, "east.json")
+	require.NoError(t, os.WriteFile(issued,
+		fmt.Appendf(nil, `{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": %q}}`, apiVersion, east.account.Token), 0o600))
+
+	east.register(changed(func(k kubeconfigParts) {
+		*k.user = clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{APIVersion: apiVersion, Command: "cat", Args: []string{issued}}}
+	})(east))
+
+	east.expectServed()
+}
