@@ -33,17 +33,10 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "warren",
 		Short:         "Give every cluster in a fleet a way in from the internet",
+		Version:       version.Get(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newHubCommand(), newClusterCommand(), &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), version.Get())
-			return err
-		},
-	})
+	root.AddCommand(newClusterCommand(), newStatusCommand(), newCheckCommand(), newHubCommand(), newVersionCommand())
 	return root
 }

@@ -9,6 +9,6 @@ func newClusterCommand() *cobra.Command {
 		Short:   "Add, list and remove the clusters that a hub serves",
 		RunE:    onlySubcommands,
 	}
-	cmd.AddCommand(newAddCommand())
+	cmd.AddCommand(newAddCommand(), newListCommand(), newRemoveCommand())
 	return cmd
 }

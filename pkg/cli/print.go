@@ -18,5 +18,5 @@ func progressOf(cmd *cobra.Command) progress {
 	return progress{out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr()}
 }
 
-func (p progress) Step(text string) { fmt.Fprintln(p.out, indent+text) }
-func (p progress) Warn(text string) { fmt.Fprintln(p.errOut, "Warning:", text) }
+func (p progress) Step(text string) { fmt.Fprintln(p.out, indent+printable(text)) }
+func (p progress) Warn(text string) { fmt.Fprintln(p.errOut, "Warning:", printable(text)) }

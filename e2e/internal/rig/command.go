@@ -34,3 +34,8 @@ func (r *Rig) RunWarren(ctx context.Context, kubeconfigPath string, args ...stri
 func (c *Cluster) Admin() Account {
 	return c.account("admin", c.admin.BearerToken)
 }
+
+// WarrenPath names the binary, which lasts until the rig closes.
+func (r *Rig) WarrenPath() string {
+	return r.warren
+}

@@ -55,7 +55,7 @@ func (r Removal) Apply(ctx context.Context, progress Progress) (remains Remains,
 	}
 	revoked, err := r.revoke(ctx, progress)
 	if err == nil && !registered && !revoked {
-		err = fmt.Errorf("the hub has no cluster %q in namespace %s; `warren cluster list` shows those that it has", r.Name, r.Hub.Namespace)
+		err = r.Hub.NoSuchCluster(r.Name)
 	}
 	remains.Access = !revoked
 	return remains, err

@@ -32,3 +32,8 @@ func (h Hub) Members(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
 	}
 	return list.Items, nil
 }
+
+// NoSuchCluster words the absence of a cluster that the user named.
+func (h Hub) NoSuchCluster(name string) error {
+	return fmt.Errorf("the hub has no cluster %q in namespace %s; `warren cluster list` shows those that it has", name, h.Namespace)
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/warren-operator/warren/pkg/internal/inspect"
+)
+
+type listCommand struct {
+	hubFlags hubFlags
+	selector string
+	output   format
+}
+
+func newListCommand() *cobra.Command {
+	c := &listCommand{}
+	cmd := &cobra.Command{
+		Use:               "list",
+		Aliases:           []string{"ls"},
+		Short:             "List the registered clusters",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              c.run,
+	}
+	c.hubFlags.bindAlone(cmd)
+	cmd.Flags().StringVarP(&c.selector, "selector", "l", "", "list only clusters with these labels, such as env=prod")
+	bindOutput(cmd, &c.output, formatJSON, formatYAML, formatName)
+	return cmd
+}
+
+func (c *listCommand) run(cmd *cobra.Command, _ []string) error {
+	selector, err := labels.Parse(c.selector)
+	if err != nil {
+		return fmt.Errorf("--selector: %w", err)
+	}
+	hub, err := c.hubFlags.hub(cmd.Context())
+	if err != nil {
+		return err
+	}
+	clusters, err := inspect.Fleet{Hub: hub}.Clusters(cmd.Context(), selector)
+	if err != nil {
+		return err
+	}
+	switch {
+	case c.output == formatName:
+		for _, cluster := range clusters {
+			fmt.Fprintln(cmd.OutOrStdout(), cluster.Name)
+		}
+		return nil
+	case c.output == "" && len(clusters) == 0:
+		fmt.Fprintf(cmd.ErrOrStderr(), "No clusters found in namespace %s of %s.\n", hub.Namespace, hub.Name)
+		return nil
+	}
+	return printAs(cmd.OutOrStdout(), c.output, clusters, printClusterList)
+}
+
+func printClusterList(out io.Writer, clusters []inspect.Cluster) error {
+	t := newTable(out, "NAME", "READY", "REASON", "OWNER", "VERSION", "NAMESPACES", "AGE", "LABELS")
+	for _, c := range clusters {
+		t.row(c.Name, string(c.Ready), c.Reason, c.Owner, c.KubernetesVersion,
+			cmp.Or(strings.Join(c.Namespaces, ","), "all"), age(c.CreatedAt), c.Labels.String())
+	}
+	return t.Flush()
+}

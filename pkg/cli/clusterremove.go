@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren-operator/warren/pkg/internal/enroll"
+	"github.com/warren-operator/warren/pkg/internal/remote"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
+)
+
+type removeCommand struct {
+	spoke   spokeFlags
+	timeout time.Duration
+}
+
+func newRemoveCommand() *cobra.Command {
+	c := &removeCommand{}
+	cmd := &cobra.Command{
+		Use:     "remove NAME [--context SPOKE | --spoke-kubeconfig FILE | --self]",
+		Aliases: []string{"rm"},
+		Short:   "Unregister a cluster, and leave its traffic flowing",
+		Long: `Unregister a cluster, and say what is left of it.
+
+Nothing is deleted at Cloudflare or ngrok, and no workload in the spoke. To have
+those go too, delete the Tunnels, TunnelBindings and ngrok Services first.
+
+As in "cluster add", --context is the SPOKE, and the hub is the current context or
+--hub-context. Naming the spoke also deletes the hub's ServiceAccount and roles
+there, even after the cluster has been unregistered.`,
+		Example: `  warren cluster remove east --context east-admin
+  warren cluster remove gone-for-good`,
+		Args:              oneClusterName,
+		ValidArgsFunction: c.spoke.hubFlags.completeClusters,
+		RunE:              c.run,
+	}
+	cmd.Flags().SortFlags = false
+	c.spoke.bind(cmd)
+	bind(cmd.Flags(), &c.timeout, "timeout", "15s", parseTimeout, "the `duration` to wait for the hub to let go, and for the spoke")
+	return cmd
+}
+
+func (c *removeCommand) run(cmd *cobra.Command, args []string) error {
+	hub, spoke, err := c.spoke.both(cmd.Context())
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Removing %s from the hub (%s, namespace %s)\n", args[0], hub.Name, hub.Namespace)
+	remains, err := enroll.Removal{Name: args[0], Hub: hub, Spoke: spoke, Patience: c.timeout}.Apply(cmd.Context(), progressOf(cmd))
+	if err != nil {
+		return err
+	}
+	printRemains(cmd.OutOrStdout(), args[0], remains)
+	return nil
+}
+
+func printRemains(out io.Writer, name string, remains enroll.Remains) {
+	item := func(format string, args ...any) {
+		fmt.Fprintln(out, indent+"- "+printable(fmt.Sprintf(format, args...)))
+	}
+	fmt.Fprintln(out, "\nLeft in place:")
+	item("Every tunnel, DNS record and address at Cloudflare and ngrok.")
+	item("The spoke's CRDs, connectors and placeholders, which keep running.")
+	if remains.Access && remains.MadeByAdd {
+		item("The hub's ServiceAccount and roles. To delete them: warren cluster remove %s --context CONTEXT", name)
+	} else if remains.Access {
+		item("The credential that the hub used. Revoke it in the spoke.")
+	}
+	if remains.Stamped {
+		item("Perhaps this hub's stamps, which keep other hubs out. To find them: kubectl get leases -A --field-selector metadata.name=%s", stamp.Name)
+	}
+	if remains.Unread != nil {
+		item("Perhaps finalizers on Tunnels, TunnelBindings and Services, which could not be listed: %v", remains.Unread)
+	}
+	if len(remains.Objects) > 0 {
+		item("Finalizers that nobody will now remove. Deleting these objects hangs until you take the finalizer off, or add the cluster again:")
+		for _, object := range remains.Objects {
+			fmt.Fprintf(out, "%s%s (%s)\n", indent+indent+indent, printable(remote.Describe(object.Kind, object)), object.Finalizer)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/inspect"
+)
+
+// theHub stands where a cluster's name would. No cluster can be called that.
+const theHub = "(hub)"
+
+func newStatusCommand() *cobra.Command {
+	var (
+		flags  hubFlags
+		fleet  inspect.Fleet
+		output format
+	)
+	cmd := &cobra.Command{
+		Use:   "status [CLUSTER...]",
+		Short: "Show replicas, clusters, features and failing objects",
+		Long: `Show the hub's replicas, its clusters with their owners and features, and every object that is not ready.
+
+Spokes are read from this machine, with the kubeconfigs that the hub holds.
+kubectl's --as, --user, --token and the like apply to the hub.`,
+		ValidArgsFunction: flags.completeClusters,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if fleet.Hub, err = flags.hub(cmd.Context()); err != nil {
+				return err
+			}
+			fleet.Only = args
+			status, err := fleet.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return printAs(cmd.OutOrStdout(), output, status, printStatus)
+		},
+	}
+	flags.bindAlone(cmd)
+	bind(cmd.Flags(), &fleet.Patience, "timeout", "5s", parseTimeout, "the `duration` that a spoke may take")
+	bindOutput(cmd, &output, formatJSON, formatYAML)
+	return cmd
+}
+
+func printStatus(out io.Writer, status *inspect.Status) error {
+	fmt.Fprintf(out, "Hub %s, in namespace %s\n\n", status.HubID, status.Namespace)
+	return errors.Join(printReplicas(out, status.Replicas), printClusters(out, status.Clusters), printFailing(out, status.Failing))
+}
+
+func printReplicas(out io.Writer, replicas []inspect.Replica) error {
+	if len(replicas) == 0 {
+		_, err := fmt.Fprintln(out, "No replica is running, so what follows may be out of date.")
+		return err
+	}
+	t := newTable(out, "REPLICA", "STATE", "HEARTBEAT", "CLUSTERS")
+	for _, r := range replicas {
+		t.row(r.Name, string(r.State), age(r.RenewedAt)+" ago", strconv.Itoa(len(r.Clusters)))
+	}
+	return t.Flush()
+}
+
+func printClusters(out io.Writer, clusters []inspect.Cluster) error {
+	if fmt.Fprintln(out); len(clusters) == 0 {
+		_, err := fmt.Fprintln(out, "No cluster is registered. Add one with: warren cluster add NAME --context CONTEXT")
+		return err
+	}
+	t := newTable(out, "CLUSTER", "READY", "OWNER", "VERSION", "OBJECTS", "FEATURES")
+	var notes []string
+	for _, c := range clusters {
+		objects := ""
+		if c.Objects != nil {
+			objects = strconv.Itoa(*c.Objects)
+		}
+		t.row(c.Name, string(c.Ready), c.Owner, c.KubernetesVersion, objects, runningFeatures(c))
+		notes = append(notes, notesOn(c)...)
+	}
+	err := t.Flush()
+	if len(notes) > 0 {
+		fmt.Fprintf(out, "\n%s\n", strings.Join(notes, "\n"))
+	}
+	return err
+}
+
+func runningFeatures(cluster inspect.Cluster) string {
+	var running []string
+	for _, feature := range cluster.Features {
+		if feature.State == v1alpha1.FeatureRunning {
+			running = append(running, feature.Name)
+		}
+	}
+	return strings.Join(running, ",")
+}
+
+func notesOn(cluster inspect.Cluster) (notes []string) {
+	note := func(format string, args ...any) {
+		notes = append(notes, printable(cluster.Name+": "+fmt.Sprintf(format, args...)))
+	}
+	if cluster.Ready != metav1.ConditionTrue {
+		note("%s: %s", cluster.Reason, cluster.Message)
+	}
+	if cluster.Unread != "" {
+		note("its objects were not read: %s", cluster.Unread)
+	}
+	for _, feature := range cluster.Features {
+		if feature.State != v1alpha1.FeatureDisabled && feature.Message != "" {
+			note("feature %s: %s", feature.Name, feature.Message)
+		}
+	}
+	return notes
+}
+
+func printFailing(out io.Writer, failing []inspect.Failing) error {
+	if len(failing) == 0 {
+		return nil
+	}
+	fmt.Fprintln(out)
+	t := newTable(out, "CLUSTER", "NOT READY", "REASON", "MESSAGE")
+	for _, f := range failing {
+		t.row(cmp.Or(f.Cluster, theHub), f.Kind+" "+path.Join(f.Namespace, f.Name), f.Reason, f.Message)
+	}
+	return t.Flush()
+}

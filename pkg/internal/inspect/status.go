@@ -1,0 +1,169 @@
+// Package inspect reports on a hub and its clusters, and changes nothing.
+// Its types are what `-o json` prints, so their fields only ever grow.
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/remote"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
+)
+
+// Status is the state of a fleet.
+type Status struct {
+	HubID     string    `json:"hubID"`
+	Namespace string    `json:"namespace"`
+	Replicas  []Replica `json:"replicas"`
+	Clusters  []Cluster `json:"clusters"`
+	Failing   []Failing `json:"failing"`
+}
+
+// ReplicaState says whether a replica works.
+type ReplicaState string
+
+// The states of a replica.
+const (
+	Running  ReplicaState = "Running"
+	Draining ReplicaState = "Draining"
+	Silent   ReplicaState = "Silent"
+	Revoked  ReplicaState = "Revoked"
+)
+
+// Replica is one process of the hub.
+type Replica struct {
+	Name      string       `json:"name"`
+	Identity  string       `json:"identity"`
+	State     ReplicaState `json:"state"`
+	RenewedAt time.Time    `json:"renewedAt"`
+	Clusters  []string     `json:"clusters"`
+}
+
+// Failing is an object whose Ready condition is False.
+type Failing struct {
+	// Cluster is empty for an object on the hub.
+	Cluster   string `json:"cluster,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Reason    string `json:"reason"`
+	Message   string `json:"message"`
+}
+
+// Fleet is a hub to inspect.
+type Fleet struct {
+	Hub remote.Hub
+	// Only names the clusters to look at. Empty means all.
+	Only []string
+	// Patience is how long each spoke and each provider account may take.
+	Patience time.Duration
+}
+
+// Status reads the clusters that the hub serves side by side.
+func (f Fleet) Status(ctx context.Context) (*Status, error) {
+	members, err := f.members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Namespace: f.Hub.Namespace, Replicas: []Replica{}, Clusters: make([]Cluster, len(members))}
+	failing := make([][]Failing, len(members))
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	for i := range members {
+		reads.Go(func() { status.Clusters[i], failing[i] = f.read(ctx, &members[i]) })
+	}
+	if err := f.readHub(ctx, status); err != nil {
+		return nil, err
+	}
+	reads.Wait()
+	for _, objects := range failing {
+		status.Failing = append(status.Failing, objects...)
+	}
+	return status, nil
+}
+
+func (f Fleet) readHub(ctx context.Context, status *Status) (err error) {
+	if status.HubID, err = stamp.HubID(ctx, f.Hub, f.Hub.Namespace); err != nil {
+		return err
+	}
+	replicas, err := f.Hub.Replicas(ctx)
+	if err != nil {
+		return err
+	}
+	for _, r := range replicas {
+		status.Replicas = append(status.Replicas, Replica{
+			Name: r.Name, Identity: r.Identity, State: stateOf(r), RenewedAt: r.RenewedAt, Clusters: append([]string{}, r.Clusters...),
+		})
+	}
+	accounts, err := f.accounts(ctx)
+	status.Failing = []Failing{}
+	for _, account := range accounts {
+		if ready := readyOf(account.Status.Conditions); ready.Status == metav1.ConditionFalse {
+			status.Failing = append(status.Failing, failingOf("", "ProviderAccount", &account, ready))
+		}
+	}
+	return err
+}
+
+func stateOf(replica remote.Replica) ReplicaState {
+	switch {
+	case replica.Revoked:
+		return Revoked
+	case !replica.Alive:
+		return Silent
+	case replica.Draining:
+		return Draining
+	}
+	return Running
+}
+
+// read leaves alone a cluster that the hub does not serve, whose objects' conditions are stale.
+func (f Fleet) read(ctx context.Context, member *v1alpha1.MemberCluster) (cluster Cluster, failing []Failing) {
+	if cluster = clusterOf(member); cluster.Ready != metav1.ConditionTrue {
+		return cluster, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.Patience)
+	defer cancel()
+	spoke, err := f.Hub.Spoke(ctx, member)
+	var objects []remote.Object
+	if err == nil {
+		objects, err = spoke.Objects(ctx, member)
+	}
+	if err != nil {
+		cluster.Unread = err.Error()
+		return cluster, nil
+	}
+	cluster.Objects = new(len(objects))
+	for _, object := range objects {
+		if object.Ready != nil && object.Ready.Status == metav1.ConditionFalse {
+			failing = append(failing, failingOf(member.Name, object.Kind, object, *object.Ready))
+		}
+	}
+	return cluster, failing
+}
+
+func failingOf(cluster, kind string, object metav1.Object, ready metav1.Condition) Failing {
+	return Failing{Cluster: cluster, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), Reason: ready.Reason, Message: ready.Message}
+}
+
+func (f Fleet) accounts(ctx context.Context) ([]v1alpha1.ProviderAccount, error) {
+	list := &v1alpha1.ProviderAccountList{}
+	if err := f.Hub.List(ctx, list, client.InNamespace(f.Hub.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing the hub's ProviderAccounts: %w", err)
+	}
+	return list.Items, nil
+}
+
+func readyOf(conditions []metav1.Condition) metav1.Condition {
+	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil {
+		return *ready
+	}
+	return metav1.Condition{Status: metav1.ConditionUnknown, Reason: "Pending", Message: "no replica has looked at it yet"}
+}
