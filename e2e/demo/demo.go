@@ -12,6 +12,8 @@ import (
 
 const hubNamespace = "warren-system"
 
+var replicaNames = []string{"warren-0", "warren-1", "warren-2"}
+
 type demo struct {
 	fleet             *rig.Rig
 	hub               *rig.Hub
@@ -23,20 +25,19 @@ func (d *demo) spokes() []*rig.Cluster {
 	return []*rig.Cluster{d.east, d.north, d.west}
 }
 
-func (d *demo) play(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{
-		d.startFleet,
-		d.registerSpokes,
-		d.publishHostname,
-		d.keepPlaceholder,
-		d.reserveAddress,
-		d.stopReplica,
-	} {
+type step func(context.Context) error
+
+func inTurn(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (d *demo) play(ctx context.Context) error {
+	return inTurn(ctx, d.startFleet, d.registerSpokes, d.publishHostname, d.keepPlaceholder, d.reserveAddress, d.stopReplica)
 }
 
 func (d *demo) startFleet(ctx context.Context) error {
@@ -54,27 +55,22 @@ func (d *demo) startFleet(ctx context.Context) error {
 	if d.hub, err = clusters[0].NewHub(ctx, hubNamespace); err != nil {
 		return err
 	}
-	if err := d.hub.StartReplicas(ctx, "warren-0", "warren-1", "warren-2"); err != nil {
+	if err := d.hub.StartReplicas(ctx, replicaNames...); err != nil {
 		return err
 	}
 	return d.applySample(ctx, d.hub.Cluster, hubNamespace, "hub/ngrok.yaml")
 }
 
 func (d *demo) registerSpokes(ctx context.Context) error {
-	heading("Registering each spoke with a kubeconfig Secret")
+	heading("Registering each spoke with: warren cluster add NAME --spoke-kubeconfig FILE --label env=demo")
 	for _, spoke := range d.spokes() {
 		if err := spoke.ApplyYAML(ctx, "", rig.SecretProviderClassCRD); err != nil {
 			return err
 		}
-		account, err := spoke.NewAdmin(ctx, "warren")
-		if err != nil {
-			return err
-		}
-		registration := rig.KubeconfigSecret(spoke.Name, account.Kubeconfig())
-		registration.Namespace = hubNamespace
-		registration.Labels["env"] = "demo"
-		if err := d.hub.Cluster.Create(ctx, registration); err != nil {
-			return err
+		added, err := d.fleet.RunWarren(ctx, d.hub.Cluster.KubeconfigPath,
+			"cluster", "add", spoke.Name, "--spoke-kubeconfig", spoke.KubeconfigPath, "--label", "env=demo")
+		if err != nil || added.ExitCode != 0 {
+			return errors.Join(err, errors.New(added.Stderr))
 		}
 	}
 	return d.showOwners(ctx)
@@ -138,7 +134,10 @@ func ownerOf(placement rig.Placement, spoke *rig.Cluster) string {
 
 func (d *demo) showWaysIn() {
 	heading("The fleet runs until you press Ctrl-C")
-	rows := []row{{"hub", "kubectl --kubeconfig " + d.hub.Cluster.KubeconfigPath + " get memberclusters -A"}}
+	rows := []row{
+		{"status", d.fleet.WarrenPath() + " status --kubeconfig " + d.hub.Cluster.KubeconfigPath},
+		{"hub", "kubectl --kubeconfig " + d.hub.Cluster.KubeconfigPath + " get memberclusters -A"},
+	}
 	for _, spoke := range d.spokes() {
 		rows = append(rows, row{spoke.Name, "kubectl --kubeconfig " + spoke.KubeconfigPath + " get services,deployments"})
 	}

@@ -19,15 +19,16 @@ import (
 
 func main() {
 	keep := flag.Bool("keep", false, "leave the fleet running until Ctrl-C")
+	port := flag.Int("serve", 0, "tell no story, and take orders from Tilt on this loopback port")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
-	if err := run(*keep); err != nil {
+	if err := run(*keep, *port); err != nil {
 		fmt.Fprintln(os.Stderr, "\nThe demo did not finish:", err)
 		os.Exit(1)
 	}
 }
 
-func run(keep bool) (err error) {
+func run(keep bool, port int) (err error) {
 	// SIGPIPE is what comes of piping the output into head.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
@@ -39,6 +40,9 @@ func run(keep bool) (err error) {
 	defer func() { err = errors.Join(err, fleet.Close()) }()
 
 	d := &demo{fleet: fleet}
+	if port != 0 {
+		return orInterruption(ctx, d.serve(ctx, port))
+	}
 	if err := d.play(ctx); err != nil {
 		return orInterruption(ctx, errors.Join(err, d.replicaLogs()))
 	}
