@@ -7,13 +7,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/warren-operator/warren/e2e/internal/rig"
 )
 
 const (
 	// patience is far beyond every target, so that slowness shows as a miss and not as an error.
 	patience = 4 * time.Minute
+
+	// pollInterval is the resolution of the times that await is used for. It polls caches, never a server.
+	pollInterval = 20 * time.Millisecond
 
 	setUpConcurrency = 16
 )
@@ -21,7 +22,7 @@ const (
 // await calls check until it returns nil, or returns its last complaint.
 func await(ctx context.Context, check func() error) error {
 	var complaint error
-	if err := wait.PollUntilContextTimeout(ctx, rig.PollInterval, patience, true, func(context.Context) (bool, error) {
+	if err := wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, func(context.Context) (bool, error) {
 		complaint = check()
 		return complaint == nil, nil
 	}); err != nil {
