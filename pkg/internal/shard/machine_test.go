@@ -261,6 +261,19 @@ func TestANewReplicaWaitsOutALeaseThatWasDeletedBeforeItLooked(t *testing.T) {
 	s.awaitOwner(s.clusters[0], s.start())
 }
 
+func TestARelistRestartsTheWaitForADeletedLease(t *testing.T) {
+	s := settledSimulation(t, 1, 1)
+	s.hub.delete(ownershipName(s.clusters[0].name))
+	s.run(leaseDuration - time.Second)
+
+	// For all that it can tell, another Lease came and went just before this list.
+	s.processes[0].relist()
+
+	s.run(leaseDuration - time.Second)
+	require.Error(t, s.unowned())
+	s.settle()
+}
+
 func TestACreateThatLandsAfterTheLeaseWasDeletedGrantsNothing(t *testing.T) {
 	s := settledSimulation(t, 2, 0)
 	c := s.register()

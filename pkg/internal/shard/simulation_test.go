@@ -122,15 +122,14 @@ func (s *simulation) run(d time.Duration) {
 	}
 }
 
-// await runs until complaint returns nil, and says how long that took.
-func (s *simulation) await(limit time.Duration, complaint func() error) time.Duration {
+// await runs until complaint returns nil.
+func (s *simulation) await(limit time.Duration, complaint func() error) {
 	s.t.Helper()
 	began := s.now
 	for complaint() != nil && s.now-began < limit {
 		s.advance()
 	}
 	require.NoError(s.t, complaint(), "%s, after waiting %s", s.name, limit)
-	return s.now - began
 }
 
 func (s *simulation) settle() {
