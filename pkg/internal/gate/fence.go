@@ -35,7 +35,7 @@ func (f *Fence) Extend(deadline time.Time) {
 		return
 	}
 	if f.timer == nil || !f.timer.Stop() {
-		f.fresh, f.expire = context.WithCancel(context.Background())
+		f.fresh, f.expire = context.WithCancel(context.Background()) //nolint:gosec // The timer calls expire.
 	}
 	f.deadline = deadline
 	f.timer = f.clock.AfterFunc(deadline.Sub(f.clock.Now()), f.expire)
