@@ -157,6 +157,17 @@ func TestAReleaseIsNoticedAtOnce(t *testing.T) {
 	require.NoError(t, s.unowned())
 }
 
+func TestALeaverRevokesItselfOnlyOnceItsGatesAreShut(t *testing.T) {
+	s := settledSimulation(t, 2, 4)
+	leaver, successor := s.processes[0], s.processes[1]
+	c := s.owned(leaver)[0]
+	leaver.workInHand, leaver.readLag, successor.warmUp = forever, 5*tick, forever
+
+	leaver.leave()
+
+	s.awaitOwner(c, successor)
+}
+
 func TestTheLastReplicaLeavesItsClustersFreeForTheNext(t *testing.T) {
 	s := settledSimulation(t, 1, 4)
 	s.processes[0].leave()

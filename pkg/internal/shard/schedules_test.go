@@ -87,6 +87,7 @@ func (s schedule) faults() []func(*process) {
 		func(p *process) { p.writeLag = s.upTo(span()) },
 		func(p *process) { p.writesLostUntil = until() },
 		func(p *process) { p.unreachable = anyCluster().name },
+		func(p *process) { p.warmUp = 2 * span() },
 		func(p *process) { p.conditions = conditions{} },
 		func(p *process) { s.hub.delete(heartbeatName(p.decision.Identity)) },
 		func(*process) { s.hub.delete(ownershipName(anyCluster().name)) },
