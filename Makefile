@@ -3,6 +3,21 @@
 MAKEFLAGS += --warn-undefined-variables
 
 KEEP ?=
+CHAOS_FLAGS ?=
+BENCH_FLAGS ?=
+
+VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/warren/Chart.yaml)
+IMAGE ?= localhost/warren
+ARCH ?= $(shell go env GOARCH)
+IMAGE_ARCHIVE = dist/warren-$(VERSION)-$(ARCH).tar
+STAMP = -X github.com/warren-operator/warren/pkg/internal/version.release=$(VERSION)
+
+# To run `make e2e` on a cluster of your own, set these; see docs/install.md.
+E2E_KUBECONFIG ?=
+E2E_HOST ?=
+E2E_LOAD ?=
+STANDIN_ARCHIVE = dist/standin-$(ARCH).tar
+POD_TESTS = bin/pods.test -test.v -test.timeout=10m -version=$(VERSION) -image=$(IMAGE)
 
 GOLANGCI_LINT_VERSION := v2.12.2
 PINNED_GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
@@ -18,6 +33,20 @@ help: ## List these targets
 .PHONY: build
 build: ## Build bin/warren
 	go build -o bin/warren ./cmd/warren
+
+# $(call pack,PACKAGE,TAG,ARCHIVE) builds a static program and makes an image of it.
+define pack
+CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags '-s -w $(STAMP)' -o dist/linux-$(ARCH)/ $(1)
+go -C hack/image run . -binary '$(CURDIR)/dist/linux-$(ARCH)/$(notdir $(1))' -arch $(ARCH) -tag $(2) -output '$(CURDIR)/$(3)'
+endef
+
+.PHONY: image
+image: ## Build the image into dist/, with no Docker; takes VERSION, IMAGE and ARCH
+	$(call pack,./cmd/warren,$(IMAGE):$(VERSION),$(IMAGE_ARCHIVE))
+
+.PHONY: charts
+charts: ## Package both charts into dist/; takes VERSION
+	helm package charts/warren charts/warren-spoke --destination dist --version $(VERSION:v%=%) --app-version $(VERSION)
 
 .PHONY: demo
 demo: ## Run a hub and three spokes on this machine; KEEP=1 leaves them running
@@ -37,18 +66,41 @@ test-unit: control-plane ## Run the tests of single packages
 test-fleet: control-plane ## Run the real binary against real API servers
 	go test -count=1 -timeout=20m ./e2e
 
+.PHONY: test-charts
+test-charts: ## Lint and render the charts; needs helm
+	go test -tags=e2e -count=1 ./charts
+
+.PHONY: e2e
+e2e: test-charts image charts control-plane ## Install, upgrade and uninstall the chart on real pods; needs Linux and root
+	$(call pack,./e2e/pods/standin,localhost/standin:e2e,$(STANDIN_ARCHIVE))
+	go test -tags=e2e -c -o bin/pods.test ./e2e/pods
+ifeq ($(E2E_KUBECONFIG),)
+	go run ./e2e/pods/node -image $(IMAGE_ARCHIVE) -image $(STANDIN_ARCHIVE) -- $(POD_TESTS)
+else
+	$(if $(E2E_LOAD),$(E2E_LOAD) $(IMAGE_ARCHIVE) && $(E2E_LOAD) $(STANDIN_ARCHIVE))
+	E2E_KUBECONFIG='$(E2E_KUBECONFIG)' E2E_HOST='$(E2E_HOST)' $(POD_TESTS)
+endif
+
+.PHONY: chaos
+chaos: ## Run the fleet through faults; takes CHAOS_FLAGS
+	go run ./e2e/chaos $(CHAOS_FLAGS)
+
+.PHONY: bench
+bench: ## Measure the fleet; takes BENCH_FLAGS
+	go run ./e2e/bench $(BENCH_FLAGS)
+
 .PHONY: control-plane
 control-plane: ## Find or get etcd and kube-apiserver
 	@go run ./e2e/internal/programs/fetch
 
 .PHONY: lint
 lint: $(filter $(PINNED_GOLANGCI_LINT),$(GOLANGCI_LINT)) ## Lint all code and check that generated files are current
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet -tags=e2e ./...
+	$(GOLANGCI_LINT) run --build-tags=e2e ./...
 	hack/verify-generated.sh
 
 .PHONY: generate
-generate: ## Regenerate CRDs and deep-copy code
+generate: ## Regenerate deep-copy code, CRDs and RBAC
 	hack/generate.sh
 
 $(PINNED_GOLANGCI_LINT):

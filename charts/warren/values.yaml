@@ -23,7 +23,7 @@ crds:
   # none: it writes no CRD, and gets no permission to on the hub.
   management: auto
   # Globs on group/Kind, such as "ngrok.k8s.ngrok.com/*", that limit what auto
-  # installs. Empty means all.
+  # installs on spokes. Empty means all.
   patterns: []
   # Has Helm install the hub's own CRDs, as none calls for. Uninstalling keeps them.
   install: false
@@ -32,15 +32,15 @@ crds:
 targetNamespaces: []
 
 # For the next five, null means Warren's own default; see `warren hub --help`.
-# How often changes made by hand at a provider are repaired, such as 10m.
+# How often changes made by hand at a provider are repaired, such as 10m or never.
 syncPeriod: null
 # How long a replica may be silent before its clusters are taken, such as 5s.
 leaseDuration: null
-# Workers for each controller.
+# How many of one cluster's objects a controller works on at once.
 concurrency: null
 # Requests a second to each spoke. 0 is no limit.
 spokeRateLimit: null
-# Requests a second to providers. 0 is no limit.
+# Requests a second from one replica with one provider credential. 0 is no limit.
 providerRateLimit: null
 
 # debug, info or error.
@@ -59,8 +59,8 @@ providers:
 kubeconfigs:
   # Any of insecure-tls, impersonation and proxy-url.
   allow: []
-  # Exec plugins, each as a command and its arguments. The image holds none:
-  # bring them with initContainers and extraVolumes.
+  # Exec plugins, each as "https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]".
+  # The image holds none: bring them with initContainers and extraVolumes.
   allowExec: []
 
 # Other tools' cluster Secrets. Warren may then read every Secret in these namespaces.

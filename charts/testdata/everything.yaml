@@ -1,0 +1,42 @@
+image:
+  pullSecrets: [mirror]
+imageRegistry: mirror.example.com/cache
+crds:
+  install: true
+  patterns: ["*/Tunnel*", "ngrok.k8s.ngrok.com/*"]
+targetNamespaces: [shop, store]
+syncPeriod: 5m
+leaseDuration: 10s
+concurrency: 8
+spokeRateLimit: 0
+providerRateLimit: 2.5
+userAgentSuffix: platform-team
+formerHubIDs: [0123456789abcdef]
+providers:
+  cloudflareURL: http://127.0.0.1:1
+  ngrokURL: http://127.0.0.1:2
+kubeconfigs:
+  allow: [proxy-url]
+  allowExec: ["https://east.example.com /plugins/login get-token", "https://west.example.com /plugins/other --scopes a,b"]
+discovery:
+  argocdNamespace: argocd
+  clusterAPINamespaces: [capi]
+metrics:
+  readers: [{kind: Group, name: monitoring}]
+  certSecret: metrics-tls
+  profiling: true
+  serviceMonitor: {enabled: true, labels: {release: prometheus}}
+otlp:
+  endpoint: http://127.0.0.1:4318
+networkPolicy:
+  enabled: true
+  metricsFrom: [{podSelector: {}}]
+  egress: [{ports: [{port: 443}]}]
+priorityClassName: high
+tolerations: [{key: dedicated, operator: Exists}]
+podLabels: {team: platform}
+podAnnotations: {team: platform}
+serviceAccountAnnotations: {team: platform}
+extraEnv: [{name: HOME, value: /plugins}]
+extraVolumes: [{name: plugins, emptyDir: {}}]
+extraVolumeMounts: [{name: plugins, mountPath: /plugins}]
