@@ -124,6 +124,27 @@ func TestClusterAddRevokesNothingUntilTheHubUsesTheNewCredential(t *testing.T) {
 	sp.expectServed()
 }
 
+func TestClusterAddRevokesACredentialThatCameFromAnotherHub(t *testing.T) {
+	t.Parallel()
+	former, next := newStory(t, "a"), newStory(t, "b")
+	sp := former.newSpoke("east", eastServer)
+	former.terminal().add(sp)
+	former.terminate("a")
+	sp.remove(warrenStamp())
+	member, copied, replaced := memberCluster(sp.name), secret(sp.name), sp.tokenSecrets()[0].Name
+	former.hub.get(member)
+	former.hub.get(copied)
+	member.ResourceVersion, copied.ResourceVersion = "", ""
+	next.hub.create(member, copied)
+
+	next.terminal().add(sp)
+
+	secrets := sp.tokenSecrets()
+	require.Len(t, secrets, 1)
+	assert.NotEqual(t, replaced, secrets[0].Name)
+	sp.expectServed()
+}
+
 func TestClusterAddPutsBackAKubeconfigThatWorked(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")

@@ -41,8 +41,8 @@ func TestBadInputGetsAMessageNamingItsCause(t *testing.T) {
 		"cluster add new --context east --hub-context hbu":       `the hub's kubeconfig has no context "hbu"`,
 		"cluster add new --context hub --hub-context east":       `context "east" has no MemberCluster CRD`,
 		"cluster add new --context hub":                          "is the hub's own cluster",
-		"cluster add new --context east --self":                  "is another cluster",
-		"cluster add east --context west":                        "knows another cluster as east",
+		"cluster add new --context east --self":                  "are different clusters",
+		"cluster add east --context west":                        "already has a cluster named east",
 		"cluster add ngrok --context east":                       "is not a registration",
 		"cluster add new --context east --namespace default":     "no replica of Warren runs in namespace default",
 		"cluster add new --context east --namespaces absent":     `no namespace "absent"`,
@@ -62,7 +62,7 @@ func TestBadInputGetsAMessageNamingItsCause(t *testing.T) {
 		"cluster add new --context east --certificate-authority GARBLED": "PEM certificates",
 		"cluster add new --spoke-kubeconfig absent.yaml":                 "absent.yaml: no such file",
 		"cluster add new --spoke-kubeconfig GARBLED":                     "reading the spoke's kubeconfig",
-		"cluster add new --spoke-kubeconfig EMPTY":                       "no kubeconfig with a context for the spoke",
+		"cluster add new --spoke-kubeconfig EMPTY":                       "has no context; check that it is the right file",
 		"cluster add new --spoke-kubeconfig UNCHOSEN":                    `no current context; choose one of ["east"]`,
 		"cluster add new --spoke-kubeconfig NOBODY":                      "is forbidden",
 		"cluster add new --spoke-kubeconfig UNTRUSTING":                  "certificate",
@@ -85,6 +85,17 @@ func TestBadInputGetsAMessageNamingItsCause(t *testing.T) {
 	assert.Equal(t, "east\n", u.succeed("cluster", "list", "-o", "name").Stdout)
 	s.hub.get(secret("ngrok"))
 	sp.expectServed()
+}
+
+func TestAnAuthoritySavedOnWindowsIsReadWhole(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a")
+	sp := s.newSpoke("east", eastServer)
+	saved := "\uFEFF" + strings.ReplaceAll(string(sp.account.CA), "\n", "\r\n")
+
+	s.terminal().add(sp, "--certificate-authority", writeTemp(t, []byte(saved)))
+
+	assert.Equal(t, sp.account.CA, sp.storedAccount().CA)
 }
 
 func TestCommandsDescribeThemselves(t *testing.T) {

@@ -106,7 +106,7 @@ func TestStatusShowsReplicasClustersAndFailingObjects(t *testing.T) {
 
 func TestSpokesThatHangAreWaitedForTogether(t *testing.T) {
 	t.Parallel()
-	const hanging, patience = 4, 3 * time.Second
+	const hanging, patience = 4, 5 * time.Second
 	s := newStory(t, "a")
 	u := s.terminal()
 	proxy, err := eastServer.NewProxy("")

@@ -42,6 +42,9 @@ func (u terminal) run(args ...string) rig.Outcome {
 	if !slices.Contains(args, "--namespace") {
 		args = append(args, "--namespace", u.Namespace)
 	}
+	if (args[0] == "status" || args[0] == "check") && !slices.Contains(args, "--timeout") {
+		args = append(args, "--timeout", rig.Patience.String())
+	}
 	if args[0] == "check" {
 		args = append(args, "--cloudflare-api-url", u.Cloudflare.URL, "--ngrok-api-url", u.Ngrok.URL)
 	}

@@ -80,7 +80,7 @@ func (d *demo) showMetrics(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
-	http.Redirect(w, r, replica.MetricsURL, http.StatusFound)
+	http.Redirect(w, r, replica.MetricsURL, http.StatusFound) //nolint:gosec // The rig made this URL.
 }
 
 func (d *demo) showLog(w http.ResponseWriter, r *http.Request) {

@@ -64,7 +64,7 @@ func printRemains(out io.Writer, name string, remains enroll.Remains) {
 	fmt.Fprintln(out, "\nLeft in place:")
 	item("Every tunnel, DNS record and address at Cloudflare and ngrok.")
 	item("The spoke's CRDs, connectors and placeholders, which keep running.")
-	if remains.Access && remains.MadeByAdd {
+	if remains.Access && remains.Revocable {
 		item("The hub's ServiceAccount and roles. To delete them: warren cluster remove %s --context CONTEXT", name)
 	} else if remains.Access {
 		item("The credential that the hub used. Revoke it in the spoke.")

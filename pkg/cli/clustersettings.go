@@ -3,11 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -116,7 +119,16 @@ func parseLabelEdits(items []string) (set labels.Set, drop []string, err error) 
 
 // readAuthority keeps only the certificates, in case the file holds a key too.
 func readAuthority(file string) ([]byte, error) {
-	certificates, err := cert.CertsFromFile(file)
+	data, err := os.ReadFile(file) //nolint:gosec // The user names a file of their own.
+	if err != nil {
+		return nil, err
+	}
+	// A byte-order mark, as Windows editors add, would hide the first certificate.
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return nil, err
+	}
+	certificates, err := cert.ParseCertsPEM(text)
 	if err != nil {
 		return nil, fmt.Errorf("it must be a file of PEM certificates: %w", err)
 	}

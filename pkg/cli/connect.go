@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,8 +44,10 @@ func (f *kubeFlags) connect(ctx context.Context, role string) (*remote.Cluster, 
 	}
 	config, err := loader.ClientConfig()
 	switch {
+	case clientcmd.IsEmptyConfig(err) && len(contexts) == 0 && f.kubeconfig != "":
+		return nil, fmt.Errorf("the %s's kubeconfig %s has no context; check that it is the right file", role, f.kubeconfig)
 	case clientcmd.IsEmptyConfig(err) && len(contexts) == 0:
-		return nil, fmt.Errorf("found no kubeconfig with a context for the %s; pass --kubeconfig, or set KUBECONFIG", role)
+		return nil, fmt.Errorf("found no kubeconfig for the %s; pass --kubeconfig, or set KUBECONFIG", role)
 	case clientcmd.IsEmptyConfig(err) && chosen == "":
 		return nil, fmt.Errorf("the %s's kubeconfig has no current context; choose one of %q", role, contexts)
 	case clientcmd.IsEmptyConfig(err):
@@ -144,7 +145,7 @@ func (f *spokeFlags) both(ctx context.Context) (hub remote.Hub, spoke *remote.Cl
 		spoke = hub.Cluster
 	}
 	if err == nil && f.self && spoke.ID != hub.ID {
-		err = errors.New("--self says that the spoke is the hub, but " + spoke.Name + " is another cluster than " + hub.Name + "; choose the hub with --hub-context")
+		err = fmt.Errorf("--self says that the spoke is the hub, but %s and %s are different clusters; choose the hub with --hub-context", spoke.Name, hub.Name)
 	}
 	return hub, spoke, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -23,7 +24,10 @@ import (
 const (
 	// registrationLabel is on everything that is made in a spoke for one registration.
 	registrationLabel = "warren.dev/registration"
-	fieldOwner        = client.FieldOwner("warren-cli")
+	// accessAnnotation, on the kubeconfig Secret, leads to those objects.
+	accessAnnotation = "warren.dev/access"
+
+	fieldOwner = client.FieldOwner("warren-cli")
 )
 
 // accessKinds are in the order to revoke them.
@@ -44,9 +48,21 @@ type access struct {
 	id      string
 }
 
-func accessTo(spoke *remote.Cluster, hub remote.Hub, name string) access {
-	return access{spoke: spoke, cluster: name, id: names.Digest(hub.ID, hub.Namespace, name)}
+// accessTo follows a Secret that was copied from another hub, so that its credential can still be revoked.
+func accessTo(spoke *remote.Cluster, hub remote.Hub, name string, before registration) access {
+	a := access{spoke: spoke, cluster: name, id: accessID(hub, name)}
+	if before.secret != nil {
+		if id, found := strings.CutPrefix(before.secret.Annotations[accessAnnotation], name+"/"); found && len(id) == len(a.id) {
+			a.id = id
+		}
+	}
+	return a
 }
+
+func accessID(hub remote.Hub, name string) string { return names.Digest(hub.ID, hub.Namespace, name) }
+
+// record is the value of accessAnnotation.
+func (a access) record() string { return a.cluster + "/" + a.id }
 
 func (a access) account(namespace string) client.ObjectKey {
 	return client.ObjectKey{Namespace: namespace, Name: names.Fit("warren-"+a.cluster, 48) + "-" + a.id[:8]}

@@ -43,7 +43,7 @@ type Plan struct {
 
 // Plan only reads. It refuses whatever looks like a mix-up of clusters.
 func (a Addition) Plan(ctx context.Context, progress Progress) (p *Plan, err error) {
-	p = &Plan{hub: a.Hub, access: accessTo(a.Spoke, a.Hub, a.Name)}
+	p = &Plan{hub: a.Hub}
 	if p.before, err = lookUp(ctx, a.Hub, a.Name); err != nil {
 		return nil, err
 	}
@@ -63,6 +63,7 @@ func (a Addition) Plan(ctx context.Context, progress Progress) (p *Plan, err err
 		progress.Warn(p.address.Server + " is a loopback address, which a hub in a pod cannot reach; if yours is in one, pass --server")
 	}
 	p.member = a.member(a.Hub, a.Name, p.before.member)
+	p.access = accessTo(a.Spoke, a.Hub, a.Name, p.before)
 	p.account = p.access.account(p.choices.accountNamespace())
 	return p, p.planSpoke(ctx)
 }
@@ -74,7 +75,7 @@ func (a Addition) checkAgainst(before registration) error {
 	case before.secret != nil && !before.hasKubeconfig():
 		return fmt.Errorf("the hub's Secret %s is not a registration, and would be overwritten; choose another name", a.Hub.Key(a.Name))
 	case before.isOfAnother(a.Spoke):
-		return fmt.Errorf("the hub knows another cluster as %[1]s than %[2]s; choose another name, or first run `warren cluster remove %[1]s`", a.Name, a.Spoke.Name)
+		return fmt.Errorf("the hub already has a cluster named %[1]s, and %[2]s is a different one; choose another name, or first run `warren cluster remove %[1]s`", a.Name, a.Spoke.Name)
 	}
 	return nil
 }
@@ -123,6 +124,7 @@ func (p *Plan) fill(secret *corev1.Secret, token string) error {
 	secret.Namespace, secret.Name = p.member.Namespace, p.member.Name
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, v1alpha1.KubeconfigLabel, "true")
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, choicesAnnotation, string(choices))
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, accessAnnotation, p.access.record())
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}

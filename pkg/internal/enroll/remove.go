@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -34,8 +35,8 @@ type Remains struct {
 	Unread error
 	// Access says that the hub's credential was not revoked.
 	Access bool
-	// MadeByAdd says that `cluster add` issued that credential.
-	MadeByAdd bool
+	// Revocable says that another Removal, given the spoke, would find it.
+	Revocable bool
 }
 
 // Apply unregisters the cluster even if it cannot be reached, and calls no provider.
@@ -53,7 +54,7 @@ func (r Removal) Apply(ctx context.Context, progress Progress) (remains Remains,
 			return remains, err
 		}
 	}
-	revoked, err := r.revoke(ctx, progress)
+	revoked, err := r.revoke(ctx, before, progress)
 	if err == nil && !registered && !revoked {
 		err = r.Hub.NoSuchCluster(r.Name)
 	}
@@ -69,7 +70,7 @@ func (r Removal) unregister(ctx context.Context, before registration, progress P
 		remains = r.tidy(ctx, before, progress)
 	}
 	if before.hasKubeconfig() {
-		_, remains.MadeByAdd = before.secret.Annotations[choicesAnnotation]
+		remains.Revocable = strings.HasSuffix(before.secret.Annotations[accessAnnotation], accessID(r.Hub, r.Name))
 		if err := r.Hub.Delete(ctx, before.secret); client.IgnoreNotFound(err) != nil {
 			return remains, fmt.Errorf("deleting the hub's Secret: %w", err)
 		}
@@ -114,11 +115,11 @@ func (r Removal) stopServing(ctx context.Context, before registration) error {
 }
 
 // revoke says whether there was anything to revoke.
-func (r Removal) revoke(ctx context.Context, progress Progress) (bool, error) {
+func (r Removal) revoke(ctx context.Context, before registration, progress Progress) (bool, error) {
 	if r.Spoke == nil {
 		return false, nil
 	}
-	granted := accessTo(r.Spoke, r.Hub, r.Name)
+	granted := accessTo(r.Spoke, r.Hub, r.Name, before)
 	objects, err := granted.besides(ctx, nil)
 	if err != nil || len(objects) == 0 {
 		return false, err

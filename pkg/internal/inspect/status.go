@@ -98,6 +98,9 @@ func (f Fleet) readHub(ctx context.Context, status *Status) (err error) {
 		return err
 	}
 	for _, r := range replicas {
+		if r.Revoked && len(r.Clusters) == 0 {
+			continue // It has left, and its Lease is about to follow.
+		}
 		status.Replicas = append(status.Replicas, Replica{
 			Name: r.Name, Identity: r.Identity, State: stateOf(r), RenewedAt: r.RenewedAt, Clusters: append([]string{}, r.Clusters...),
 		})
