@@ -1,0 +1,44 @@
+//go:build e2e
+
+// Package pods tests the image and the packaged charts on a cluster with real
+// pods. `make e2e` runs it from the root of the checkout.
+//
+// E2E_KUBECONFIG names a cluster that can be thrown away, and E2E_HOST is the
+// address at which its pods reach this process.
+package pods
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+var (
+	version = flag.String("version", "", "the version of the image, and of the charts in dist/")
+	image   = flag.String("image", "", "the image's repository")
+)
+
+func TestAReleaseFromInstallToUninstall(t *testing.T) {
+	log.SetLogger(logr.Discard())
+	r := prepareRelease(t)
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"the chart installs under restricted Pod Security", r.install},
+		{"clusters register", r.registerSpokes},
+		{"the controllers work with the roles they are given", r.serveWorkloads},
+		{"the webhooks refuse bad objects", r.refuseBadObjects},
+		{"only readers may scrape", r.guardMetrics},
+		{"an upgrade hands clusters over while objects change", r.upgradeUnderChange},
+		{"deleted objects are cleaned up", r.cleanUpDeleted},
+		{"uninstalling leaves CRDs, routes and connectors", r.uninstall},
+	} {
+		if !t.Run(step.name, step.run) {
+			r.describe(t)
+			return
+		}
+	}
+}

@@ -1,0 +1,28 @@
+// Standin takes the place of images that the tests cannot pull: a pod's sandbox,
+// and cloudflared. It carries no traffic and calls nobody.
+package main
+
+import (
+	"context"
+	"log"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if os.Getenv("TUNNEL_TOKEN") != "" {
+		go answerProbes()
+	}
+	<-ctx.Done()
+}
+
+func answerProbes() {
+	http.HandleFunc("/ready", func(http.ResponseWriter, *http.Request) {})
+	server := &http.Server{Addr: ":2000", ReadHeaderTimeout: time.Minute}
+	log.Fatal(server.ListenAndServe())
+}
