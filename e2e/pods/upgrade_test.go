@@ -44,7 +44,7 @@ func (r *release) upgradeUnderChange(t *testing.T) {
 	for ; len(upgraded) == 0 || r.anyRemains(t, old); <-pace.C {
 		require.True(t, time.Now().Before(deadline), "the old replicas are still there")
 		waits = append(waits, r.moveHostname(t, r.spokes()[len(waits)%len(r.spokes())]))
-		assert.NoError(t, r.hub.Create(t.Context(), ngrokAccount("trial", warrenv1alpha1.Grant{}), client.DryRunAll),
+		require.NoError(t, r.hub.Create(t.Context(), ngrokAccount("trial", warrenv1alpha1.Grant{}), client.DryRunAll),
 			"the webhooks must answer throughout")
 	}
 	require.NoError(t, <-upgraded, output.String())
