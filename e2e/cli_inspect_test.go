@@ -100,7 +100,7 @@ func TestStatusShowsReplicasClustersAndFailingObjects(t *testing.T) {
 	assert.Regexp(t, `east +Tunnel \S+/broken +SecretMissing +Secret absent`, text)
 
 	s.kill("a")
-	eventually(t, func(c *assert.CollectT) { assert.Regexp(c, `a +Silent`, u.run("status").Stdout) })
+	eventually(t, func(c *assert.CollectT) { assert.Regexp(c, `(?s)a +Silent.*Unowned`, u.run("status").Stdout) })
 	assert.Contains(t, u.failures(), "/replicas: no replica of Warren runs")
 }
 

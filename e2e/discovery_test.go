@@ -40,7 +40,7 @@ func TestArgoCDAndClusterAPISecretsRegisterClustersOnlyWhenAsked(t *testing.T) {
 	workload.expectServed()
 	member := memberCluster(argo.name)
 	s.hub.get(member)
-	assert.Equal(t, []string{argo.namespace}, member.Spec.Namespaces)
+	argo.stampedHubID() // A whole cluster would be stamped in kube-system instead.
 	assert.Equal(t, "prod", member.Labels["env"])
 
 	tools.remove(workloadSecret)

@@ -15,7 +15,7 @@ import (
 func (p place) stampedHubID() string {
 	p.t.Helper()
 	stamp := &coordinationv1.Lease{ObjectMeta: named("warren-hub")}
-	p.get(stamp)
+	p.awaitPresent(stamp)
 	return *stamp.Spec.HolderIdentity
 }
 

@@ -125,7 +125,7 @@ func TestAServiceGetsNothingUntilAGrantCoversIt(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
 	east := s.join("east", eastServer)
-	account := providerAccount(warrenv1alpha1.ProviderNgrok)
+	account := ngrokAccount()
 	s.hub.edit(account, func() {
 		account.Spec.Grants = []warrenv1alpha1.Grant{
 			{ClusterSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "production"}}},

@@ -51,8 +51,9 @@ func secretWith(name, key, value string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: named(name), StringData: map[string]string{key: value}}
 }
 
-// providerAccount may be used from anywhere. It and its Secret are named after the provider.
-func providerAccount(provider warrenv1alpha1.Provider) *warrenv1alpha1.ProviderAccount {
+// ngrokAccount may be used from anywhere. It and its Secret are named after the provider.
+func ngrokAccount() *warrenv1alpha1.ProviderAccount {
+	const provider = warrenv1alpha1.ProviderNgrok
 	return &warrenv1alpha1.ProviderAccount{
 		ObjectMeta: named(string(provider)),
 		Spec: warrenv1alpha1.ProviderAccountSpec{

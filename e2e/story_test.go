@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
-	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // syncPeriod is short enough to watch, and long enough for the providers' rate limits.
@@ -136,7 +135,7 @@ func (s *story) joinWitness() *spoke {
 
 func (s *story) addNgrokAccount() {
 	s.t.Helper()
-	ngrok := providerAccount(warrenv1alpha1.ProviderNgrok)
+	ngrok := ngrokAccount()
 	s.hub.create(secretWith(ngrok.Spec.SecretRef.Name, "NGROK_API_KEY", s.Ngrok.Account.APIKey), ngrok)
 	s.hub.awaitReady(ngrok)
 }

@@ -11,8 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // routeWebhooks does what the chart would, for a replica on this machine.
@@ -50,7 +48,7 @@ func TestAWebhookOnlyProcessRefusesMistakesAndTakesNoLease(t *testing.T) {
 	s.Flags = []string{"--mode=webhooks", "--webhook-name=" + name, fmt.Sprint("--webhook-bind-address=", address)}
 	s.startReplicas("a")
 
-	member, account := memberCluster("east"), providerAccount(warrenv1alpha1.ProviderNgrok)
+	member, account := memberCluster("east"), ngrokAccount()
 	member.Spec.DisabledFeatures, account.Spec.Grants[0].Namespaces = []string{"ngrock"}, []string{"*"}
 	for cause, mistaken := range map[string]client.Object{`supported values: "cloudflare", "ngrok"`: member, "spec.grants[0].namespaces[0]": account} {
 		mistaken.SetNamespace(s.hub.namespace)
@@ -58,7 +56,7 @@ func TestAWebhookOnlyProcessRefusesMistakesAndTakesNoLease(t *testing.T) {
 			assert.ErrorContains(c, hubServer.Create(t.Context(), mistaken.DeepCopyObject().(client.Object), client.DryRunAll), cause)
 		})
 	}
-	s.hub.create(memberCluster("west"), providerAccount(warrenv1alpha1.ProviderNgrok))
+	s.hub.create(memberCluster("west"), ngrokAccount())
 
 	var leases coordinationv1.LeaseList
 	require.NoError(t, hubServer.List(t.Context(), &leases, client.InNamespace(s.hub.namespace)))

@@ -14,7 +14,15 @@ go tool -modfile=hack/tools/go.mod controller-gen \
 
 mkdir -p config/crd
 rm -f config/crd/*.yaml
-mv "$scratch"/*.yaml config/crd/
+# However a CRD gets installed, a hub must be able to tell whether it is its own, older or newer.
+version=$(awk '$1 == "appVersion:" { gsub(/["v]/, "", $2); print "v" $2 }' charts/warren/Chart.yaml)
+for crd in "$scratch"/*.yaml; do
+  awk -v hash="$(git hash-object --stdin <"$crd")" -v version="$version" '{ print }
+    /^    controller-gen.kubebuilder.io\/version:/ {
+      print "    warren.dev/content-hash: \"" hash "\""
+      print "    warren.dev/version: " version
+    }' "$crd" >"config/crd/${crd##*/}"
+done
 
 # This embeds the CRDs above, so it comes last.
 go build -o "$scratch/generate" ./pkg/internal/rbac/generate

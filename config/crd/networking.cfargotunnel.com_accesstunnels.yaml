@@ -4,6 +4,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    warren.dev/content-hash: "ec4ff3721dd4c49c4ebad2c97345f93c089bbced"
+    warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
   name: accesstunnels.networking.cfargotunnel.com

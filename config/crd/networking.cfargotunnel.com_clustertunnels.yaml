@@ -4,6 +4,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    warren.dev/content-hash: "7a1c59003b0f7e66957ee6f96064c7891129e2bc"
+    warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
   name: clustertunnels.networking.cfargotunnel.com

@@ -4,6 +4,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    warren.dev/content-hash: "89c6611a641bb3e39736983a235acb90d62c0e78"
+    warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev

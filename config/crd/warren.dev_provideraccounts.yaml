@@ -4,6 +4,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    warren.dev/content-hash: "374bb4fe2916ae894fa6d8322b3cee889e37e36e"
+    warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
   name: provideraccounts.warren.dev

@@ -41,6 +41,21 @@ rules:
   - list
   - watch
 - apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - warren-hub
+  resources:
+  - leases
+  verbs:
+  - update
+  - delete
+- apiGroups:
   - ""
   resources:
   - events
@@ -217,46 +232,6 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: warren-spoke:warren-system
-subjects:
-- kind: ServiceAccount
-  name: warren-spoke
-  namespace: warren-system
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  labels:
-    app.kubernetes.io/part-of: warren
-  name: warren-spoke:warren-system
-  namespace: kube-system
-rules:
-- apiGroups:
-  - coordination.k8s.io
-  resources:
-  - leases
-  verbs:
-  - create
-- apiGroups:
-  - coordination.k8s.io
-  resourceNames:
-  - warren-hub
-  resources:
-  - leases
-  verbs:
-  - update
-  - delete
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  labels:
-    app.kubernetes.io/part-of: warren
-  name: warren-spoke:warren-system
-  namespace: kube-system
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
   name: warren-spoke:warren-system
 subjects:
 - kind: ServiceAccount

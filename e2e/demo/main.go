@@ -29,8 +29,9 @@ func main() {
 }
 
 func run(keep bool, port int) (err error) {
-	// SIGPIPE is what comes of piping the output into head.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// Piping the output into head must not end the demo before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 
 	fleet, err := rig.New(ctx, os.Stderr)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"net/http/pprof" //nolint:gosec // Served only behind the metrics server's authorization.
+	"net/http/pprof"
 	"slices"
 	"time"
 

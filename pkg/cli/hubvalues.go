@@ -43,7 +43,8 @@ func bind[T any](flags *pflag.FlagSet, into *T, name, byDefault string, parse fu
 	}
 	initial := *into
 	flags.Var(&parsedValue{text: byDefault, set: func(text string) (err error) {
-		if *into = initial; text != "" {
+		*into = initial
+		if text != "" {
 			*into, err = parse(text)
 		}
 		return err

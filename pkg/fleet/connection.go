@@ -32,13 +32,17 @@ func targetOf(r registration, allowed []string) target {
 		return target{Reason: v1alpha1.ReasonInvalidKubeconfig, Message: r.secret.Err.Error()}
 	}
 	t := target{Kubeconfig: r.secret.Kubeconfig, Namespaces: r.object.Spec.Namespaces, Disabled: r.object.Spec.DisabledFeatures}
-	if len(t.Namespaces) == 0 {
-		t.Namespaces = allowed
-	} else if len(allowed) > 0 {
-		t.Namespaces = slices.DeleteFunc(slices.Clone(t.Namespaces), func(n string) bool { return !slices.Contains(allowed, n) })
-		if len(t.Namespaces) == 0 {
+	for _, limit := range [][]string{r.secret.Namespaces, allowed} {
+		within := slices.DeleteFunc(slices.Clone(t.Namespaces), func(n string) bool { return !slices.Contains(limit, n) })
+		switch {
+		case len(limit) == 0:
+		case len(t.Namespaces) == 0:
+			t.Namespaces = limit
+		case len(within) > 0:
+			t.Namespaces = within
+		default:
 			return target{Reason: v1alpha1.ReasonNoNamespaces, Message: fmt.Sprintf(
-				"none of spec.namespaces is among the hub's --target-namespaces %q; change one of them", allowed)}
+				"none of the namespaces %q is among %q, to which the Secret or the hub's --target-namespaces limits it; change one of them", t.Namespaces, limit)}
 		}
 	}
 	return t
@@ -103,7 +107,8 @@ func (c *connection) set(l *link, p *problem) {
 func (c *connection) describe(seen *observation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if seen.link, seen.problem = c.link, c.problem; c.link == nil {
+	seen.link, seen.problem = c.link, c.problem
+	if c.link == nil {
 		return
 	}
 	seen.stamps = *c.link.stamps.state.Load()

@@ -63,7 +63,7 @@ type Member struct {
 	Name string
 	// ID is the UID of the cluster's kube-system namespace.
 	ID types.UID
-	// Labels and Spec are its MemberCluster's, within Options.TargetNamespaces.
+	// Labels and Spec are its MemberCluster's, but with the namespaces that are in fact served.
 	Labels labels.Set
 	Spec   v1alpha1.MemberClusterSpec
 	// Primary is set on the one registration of an API server that may write

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,9 +45,9 @@ type featureCaches struct {
 	feature  *feature
 	crdNames []string
 	state    atomic.Pointer[featureState]
-	// changed wakes the member. recheck and refused wake this loop, the second
-	// after a watch was forbidden.
-	changed, recheck, refused signal
+	// changed wakes the member. recheck and troubled wake this loop, the second
+	// after a watch failed.
+	changed, recheck, troubled signal
 
 	// Only the loop touches these.
 	caches      context.Context
@@ -57,7 +58,7 @@ type featureCaches struct {
 }
 
 func newFeatureCaches(l *link, f *feature, changed signal) *featureCaches {
-	c := &featureCaches{link: l, feature: f, changed: changed, recheck: newSignal(), refused: newSignal()}
+	c := &featureCaches{link: l, feature: f, changed: changed, recheck: newSignal(), troubled: newSignal()}
 	c.crdNames = slices.Clone(f.Requires)
 	for _, crd := range f.CRDs {
 		c.crdNames = append(c.crdNames, crd.Name)
@@ -80,20 +81,33 @@ func (c *featureCaches) run(ctx context.Context) {
 		} else {
 			pause = backoff(maxFeaturePause)
 		}
-		var refused signal
+		var troubled signal
 		if c.caches != nil {
-			refused = c.refused
+			troubled = c.troubled
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.recheck:
 		case <-retry:
-		case <-refused:
-			if apierrors.IsForbidden(c.link.informers.checkAccess(ctx, c.kinds())) {
+		case <-troubled:
+			if c.frozen(ctx) {
 				c.dropCaches()
 			}
 		}
+	}
+}
+
+// frozen says whether one of the feature's kinds has lastingly stopped being readable.
+func (c *featureCaches) frozen(ctx context.Context) bool {
+	if c.link.informers.checkAccess(ctx, c.kinds()) == nil {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-c.link.fleet.clock.After(2 * probeAgain):
+		return c.link.informers.checkAccess(ctx, c.kinds()) != nil
 	}
 }
 
@@ -116,7 +130,8 @@ func (c *featureCaches) sync(ctx context.Context) error {
 	var installErr error
 	if s := c.link.session.Load(); len(found.installable) > 0 && s != nil && s.member.Primary && c.link.stamps.state.Load().stamped {
 		// Success shows on the CRD watch, which brings the loop back here.
-		if installErr = c.install(s.ctx, found.installable); installErr == nil || s.ctx.Err() != nil {
+		installErr = c.install(s.ctx, found.installable)
+		if installErr == nil || s.ctx.Err() != nil || errors.Is(installErr, ErrNotOwner) {
 			return installErr
 		}
 	}

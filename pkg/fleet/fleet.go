@@ -53,7 +53,7 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	}
 	f := &Fleet{options: options, clock: clock.RealClock{}}
 	f.provider = newProvider(f)
-	f.roster = newRoster(f.provider.wake)
+	f.roster = newRoster(f.clock, f.provider.wake)
 
 	if err := f.newManager(hub); err != nil {
 		return nil, fmt.Errorf("connecting to the hub: %w", err)

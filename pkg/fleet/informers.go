@@ -59,6 +59,12 @@ func (in *informers) acquire(ctx context.Context, kinds []client.Object) (releas
 		}
 	}
 	failures := in.failures.Load()
+	// An informer that another feature holds counts as full even if it has since frozen.
+	if failures > 0 {
+		if err := in.checkAccess(ctx, kinds); err != nil {
+			return nil, err
+		}
+	}
 	var filling []cache.Informer
 	for _, kind := range kinds {
 		informer, err := in.holdOnceServed(ctx, kind)
@@ -126,6 +132,8 @@ func (in *informers) release(kind client.Object) {
 
 // checkAccess finds out whose watch failed and why, which informers do not say.
 func (in *informers) checkAccess(ctx context.Context, kinds []client.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
 	c := in.link.GetClient()
 	for _, kind := range kinds {
 		gvk, err := c.GroupVersionKindFor(kind)
@@ -140,7 +148,7 @@ func (in *informers) checkAccess(ctx context.Context, kinds []client.Object) err
 			list := &metav1.PartialObjectMetadataList{}
 			list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
 			// A kind that is not found is a new CRD, for which the informer will try again.
-			if err := in.link.GetAPIReader().List(ctx, list, client.InNamespace(namespace), client.Limit(1)); err != nil && !apierrors.IsNotFound(err) {
+			if err := in.link.GetAPIReader().List(ctx, list, client.InNamespace(namespace), client.Limit(1)); err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 				return err
 			}
 		}

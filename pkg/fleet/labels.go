@@ -24,7 +24,6 @@ var trackingLabels = []string{
 func newMemberCluster(namespace string, secret *credential) *v1alpha1.MemberCluster {
 	cluster := &v1alpha1.MemberCluster{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: secret.Name, Annotations: map[string]string{copiedLabelsAnnotation: ""}},
-		Spec:       v1alpha1.MemberClusterSpec{Namespaces: secret.Namespaces},
 	}
 	followLabels(cluster, secret)
 	return cluster

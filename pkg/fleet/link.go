@@ -31,6 +31,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 	"github.com/warren-operator/warren/pkg/internal/version"
 )
 
@@ -50,7 +51,7 @@ type link struct {
 	target target
 	// ctx ends with the link, which frees its caches.
 	ctx   context.Context
-	close context.CancelFunc
+	close context.CancelCauseFunc
 	core  *coreclient.CoreV1Client
 
 	id      types.UID
@@ -68,10 +69,12 @@ type link struct {
 // dial connects to a cluster and starts filling the caches of its features.
 func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed signal) (_ *link, err error) {
 	l := &link{fleet: f, target: t, suspect: newSignal()}
-	l.ctx, l.close = context.WithCancel(ctx)
+	l.ctx, l.close = context.WithCancelCause(ctx)
 	defer func() {
 		if err != nil {
-			l.close()
+			// If the link has ended already, that is the cause.
+			l.close(err)
+			err = context.Cause(l.ctx)
 		}
 	}()
 	l.informers = newInformers(l)
@@ -114,7 +117,7 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 // start runs something for as long as the link lasts, and ends the link if that stops first.
 func (l *link) start(runnable manager.Runnable) {
 	go func() {
-		defer l.close()
+		defer l.close(errors.New("its caches stopped"))
 		if err := runnable.Start(l.ctx); err != nil {
 			log.FromContext(l.ctx).Error(err, "The cluster's caches stopped")
 		}
@@ -204,16 +207,20 @@ func (l *link) watchFailed(ctx context.Context, _ *toolscache.Reflector, err err
 	log.FromContext(l.ctx).V(1).Info("A watch failed", "error", err.Error())
 	l.informers.failures.Add(1)
 	l.suspect.send()
-	if apierrors.IsForbidden(err) {
-		for _, caches := range l.features {
-			caches.refused.send()
+	for _, caches := range l.features {
+		caches.troubled.send()
+	}
+	// No feature is safe to run without the link's own watches.
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(err) && refusal.ErrStatus.Details != nil {
+		if what := refusal.ErrStatus.Details; what.Kind == "customresourcedefinitions" || what.Name == stamp.Name {
+			l.close(refusal)
 		}
 	}
 }
 
 // monitor probes the cluster until it stops answering, then ends the link.
 func (l *link) monitor() error {
-	defer l.close()
+	defer l.close(nil)
 	failed := false
 	for {
 		pause := wait.Jitter(probeEvery, 0.1)
@@ -222,7 +229,7 @@ func (l *link) monitor() error {
 		}
 		select {
 		case <-l.ctx.Done():
-			return errors.New("the connection was closed")
+			return context.Cause(l.ctx)
 		case <-l.suspect:
 		case <-l.fleet.clock.After(pause):
 		}

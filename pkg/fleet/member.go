@@ -17,7 +17,10 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/shard"
 )
 
-const hubWriteTimeout = 10 * time.Second
+const (
+	hubWriteTimeout = 10 * time.Second
+	recreateAfter   = 3 * time.Second
+)
 
 // member is the loop that looks after one cluster on this replica. It never
 // waits for the cluster itself: that is its connection's job.
@@ -82,7 +85,8 @@ func (m *member) step(ctx context.Context) error {
 		return nil
 	}
 	var sessionErr error
-	if seen.mayServe(m.session.Load() != nil) {
+	seen.serving = m.session.Load() != nil
+	if seen.mayServe() {
 		sessionErr = m.serve(ctx, tenure, seen)
 	} else {
 		m.endSession()
@@ -143,7 +147,7 @@ func (m *member) publish(ctx context.Context, tenure *gate.Tenure, seen observat
 	case seen.object == nil && seen.secret == nil:
 		return nil
 	case seen.object == nil:
-		return wrap("creating the MemberCluster", m.fleet.hub.Create(ctx, newMemberCluster(seen.namespace, seen.secret)))
+		return wrap("creating the MemberCluster", m.create(ctx, seen))
 	case seen.object.ResourceVersion == m.replaced:
 		return nil // The cache has yet to show the last write.
 	}
@@ -165,6 +169,21 @@ func (m *member) publish(ctx context.Context, tenure *gate.Tenure, seen observat
 		m.replaced = seen.object.ResourceVersion
 	}
 	return wrap("updating the MemberCluster", err)
+}
+
+// create makes the MemberCluster. One that was deleted comes back with the spec
+// that it had, or deleting it would widen and resume its cluster, and only after
+// a pause, in which the user may be replacing it or deleting its Secret too.
+func (m *member) create(ctx context.Context, seen observation) error {
+	object := newMemberCluster(seen.namespace, seen.secret)
+	if seen.deleted != nil {
+		if wait := recreateAfter - m.fleet.clock.Since(seen.deleted.at); wait > 0 {
+			m.fleet.clock.AfterFunc(wait, m.wake.send)
+			return nil
+		}
+		object.Spec = *seen.deleted.spec.DeepCopy()
+	}
+	return m.fleet.hub.Create(ctx, object)
 }
 
 func logReadiness(ctx context.Context, before, after *v1alpha1.MemberCluster) {

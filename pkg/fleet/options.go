@@ -14,6 +14,7 @@ import (
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
 // Options configure a Fleet. Only Namespace is required.
@@ -31,8 +32,8 @@ type Options struct {
 	Concurrency int
 	// TargetNamespaces, if any, are the only ones served in any cluster.
 	TargetNamespaces []string
-	// HubID, if set, is stamped on each cluster. A Fleet with another ID then
-	// stands back from it, unless this ID is among its FormerHubIDs.
+	// HubID, if set, is stamped on each cluster: 16 hexadecimal digits. A Fleet with
+	// another ID then stands back from it, unless this ID is among its FormerHubIDs.
 	HubID        string
 	FormerHubIDs []string
 	// Sources are read besides the kubeconfig Secrets in Namespace.
@@ -79,6 +80,9 @@ func (o *Options) Validate() error {
 	}
 	if (o.LeaseDuration != 0 && o.LeaseDuration < 2*time.Second) || o.LeaseDuration%time.Second != 0 {
 		errs = append(errs, fmt.Errorf("the lease duration %s must be whole seconds, at least 2s", o.LeaseDuration))
+	}
+	if o.HubID != "" && !stamp.IsHubID(o.HubID) {
+		errs = append(errs, fmt.Errorf("the hub ID %q must be 16 hexadecimal digits", o.HubID))
 	}
 	if o.Concurrency < 0 {
 		errs = append(errs, fmt.Errorf("the concurrency %d must be positive", o.Concurrency))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -27,6 +28,9 @@ func diagnose(server string, err error) *problem {
 	unreachable := func(format string, args ...any) *problem {
 		return &problem{reason: v1alpha1.ReasonUnreachable, message: fmt.Sprintf(format, args...)}
 	}
+	if strings.HasPrefix(server, "http://") && (apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)) {
+		return &problem{reason: v1alpha1.ReasonUnauthorized, message: "no credential is sent to " + server + ", which lacks TLS; use its https:// address"}
+	}
 	if apierrors.IsUnauthorized(err) {
 		return &problem{reason: v1alpha1.ReasonUnauthorized, message: server + " refused the credential; put a current one in the Secret"}
 	}
@@ -43,6 +47,10 @@ func diagnose(server string, err error) *problem {
 	const remedy = "check that it is up and that the hub can reach that address"
 	if timeout, ok := errors.AsType[net.Error](err); (ok && timeout.Timeout()) || errors.Is(err, context.DeadlineExceeded) {
 		return unreachable("%s did not answer in time; %s", server, remedy)
+	}
+	if answer, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		// A proxy's page may differ each time, if only by a request ID.
+		return unreachable("%s answered HTTP %d; check the API server, its webhooks and any proxy before it", server, answer.ErrStatus.Code)
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return unreachable("cannot resolve %s; check the server in the kubeconfig", lookup.Name)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,7 +24,14 @@ type registration struct {
 	secret, own, discovered *credential
 	// object is nil until the owner has made it.
 	object   *v1alpha1.MemberCluster
+	deleted  *deletion
 	standing standing
+}
+
+// deletion is what is kept of a MemberCluster that went before its Secret.
+type deletion struct {
+	spec v1alpha1.MemberClusterSpec
+	at   time.Time
 }
 
 // clusterID is empty unless the registration can lay claim to an API server.
@@ -35,14 +44,15 @@ func (r registration) clusterID() string {
 
 // roster holds every registration on the hub, whoever owns it.
 type roster struct {
+	clock   clock.PassiveClock
 	changed func(name string)
 
 	mu      sync.RWMutex
 	entries map[string]registration
 }
 
-func newRoster(changed func(name string)) *roster {
-	return &roster{changed: changed, entries: map[string]registration{}}
+func newRoster(clock clock.PassiveClock, changed func(name string)) *roster {
+	return &roster{clock: clock, changed: changed, entries: map[string]registration{}}
 }
 
 // follow keeps the roster current, and returns once it is complete.
@@ -50,7 +60,12 @@ func (r *roster) follow(ctx context.Context, hub cache.Cache, sources []source) 
 	errs := []error{
 		r.followSecrets(ctx, hub, readKubeconfigSecret, func(entry *registration, c *credential) { entry.own = c }),
 		subscribe(ctx, hub, &v1alpha1.MemberCluster{}, func(before, after client.Object) {
-			r.update(cmp.Or(after, before).GetName(), func(entry *registration) { entry.object, _ = after.(*v1alpha1.MemberCluster) })
+			r.update(cmp.Or(after, before).GetName(), func(entry *registration) {
+				entry.object, _ = after.(*v1alpha1.MemberCluster)
+				if after == nil {
+					entry.deleted = &deletion{spec: before.(*v1alpha1.MemberCluster).Spec, at: r.clock.Now()}
+				}
+			})
 		}),
 	}
 	for _, s := range sources {

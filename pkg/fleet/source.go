@@ -29,7 +29,7 @@ type Registration struct {
 	// Name is the MemberCluster's. A kubeconfig Secret of that name takes precedence.
 	Name       string
 	Kubeconfig []byte
-	// Namespaces narrows the MemberCluster, if that has yet to be made.
+	// Namespaces are the only ones served, if there are any, whatever the MemberCluster says.
 	Namespaces []string
 	// Err says why there is no Kubeconfig, and is shown on the MemberCluster.
 	Err error

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,6 +26,8 @@ type stampState struct {
 	stamped bool
 	// rival is set while it is another hub's, and failed while it cannot be stamped.
 	rival, failed *problem
+	// absent are namespaces that did not exist. Each is stamped when work there shows that it does.
+	absent []string
 }
 
 // stamps keeps this hub's identity on a cluster, and looks out for another's.
@@ -42,7 +44,8 @@ type stamps struct {
 func startStamps(l *link, changed signal) (*stamps, error) {
 	s := &stamps{link: l, changed: changed, recheck: newSignal()}
 	unclaimed := l.fleet.options.HubID == ""
-	if s.state.Store(&stampState{stamped: unclaimed}); unclaimed {
+	s.state.Store(&stampState{stamped: unclaimed})
+	if unclaimed {
 		return s, nil
 	}
 	if err := s.watch(); err != nil {
@@ -56,19 +59,14 @@ func startStamps(l *link, changed signal) (*stamps, error) {
 // watch has a cache of its own, so that features may still watch all Leases.
 func (s *stamps) watch() (err error) {
 	l := s.link
-	failed := make(chan error, 1)
 	options := cache.Options{
 		Scheme: l.GetScheme(), Mapper: l.GetRESTMapper(), HTTPClient: l.GetHTTPClient(),
-		DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", stamp.Name),
-		DefaultTransform:     trim,
-		DefaultWatchErrorHandler: func(_ context.Context, _ *toolscache.Reflector, err error) {
-			select {
-			case failed <- err:
-			default:
-			}
-		},
+		DefaultFieldSelector:     fields.OneTermEqualSelector("metadata.name", stamp.Name),
+		DefaultTransform:         trim,
+		DefaultNamespaces:        l.namespaces(),
+		DefaultWatchErrorHandler: l.watchFailed,
 	}
-	if options.DefaultNamespaces = l.namespaces(); options.DefaultNamespaces != nil {
+	if options.DefaultNamespaces != nil {
 		options.DefaultNamespaces[metav1.NamespaceSystem] = cache.Config{}
 	}
 	if s.cache, err = cache.New(l.GetConfig(), options); err != nil {
@@ -85,14 +83,7 @@ func (s *stamps) watch() (err error) {
 
 	ctx, cancel := context.WithTimeout(l.ctx, syncTimeout)
 	defer cancel()
-	return poll(ctx, func() (bool, error) {
-		select {
-		case err := <-failed:
-			return false, err
-		default:
-			return informer.HasSynced(), nil
-		}
-	})
+	return poll(ctx, func() (bool, error) { return informer.HasSynced(), nil })
 }
 
 func (s *stamps) run() {
@@ -105,7 +96,8 @@ func (s *stamps) run() {
 		case <-s.recheck:
 		case <-retry:
 		}
-		if retry = nil; !s.sync() {
+		retry = nil
+		if !s.sync() {
 			retry = s.link.fleet.clock.After(pause())
 		}
 	}
@@ -133,17 +125,19 @@ func (s *stamps) sync() bool {
 		s.publish(state)
 		return true
 	}
-	absent, err := s.write(session.ctx, write)
-	state.stamped = state.stamped || absent == len(write)
+	var err error
+	state.absent, err = s.write(session.ctx, write)
+	settled := len(state.absent) == len(write)
+	state.stamped = state.stamped || settled
 	if err != nil && !errors.Is(err, ErrNotOwner) && session.ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		state.failed = diagnose(l.GetConfig().Host, err)
 	}
 	s.publish(state)
-	return len(write) == 0
+	return settled
 }
 
-// write counts the stamps whose namespace is absent or going, in which there is no work to guard.
-func (s *stamps) write(ctx context.Context, stamps []*coordinationv1.Lease) (absent int, err error) {
+// write returns the namespaces that are absent or going, in which there is no work to guard.
+func (s *stamps) write(ctx context.Context, stamps []*coordinationv1.Lease) (absent []string, err error) {
 	for _, lease := range stamps {
 		if lease.ResourceVersion == "" {
 			err = s.link.GetClient().Create(ctx, lease)
@@ -151,7 +145,7 @@ func (s *stamps) write(ctx context.Context, stamps []*coordinationv1.Lease) (abs
 			err = s.link.GetClient().Update(ctx, lease)
 		}
 		if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			absent++
+			absent = append(absent, lease.Namespace)
 		} else if err != nil {
 			return absent, err
 		}
@@ -166,4 +160,11 @@ func (s *stamps) publish(state stampState) {
 		}
 	}
 	s.changed.send()
+}
+
+// sawWork says that something is being written to a namespace.
+func (s *stamps) sawWork(namespace string) {
+	if slices.Contains(s.state.Load().absent, namespace) {
+		s.recheck.send()
+	}
 }

@@ -31,6 +31,7 @@ func standings(rivals []*v1alpha1.MemberCluster) map[string]standing {
 	})
 	result := make(map[string]standing, len(rivals))
 	var admitted []*v1alpha1.MemberCluster
+	// taken spares hundreds of registrations from being compared in pairs.
 	taken := map[string]bool{}
 	for i, candidate := range rivals {
 		namespaces := candidate.Spec.Namespaces

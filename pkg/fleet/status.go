@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -46,9 +47,9 @@ func (o observation) identified() bool {
 
 // mayServe says whether controllers may run. A registration that already serves
 // need not stop for a rival, which will not have started.
-func (o observation) mayServe(serving bool) bool {
+func (o observation) mayServe() bool {
 	return o.identified() && !o.object.Spec.Suspend && o.standing.overlaps == "" && o.stamps.rival == nil &&
-		(serving || o.standing.awaits == "")
+		(o.serving || o.standing.awaits == "")
 }
 
 // settled says whether the features have reached the state that they will stay in.
@@ -70,7 +71,7 @@ func (o observation) status(owner string, epoch int32, now time.Time) v1alpha1.M
 
 	ready, stalled := o.readiness()
 	switch {
-	case ready.Status == metav1.ConditionUnknown && len(status.Conditions) > 0:
+	case ready.Status == metav1.ConditionUnknown && status.ClusterID == o.object.Status.ClusterID && describesConnection(status.Conditions):
 		return status // A handover or a rotation is no reason to flap.
 	case ready.Status == metav1.ConditionTrue:
 		status.Features = make([]v1alpha1.FeatureStatus, len(o.features))
@@ -80,12 +81,20 @@ func (o observation) status(owner string, epoch int32, now time.Time) v1alpha1.M
 	default:
 		status.Features = nil
 	}
-	if status.SecretVersion = ""; o.secret != nil && ready.Status != metav1.ConditionUnknown {
+	status.SecretVersion = ""
+	if o.secret != nil && ready.Status != metav1.ConditionUnknown {
 		status.SecretVersion = o.secret.version
 	}
 	ready.ObservedGeneration, ready.LastTransitionTime = o.object.Generation, metav1.NewTime(now)
 	conditions.SetReady(&status.Conditions, ready, stalled)
 	return status
+}
+
+// describesConnection says whether Ready is about the server, and so may hold until the next attempt has shown otherwise.
+func describesConnection(list []metav1.Condition) bool {
+	ready := meta.FindStatusCondition(list, v1alpha1.ConditionReady)
+	return ready != nil && slices.Contains(
+		[]string{v1alpha1.ReasonConnected, v1alpha1.ReasonUnreachable, v1alpha1.ReasonUnauthorized, v1alpha1.ReasonForbidden}, ready.Reason)
 }
 
 func (o observation) readiness() (ready metav1.Condition, stalled bool) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/warren-operator/warren/pkg/internal/gate"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
@@ -46,8 +47,13 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if s == nil || s.ctx.Err() != nil {
 		return gate.Refuse(req, ErrNotOwner)
 	}
-	if err := s.member.covers(describeRequest(req, strings.TrimPrefix(req.URL.Path, g.prefix))); err != nil {
+	target := describeRequest(req, strings.TrimPrefix(req.URL.Path, g.prefix))
+	// A former hub's stamp is replaced wherever it is.
+	if err := s.member.covers(target); err != nil && (target.Resource != "leases" || target.Name != stamp.Name) {
 		return gate.Refuse(req, err)
+	}
+	if target.Resource != "leases" {
+		g.link.stamps.sawWork(target.Namespace)
 	}
 	return gate.Transport{Base: g.base, Tenure: func(context.Context) *gate.Tenure { return s.tenure }}.RoundTrip(req)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
@@ -34,4 +35,9 @@ func TestTheSameFaultIsWordedTheSameEachTime(t *testing.T) {
 	}
 	assert.Equal(t, reset(1), reset(2))
 	assert.Contains(t, reset(1).message, "connection reset")
+
+	page := func(id string) *problem {
+		return diagnose("https://east", apierrors.NewServiceUnavailable("request "+id))
+	}
+	assert.Equal(t, page("a"), page("b"))
 }

@@ -38,7 +38,7 @@
     - leases
     verbs:
     - create
-  scope: stamped
+  scope: served
 - rule:
     apiGroups:
     - coordination.k8s.io
@@ -49,7 +49,7 @@
     verbs:
     - update
     - delete
-  scope: stamped
+  scope: served
 - rule:
     apiGroups:
     - ""

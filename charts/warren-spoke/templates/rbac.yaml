@@ -6,9 +6,9 @@ metadata:
   labels: {{- include "warren-spoke.labels" . | nindent 4 }}
 
 {{- $everywhere := list "" }}
-{{- $scopes := dict "cluster" $everywhere "wholeCluster" $everywhere "served" $everywhere "stamped" (list "kube-system") }}
+{{- $scopes := dict "cluster" $everywhere "wholeCluster" $everywhere "served" $everywhere }}
 {{- with .Values.namespaces }}
-  {{- $scopes = dict "cluster" $everywhere "wholeCluster" list "served" . "stamped" . }}
+  {{- $scopes = dict "cluster" $everywhere "wholeCluster" list "served" . }}
 {{- end }}
 {{- $options := dict "installCRDs" .Values.crds.managedByHub }}
 {{- $rules := dict }}

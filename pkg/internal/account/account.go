@@ -62,8 +62,14 @@ func (a Accounts) Holding(ctx context.Context, req Request) (*v1alpha1.ProviderA
 	if successor, err := choose(all, req); err == nil {
 		return successor, nil
 	}
-	return nil, reconcile.Stalled("AccountMissing",
-		"ProviderAccount %s is gone from the hub; restore it, or remove the finalizer to leave what it holds at %s", req.InUse, req.Provider)
+	return nil, req.Lost()
+}
+
+// Lost is the error of an object whose account is gone. Another account stands in
+// for that one only if it holds the object's things, as a renamed one does.
+func (r Request) Lost() error {
+	return reconcile.Stalled("AccountMissing",
+		"ProviderAccount %s is gone from the hub; restore it, or delete this object and remove its finalizer to leave what it has at %s", r.InUse, r.Provider)
 }
 
 // Credential returns an account's API key or token, and the version of the Secret that holds it.

@@ -24,30 +24,36 @@ const (
 	DefaultURL = "https://api.cloudflare.com/client/v4"
 
 	providerName = "cloudflare"
+
+	codeMalformedCredential = 6003
 )
 
 // API is a replica's access to Cloudflare, for all credentials.
 type API struct {
-	url  string
-	http *http.Client
+	url   string
+	http  *http.Client
+	clock clock.PassiveClock
 
-	zones   *provider.Inventories[[]Zone]
-	tunnels *provider.Inventories[[]Tunnel]
-	tokens  *provider.Inventories[Token]
-	configs *provider.Inventories[Config]
-	records *provider.Inventories[[]Record]
+	zones    *provider.Inventories[[]Zone]
+	tunnels  *provider.Inventories[[]Tunnel]
+	unlisted *provider.Inventories[Tunnel]
+	tokens   *provider.Inventories[Token]
+	configs  *provider.Inventories[Config]
+	records  *provider.Inventories[[]Record]
 }
 
 // New returns an API at the given base URL.
 func New(url string, clock clock.PassiveClock, settings provider.Settings) *API {
 	return &API{
-		url:     strings.TrimRight(url, "/"),
-		http:    provider.NewHTTPClient(providerName, clock, settings),
-		zones:   provider.NewInventories[[]Zone](clock),
-		tunnels: provider.NewInventories[[]Tunnel](clock),
-		tokens:  provider.NewInventories[Token](clock),
-		configs: provider.NewInventories[Config](clock),
-		records: provider.NewInventories[[]Record](clock),
+		url:      strings.TrimRight(url, "/"),
+		http:     provider.NewHTTPClient(providerName, clock, settings),
+		clock:    clock,
+		zones:    provider.NewInventories[[]Zone](clock),
+		tunnels:  provider.NewInventories[[]Tunnel](clock),
+		unlisted: provider.NewInventories[Tunnel](clock),
+		tokens:   provider.NewInventories[Token](clock),
+		configs:  provider.NewInventories[Config](clock),
+		records:  provider.NewInventories[[]Record](clock),
 	}
 }
 
@@ -82,6 +88,13 @@ func (a *API) Client(credential Credential, since time.Time) (*Client, error) {
 	return c, err
 }
 
+// Fresh returns a Client that lists anew what was listed before now.
+func (c *Client) Fresh() *Client {
+	fresh := *c
+	fresh.since = c.api.clock.Now()
+	return &fresh
+}
+
 func (c *Client) key(scope ...string) provider.Key {
 	return provider.Key{Credential: c.credential, Scope: strings.Join(scope, "/")}
 }
@@ -100,6 +113,9 @@ func failure(doing string, err error) error {
 		refusal := &provider.RefusalError{Provider: providerName, Status: refused.StatusCode, Message: strings.Join(refused.ErrorMessages, "; ")}
 		for _, code := range refused.ErrorCodes {
 			refusal.Codes = append(refusal.Codes, strconv.Itoa(code))
+		}
+		if refused.InternalErrorCodeIs(codeMalformedCredential) {
+			refusal.Status = http.StatusUnauthorized
 		}
 		err = refusal
 	}

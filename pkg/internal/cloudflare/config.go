@@ -54,7 +54,7 @@ func (c *Client) Config(ctx context.Context, t Tunnel) (Config, error) {
 
 // PutConfig replaces a tunnel's configuration. Cloudflare takes no precondition for it.
 func (c *Client) PutConfig(ctx context.Context, t Tunnel, config Config) error {
-	return c.api.configs.Change(ctx, c.key(t.AccountID, t.ID), func(Config) (Config, error) {
+	return c.api.configs.Change(ctx, c.key(t.AccountID, t.ID), "put", func(Config) (Config, error) {
 		_, err := c.sdk.Raw(ctx, http.MethodPut, t.path()+"/configurations", configDocument{config}, nil)
 		return config, failure("write the rules of tunnel "+t.Name, err)
 	})

@@ -54,6 +54,8 @@ func (c *Client) Records(ctx context.Context, zoneID string) ([]Record, error) {
 
 // Batch is changes to a zone that land together or not at all.
 type Batch struct {
+	// Owner keeps one owner's failing batches from holding up another's.
+	Owner string
 	// Delete has record IDs.
 	Delete []string
 	// Write creates each record that has no ID, and changes each that has one.
@@ -84,7 +86,11 @@ func (c *Client) ChangeRecords(ctx context.Context, zoneID string, batch Batch) 
 			request.Patches, replaced[record.ID] = append(request.Patches, record), true
 		}
 	}
-	err := c.api.records.Change(ctx, c.key(zoneID), func(records []Record) ([]Record, error) {
+	name := "write " + batch.Owner
+	if len(batch.Write) == 0 {
+		name = "delete " + batch.Owner
+	}
+	err := c.api.records.Change(ctx, c.key(zoneID), name, func(records []Record) ([]Record, error) {
 		reply, err := raw[batchDocument](ctx, c, http.MethodPost, "/zones/"+url.PathEscape(zoneID)+"/dns_records/batch", request)
 		kept := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return replaced[r.ID] })
 		return slices.Concat(kept, reply.Patches, reply.Posts), failure("change DNS records", err)

@@ -43,9 +43,28 @@ func (c *Client) Tunnels(ctx context.Context, accountID string) ([]Tunnel, error
 	})
 }
 
+// Tunnel returns an empty Tunnel if there is none with the ID. A listing can skip
+// an entry when pages shift, so one that it lacks is asked for by itself.
+func (c *Client) Tunnel(ctx context.Context, accountID, id string) (Tunnel, error) {
+	all, err := c.Tunnels(ctx, accountID)
+	if err != nil || id == "" {
+		return Tunnel{}, err
+	}
+	if i := slices.IndexFunc(all, func(t Tunnel) bool { return t.ID == id }); i >= 0 {
+		return all[i], nil
+	}
+	return c.api.unlisted.Read(ctx, c.key(accountID, id), c.since, func() (Tunnel, error) {
+		t, err := c.sdk.GetTunnel(ctx, resource(accountID), url.PathEscape(id))
+		if err = failure("look up tunnel "+id, err); t.DeletedAt != nil || provider.HasStatus(err, http.StatusNotFound) {
+			return Tunnel{}, nil
+		}
+		return Tunnel{AccountID: accountID, ID: t.ID, Name: t.Name}, err
+	})
+}
+
 // CreateTunnel creates a remotely configured tunnel.
 func (c *Client) CreateTunnel(ctx context.Context, accountID, name, secret string) (created Tunnel, err error) {
-	err = c.api.tunnels.Change(ctx, c.key(accountID), func(tunnels []Tunnel) ([]Tunnel, error) {
+	err = c.api.tunnels.Change(ctx, c.key(accountID), "create "+name, func(tunnels []Tunnel) ([]Tunnel, error) {
 		t, err := c.sdk.CreateTunnel(ctx, resource(accountID), sdk.TunnelCreateParams{Name: name, Secret: secret, ConfigSrc: "cloudflare"})
 		created = Tunnel{AccountID: accountID, ID: t.ID, Name: name}
 		return append(slices.Clip(tunnels), created), failure("create tunnel "+name, err)
@@ -59,7 +78,7 @@ func (c *Client) CreateTunnel(ctx context.Context, accountID, name, secret strin
 
 // RenameTunnel gives a tunnel another name.
 func (c *Client) RenameTunnel(ctx context.Context, t Tunnel, name string) error {
-	return c.api.tunnels.Change(ctx, c.key(t.AccountID), func(tunnels []Tunnel) ([]Tunnel, error) {
+	return c.api.tunnels.Change(ctx, c.key(t.AccountID), "rename "+t.ID, func(tunnels []Tunnel) ([]Tunnel, error) {
 		// The SDK's UpdateTunnel leaves the ID out of its URL.
 		_, err := c.sdk.Raw(ctx, http.MethodPatch, t.path(), sdk.TunnelUpdateParams{Name: name}, nil)
 		return append(without(tunnels, t), Tunnel{AccountID: t.AccountID, ID: t.ID, Name: name}), failure("rename tunnel "+t.Name, err)
@@ -68,7 +87,7 @@ func (c *Client) RenameTunnel(ctx context.Context, t Tunnel, name string) error 
 
 // DeleteTunnel drops a tunnel's connections and deletes it.
 func (c *Client) DeleteTunnel(ctx context.Context, t Tunnel) error {
-	err := c.api.tunnels.Change(ctx, c.key(t.AccountID), func(tunnels []Tunnel) ([]Tunnel, error) {
+	err := c.api.tunnels.Change(ctx, c.key(t.AccountID), "delete "+t.ID, func(tunnels []Tunnel) ([]Tunnel, error) {
 		_, err := c.sdk.Raw(ctx, http.MethodDelete, t.path()+"/connections", nil, nil)
 		if err == nil {
 			err = c.sdk.DeleteTunnel(ctx, resource(t.AccountID), t.ID)

@@ -7,10 +7,9 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"strconv"
+	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"golang.org/x/mod/semver"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -63,7 +62,6 @@ func OfGroup(group string) ([]*CRD, error) {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, versionAnnotation, version.Get())
-		metav1.SetMetaDataAnnotation(&crd.ObjectMeta, hashAnnotation, strconv.FormatUint(xxhash.Sum64(data), 16))
 		all = append(all, crd)
 	}
 	return all, nil
@@ -100,8 +98,8 @@ func Mismatch(installed, wanted metav1.Object) string {
 	switch release := cmp.Or(installed.GetAnnotations()[versionAnnotation], "an unknown release"); {
 	case Compare(installed, wanted) == Newer:
 		return fmt.Sprintf("CRD %s is from %s, which is newer than this hub; upgrade the hub", installed.GetName(), release)
-	case Compare(installed, wanted) == Outdated && release != version.Get():
-		return fmt.Sprintf("CRD %s is from %s, and this hub is %s; apply its CRDs", installed.GetName(), release, version.Get())
+	case Compare(installed, wanted) == Outdated:
+		return fmt.Sprintf("CRD %s is from %s, and differs from that of this hub (%s); apply the hub's", installed.GetName(), release, version.Get())
 	}
 	return ""
 }
@@ -118,6 +116,8 @@ func Install(ctx context.Context, c client.Client, live client.Reader, wanted *C
 			err = c.Create(ctx, wanted.DeepCopy())
 		case err != nil:
 			return false, err
+		case Compare(installed, wanted) == Outdated && !servesStored(wanted, installed):
+			return false, fmt.Errorf("its objects are stored as %q, which this release does not know; upgrade the hub", installed.Status.StoredVersions)
 		case Compare(installed, wanted) == Outdated:
 			installed.Annotations = labels.Merge(installed.Annotations, wanted.Annotations)
 			installed.Spec = *wanted.Spec.DeepCopy()
@@ -137,4 +137,8 @@ func Install(ctx context.Context, c client.Client, live client.Reader, wanted *C
 		return fmt.Errorf("installing CRD %s: %w", wanted.Name, err)
 	}
 	return nil
+}
+
+func servesStored(wanted, installed *CRD) bool {
+	return !slices.ContainsFunc(installed.Status.StoredVersions, func(stored string) bool { return !apihelpers.HasServedCRDVersion(wanted, stored) })
 }

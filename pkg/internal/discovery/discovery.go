@@ -4,6 +4,7 @@ package discovery
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -75,6 +77,11 @@ func readArgoCD(secret *corev1.Secret) (fleet.Registration, bool) {
 	}
 	namespaces := strings.Fields(strings.ReplaceAll(string(secret.Data["namespaces"]), ",", " "))
 	found.Namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
+
+	if i := slices.IndexFunc(found.Namespaces, func(n string) bool { return len(validation.IsDNS1123Label(n)) > 0 }); i >= 0 {
+		found.Err = fmt.Errorf(`the Argo CD Secret's key "namespaces" has %q, which is no namespace's name; correct it`, found.Namespaces[i])
+		return found, true
+	}
 
 	var config argoConfig
 	if json.Unmarshal(secret.Data["config"], &config) != nil {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/remote"
 )
 
 // Cluster is one registration, as the hub sees it.
@@ -32,7 +33,7 @@ type Cluster struct {
 
 // Clusters asks only the hub.
 func (f Fleet) Clusters(ctx context.Context, selector labels.Selector) ([]Cluster, error) {
-	members, err := f.members(ctx)
+	members, err := f.current(ctx)
 	clusters := []Cluster{}
 	for _, member := range members {
 		if selector.Matches(labels.Set(member.Labels)) {
@@ -40,6 +41,25 @@ func (f Fleet) Clusters(ctx context.Context, selector labels.Selector) ([]Cluste
 		}
 	}
 	return clusters, err
+}
+
+// current corrects the status of clusters whose owner has gone, as nobody is left to do so on the hub.
+func (f Fleet) current(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
+	members, err := f.members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	replicas, err := f.Hub.Replicas(ctx)
+	for i := range members {
+		member := &members[i]
+		if member.Status.Owner != "" && !slices.ContainsFunc(replicas, func(r remote.Replica) bool { return r.Alive && slices.Contains(r.Clusters, member.Name) }) {
+			member.Status.Owner, member.Status.Features = "", nil
+			member.Status.Conditions = []metav1.Condition{{
+				Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: "Unowned", Message: "no running replica owns it; check the hub's pods",
+			}}
+		}
+	}
+	return members, err
 }
 
 func (f Fleet) members(ctx context.Context) ([]v1alpha1.MemberCluster, error) {

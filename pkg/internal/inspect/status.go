@@ -68,7 +68,7 @@ type Fleet struct {
 
 // Status reads the clusters that the hub serves side by side.
 func (f Fleet) Status(ctx context.Context) (*Status, error) {
-	members, err := f.members(ctx)
+	members, err := f.current(ctx)
 	if err != nil {
 		return nil, err
 	}

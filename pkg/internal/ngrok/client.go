@@ -77,7 +77,7 @@ func (c *Client) Addresses(ctx context.Context) ([]Address, error) {
 
 // Reserve reserves a new address, which costs money.
 func (c *Client) Reserve(ctx context.Context, description, metadata string) (reserved Address, err error) {
-	err = c.api.addresses.Change(ctx, c.key, func(addresses []Address) ([]Address, error) {
+	err = c.api.addresses.Change(ctx, c.key, "reserve", func(addresses []Address) ([]Address, error) {
 		created, err := c.sdk.Create(ctx, &sdk.ReservedAddrCreate{Description: description, Metadata: metadata})
 		if err != nil {
 			return nil, failure("reserve a TCP address", err)
@@ -90,7 +90,7 @@ func (c *Client) Reserve(ctx context.Context, description, metadata string) (res
 
 // SetMetadata replaces an address's metadata.
 func (c *Client) SetMetadata(ctx context.Context, address Address, metadata string) error {
-	return c.api.addresses.Change(ctx, c.key, func(addresses []Address) ([]Address, error) {
+	return c.api.addresses.Change(ctx, c.key, "update "+address.ID, func(addresses []Address) ([]Address, error) {
 		_, err := c.sdk.Update(ctx, &sdk.ReservedAddrUpdate{ID: address.ID, Metadata: &metadata})
 		addresses = slices.Clone(addresses)
 		if i := slices.IndexFunc(addresses, func(a Address) bool { return a.ID == address.ID }); i >= 0 {
@@ -102,7 +102,7 @@ func (c *Client) SetMetadata(ctx context.Context, address Address, metadata stri
 
 // Release gives an address up. It can never be had again.
 func (c *Client) Release(ctx context.Context, address Address) error {
-	return c.api.addresses.Change(ctx, c.key, func(addresses []Address) ([]Address, error) {
+	return c.api.addresses.Change(ctx, c.key, "release "+address.ID, func(addresses []Address) ([]Address, error) {
 		err := c.sdk.Delete(ctx, address.ID)
 		if sdk.IsNotFound(err) {
 			err = nil

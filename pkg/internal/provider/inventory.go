@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"sync"
@@ -9,11 +10,17 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/keylock"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// keepFor is how long an inventory that nobody relists stays in memory.
-const keepFor = 2 * time.Hour
+const (
+	// keepFor is how long what nobody asks about again stays in memory.
+	keepFor = 2 * time.Hour
+
+	firstPause, longestPause = 150 * time.Millisecond, 30 * time.Second
+)
 
 // Key names an inventory. No two credentials share one, as they may see different things.
 type Key struct {
@@ -26,6 +33,9 @@ type Key struct {
 // Inventories remembers what a provider last listed, with this replica's own
 // changes since, so that most reconciles make no call. Values are shared and
 // must not be modified.
+//
+// It also remembers failures. Each object retries by itself, so without that a
+// hundred of them would repeat one failing call until the account was locked out.
 type Inventories[T any] struct {
 	clock clock.PassiveClock
 	// locks keep a slow listing from overwriting a change that it missed.
@@ -33,6 +43,7 @@ type Inventories[T any] struct {
 
 	mu       sync.Mutex
 	listings map[Key]listing[T]
+	setbacks map[operation]setback
 }
 
 type listing[T any] struct {
@@ -40,9 +51,22 @@ type listing[T any] struct {
 	asOf  time.Time
 }
 
+// operation is a call that would fail alike for whoever made it. Listing has no name.
+type operation struct {
+	Key
+
+	name string
+}
+
+type setback struct {
+	err   error
+	pause time.Duration
+	until time.Time
+}
+
 // NewInventories returns empty Inventories.
 func NewInventories[T any](clock clock.PassiveClock) *Inventories[T] {
-	return &Inventories[T]{clock: clock, listings: map[Key]listing[T]{}}
+	return &Inventories[T]{clock: clock, listings: map[Key]listing[T]{}, setbacks: map[operation]setback{}}
 }
 
 // Read returns an inventory, and lists it first if it is older than since.
@@ -50,44 +74,62 @@ func (in *Inventories[T]) Read(ctx context.Context, key Key, since time.Time, li
 	if l, ok := in.get(key); ok && !l.asOf.Before(since) {
 		return l.value, nil
 	}
-	unlock, err := in.locks.Lock(ctx, key)
-	if err != nil {
-		return value, err
-	}
-	defer unlock()
-	if l, ok := in.get(key); ok && !l.asOf.Before(since) {
-		return l.value, nil
-	}
-	asOf := in.clock.Now()
-	if value, err = list(); err != nil {
-		return value, err
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	maps.DeleteFunc(in.listings, func(_ Key, l listing[T]) bool { return asOf.Sub(l.asOf) > keepFor })
-	in.listings[key] = listing[T]{value, asOf}
-	return value, nil
+	err = in.attempt(ctx, operation{Key: key}, func(l listing[T], known bool) (err error) {
+		if value = l.value; known && !l.asOf.Before(since) {
+			return nil
+		}
+		asOf := in.clock.Now()
+		if value, err = list(); err == nil {
+			in.set(key, &listing[T]{value, asOf})
+		}
+		return err
+	})
+	return value, err
 }
 
 // Change makes a write, which returns the inventory as it then is. A write that
-// fails may have landed, or shows that the inventory was wrong, so the next Read lists again.
-func (in *Inventories[T]) Change(ctx context.Context, key Key, write func(current T) (T, error)) error {
-	unlock, err := in.locks.Lock(ctx, key)
+// fails may have landed, or shows that the inventory was wrong, so the next Read
+// lists again. Writes of the same name share their failures.
+func (in *Inventories[T]) Change(ctx context.Context, key Key, name string, write func(current T) (T, error)) error {
+	return in.attempt(ctx, operation{key, name}, func(l listing[T], known bool) (err error) {
+		switch l.value, err = write(l.value); {
+		case err == nil && known:
+			in.set(key, &l)
+		case !HasStatus(err, http.StatusTooManyRequests):
+			in.set(key, nil)
+		}
+		return err
+	})
+}
+
+// attempt makes a call under the inventory's lock, unless it has just failed.
+func (in *Inventories[T]) attempt(ctx context.Context, op operation, call func(l listing[T], known bool) error) error {
+	unlock, err := in.locks.Lock(ctx, op.Key)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	l, known := in.get(key)
-	l.value, err = write(l.value)
+	in.mu.Lock()
+	last := in.setbacks[op]
+	in.mu.Unlock()
+	if in.clock.Now().Before(last.until) {
+		return last.err
+	}
+
+	err = call(in.get(op.Key))
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	switch {
-	case err == nil && known:
-		in.listings[key] = l
-	case !HasStatus(err, http.StatusTooManyRequests):
-		delete(in.listings, key)
+	now := in.clock.Now()
+	maps.DeleteFunc(in.listings, func(_ Key, l listing[T]) bool { return now.Sub(l.asOf) > keepFor })
+	maps.DeleteFunc(in.setbacks, func(_ operation, s setback) bool { return now.Sub(s.until) > keepFor })
+	failure, ok := errors.AsType[*reconcile.Failure](err)
+	if !ok || ctx.Err() != nil || errors.Is(err, fleet.ErrNotOwner) {
+		delete(in.setbacks, op) // It succeeded, or failed for this caller alone.
+		return err
 	}
+	pause := min(max(firstPause, 2*last.pause), longestPause)
+	in.setbacks[op] = setback{err: err, pause: pause, until: now.Add(max(pause, failure.RetryAfter))}
 	return err
 }
 
@@ -96,4 +138,14 @@ func (in *Inventories[T]) get(key Key) (listing[T], bool) {
 	defer in.mu.Unlock()
 	l, ok := in.listings[key]
 	return l, ok
+}
+
+func (in *Inventories[T]) set(key Key, l *listing[T]) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if l == nil {
+		delete(in.listings, key)
+	} else {
+		in.listings[key] = *l
+	}
 }

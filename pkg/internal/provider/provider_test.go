@@ -96,7 +96,7 @@ func TestAnInventoryIsListedOnlyWhenItMayBeWrong(t *testing.T) {
 		return value
 	}
 	change := func(err error) {
-		require.Equal(t, err, inventories.Change(t.Context(), key, func(value int) (int, error) { return value + 1, err }))
+		require.Equal(t, err, inventories.Change(t.Context(), key, "add", func(value int) (int, error) { return value + 1, err }))
 	}
 
 	assert.Equal(t, 100, read(start))
@@ -108,4 +108,22 @@ func TestAnInventoryIsListedOnlyWhenItMayBeWrong(t *testing.T) {
 	assert.Equal(t, 200, read(start))
 	now.Step(time.Second)
 	assert.Equal(t, 300, read(now.Now()), "a new owner trusts nothing from before")
+}
+
+func TestAFailingCallIsRepeatedOnOneScheduleForAllCallers(t *testing.T) {
+	now := clocktesting.NewFakeClock(time.Now())
+	inventories, calls := NewInventories[int](now), map[string]int{}
+	outage := Failure("write", &RefusalError{Status: http.StatusBadGateway})
+	write := func(name string, result error) error {
+		return inventories.Change(t.Context(), Key{}, name, func(int) (int, error) { calls[name]++; return 0, result })
+	}
+	for range 6000 {
+		require.ErrorIs(t, write("failing", outage), outage)
+		now.Step(10 * time.Millisecond)
+	}
+	assert.Equal(t, 9, calls["failing"], "pauses double from 150 ms, over a minute")
+	require.NoError(t, write("another", nil))
+
+	require.ErrorIs(t, write("gated", Failure("write", fleet.ErrNotOwner)), fleet.ErrNotOwner)
+	require.NoError(t, write("gated", nil), "one cluster's closed gate is not another's failure")
 }

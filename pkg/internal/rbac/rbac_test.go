@@ -36,7 +36,7 @@ func TestANarrowedSpokeIsChangedOnlyInItsNamespaces(t *testing.T) {
 	assert.Equal(t, []string{"shop", "store"}, slices.Compact(inside))
 }
 
-func TestAWholeSpokeIsStampedInKubeSystemAlone(t *testing.T) {
+func TestNoLeaseOfASpokeButTheStampCanBeChanged(t *testing.T) {
 	var writes []authorizationv1.ResourceAttributes
 	for _, p := range (Spoke{Features: Features()}).Permissions() {
 		if p.Resource == "leases" && !slices.Contains(read, p.Verb) {
@@ -44,9 +44,9 @@ func TestAWholeSpokeIsStampedInKubeSystemAlone(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []authorizationv1.ResourceAttributes{
-		{Namespace: "kube-system", Verb: "create", Group: coordination, Resource: "leases"},
-		{Namespace: "kube-system", Verb: "update", Group: coordination, Resource: "leases", Name: "warren-hub"},
-		{Namespace: "kube-system", Verb: "delete", Group: coordination, Resource: "leases", Name: "warren-hub"},
+		{Verb: "create", Group: coordination, Resource: "leases"},
+		{Verb: "update", Group: coordination, Resource: "leases", Name: "warren-hub"},
+		{Verb: "delete", Group: coordination, Resource: "leases", Name: "warren-hub"},
 	}, writes)
 }
 

@@ -3,7 +3,6 @@ package rbac
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -22,9 +21,9 @@ func (s Spoke) Objects(account client.ObjectKey) []client.Object { return s.poli
 func (s Spoke) Permissions() []Permission { return s.policy().permissions() }
 
 func (s Spoke) policy() policy {
-	where := map[Scope][]string{Cluster: everywhere, WholeCluster: everywhere, Served: everywhere, Stamped: {metav1.NamespaceSystem}}
+	where := map[Scope][]string{Cluster: everywhere, WholeCluster: everywhere, Served: everywhere}
 	if len(s.Namespaces) > 0 {
-		where = map[Scope][]string{Cluster: everywhere, Served: s.Namespaces, Stamped: s.Namespaces}
+		where = map[Scope][]string{Cluster: everywhere, Served: s.Namespaces}
 	}
 	return place(SpokeTable(), where, func(g Grant) bool {
 		return (g.Feature == "" || slices.Contains(s.Features, g.Feature)) && (g.Option == "" || s.InstallCRDs)

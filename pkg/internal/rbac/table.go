@@ -42,8 +42,6 @@ const (
 	WholeCluster Scope = "wholeCluster"
 	// Served is each namespace of a narrowed spoke, and otherwise cluster-wide.
 	Served Scope = "served"
-	// Stamped is each namespace of a narrowed spoke, and otherwise kube-system.
-	Stamped Scope = "stamped"
 	// Home is the hub's own namespace.
 	Home Scope = "home"
 	// Discovered is each namespace in which the hub reads Argo CD's or Cluster API's Secrets.
@@ -102,8 +100,9 @@ func SpokeTable() []Grant {
 		{Scope: Cluster, Rule: rule(read, extensions, crdResource)},
 		// Any other hub's stamp must be seen, wherever it is. It is watched by name.
 		{Scope: Cluster, Rule: rule(read, coordination, "leases", stampName)},
-		{Scope: Stamped, Rule: rule(create, coordination, "leases")},
-		{Scope: Stamped, Rule: rule([]string{"update", "delete"}, coordination, "leases", stampName)},
+		// Even a whole cluster is stamped by namespace if the hub has --target-namespaces.
+		{Scope: Served, Rule: rule(create, coordination, "leases")},
+		{Scope: Served, Rule: rule([]string{"update", "delete"}, coordination, "leases", stampName)},
 		{Scope: Served, Rule: rule(create, core, "events")},
 
 		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(create, extensions, crdResource)},

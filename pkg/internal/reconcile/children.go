@@ -25,7 +25,8 @@ const (
 )
 
 // Ensure makes a child of the object exist as wanted. It writes only if a field
-// that want sets differs, and never over someone else's object.
+// that want sets differs, and never over someone else's object. If want was
+// derived from the child itself, it has that version's resource version.
 func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 	content, err := contentOf(want)
 	if err != nil {
@@ -50,6 +51,8 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 	// The cache may be behind, and holds none of other people's objects.
 	have = emptyLike(want)
 	switch err := s.Live.Get(ctx, key, have); {
+	case client.IgnoreNotFound(err) == nil && want.GetResourceVersion() != "" && want.GetResourceVersion() != have.GetResourceVersion():
+		return ErrStale
 	case apierrors.IsNotFound(err):
 		return logWrite(ctx, "create", want, s.Client.Create(ctx, want))
 	case err != nil:

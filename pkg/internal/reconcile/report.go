@@ -40,7 +40,8 @@ func (s *skeleton[T]) report(ctx context.Context, scope *Scope, obj T, memo *rec
 	if s.Conditions != nil {
 		list := s.Conditions(obj)
 		// The condition remembers across restarts and handovers.
-		if memo.reported = ""; meta.IsStatusConditionFalse(*list, v1alpha1.ConditionReady) {
+		memo.reported = ""
+		if meta.IsStatusConditionFalse(*list, v1alpha1.ConditionReady) {
 			memo.reported = meta.FindStatusCondition(*list, v1alpha1.ConditionReady).Reason
 		}
 		conditions.SetReady(list, ready, failure.Outcome == OutcomeStalled)

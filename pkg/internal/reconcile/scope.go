@@ -37,7 +37,8 @@ type Scope struct {
 // once, if it is one. Changes to its status stay pending.
 func (s *Scope) EditMetadata(ctx context.Context, edit func(client.Object)) error {
 	edited := clone(s.stored)
-	if edit(edited); equality.Semantic.DeepEqual(edited, s.stored) {
+	edit(edited)
+	if equality.Semantic.DeepEqual(edited, s.stored) {
 		return nil
 	}
 	if err := s.Client.Patch(ctx, edited, lockedPatch(s.stored)); err != nil {

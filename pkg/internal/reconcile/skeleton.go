@@ -127,7 +127,8 @@ func (s *skeleton[T]) finalize(ctx context.Context, scope *Scope, obj T) (err er
 		err = s.Finalize(ctx, scope, obj)
 	}
 	if errors.Is(err, errCRDGoing) {
-		if err = nil; s.Detach != nil {
+		err = nil
+		if s.Detach != nil {
 			err = s.Detach(ctx, scope, obj)
 		}
 	}
@@ -153,7 +154,8 @@ func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, las
 	if last.outcome == OutcomeStalled {
 		maxAge = min(maxAge, stalledFreshness)
 	}
-	if scope.FreshSince = s.Clock.Now().Add(-maxAge); scope.Member.Since.After(scope.FreshSince) {
+	scope.FreshSince = s.Clock.Now().Add(-maxAge)
+	if scope.Member.Since.After(scope.FreshSince) {
 		scope.FreshSince = scope.Member.Since
 	}
 	scope.kind, err = scope.Client.GroupVersionKindFor(s.Kind)

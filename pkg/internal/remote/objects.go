@@ -14,11 +14,10 @@ import (
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/controller/serviceendpoint"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/rbac"
 )
-
-const serviceFinalizer = "k8s.ngrok.com/finalizer"
 
 // Object is something that a user wrote in a spoke, and on which Warren reports.
 type Object struct {
@@ -94,7 +93,7 @@ func objectOf(item runtime.Object) (_ Object, served bool) {
 	case *cloudflarev1alpha1.AccessTunnel:
 		return of(typed, "AccessTunnel", "", typed.Status.Conditions), true
 	case *corev1.Service:
-		object := of(typed, "Service", serviceFinalizer, typed.Status.Conditions)
+		object := of(typed, "Service", serviceendpoint.Finalizer, typed.Status.Conditions)
 		return object, object.Finalizer != ""
 	}
 	return Object{}, false

@@ -8,6 +8,8 @@ package stamp
 import (
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -31,6 +33,9 @@ func HubID(ctx context.Context, hub client.Reader, namespace string) (string, er
 	}
 	return names.Digest(string(system.UID), namespace), nil
 }
+
+// IsHubID says whether text has the form of a hub's ID.
+var IsHubID = regexp.MustCompile(`^[0-9a-f]{16}$`).MatchString
 
 // Identity is a hub's ID, and those of the hubs that it replaces.
 type Identity struct {
@@ -57,16 +62,22 @@ func Holder(stamp *coordinationv1.Lease) string { return ptr.Deref(stamp.Spec.Ho
 func (i Identity) Judge(namespaces []string, found []coordinationv1.Lease) (rival *coordinationv1.Lease, write []*coordinationv1.Lease) {
 	existing := map[string]*coordinationv1.Lease{}
 	for n := range found {
-		stamp := &found[n]
-		existing[stamp.Namespace] = stamp
-		if Holder(stamp) != "" && !i.Owns(Holder(stamp)) && (rival == nil || stamp.Namespace < rival.Namespace) {
-			rival = stamp
+		existing[found[n].Namespace] = &found[n]
+	}
+	// Once a whole cluster is a hub's, whoever can write to one namespace cannot turn it away.
+	whole := existing[metav1.NamespaceSystem]
+	established := len(namespaces) == 0 && whole != nil && Holder(whole) == i.ID
+
+	places := Places(namespaces)
+	for _, namespace := range slices.Sorted(maps.Keys(existing)) {
+		switch holder := Holder(existing[namespace]); {
+		case IsHubID(holder) && !i.Owns(holder) && !established:
+			return existing[namespace], nil
+		case slices.Contains(i.Former, holder) && !slices.Contains(places, namespace):
+			places = append(slices.Clip(places), namespace)
 		}
 	}
-	if rival != nil {
-		return rival, nil
-	}
-	for _, namespace := range Places(namespaces) {
+	for _, namespace := range places {
 		stamp := existing[namespace].DeepCopy()
 		if stamp == nil {
 			stamp = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: Name}}

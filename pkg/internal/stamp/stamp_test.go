@@ -18,20 +18,28 @@ func stamped(namespace, holder string) coordinationv1.Lease {
 	}
 }
 
-func TestAHubWritesOnlyWhatIsMissingOrItsPredecessors(t *testing.T) {
-	hub := Identity{ID: "new", Former: []string{"old"}}
-	rival, write := hub.Judge([]string{"a", "b", "c"}, []coordinationv1.Lease{stamped("a", "new"), stamped("b", "old")})
+const mine, former, theirs = "000000000000000a", "000000000000000b", "000000000000000c"
+
+func TestAHubWritesWhatIsMissingAndEveryStampOfItsPredecessor(t *testing.T) {
+	rival, write := Identity{ID: mine, Former: []string{former}}.Judge([]string{"a", "b", "c"},
+		[]coordinationv1.Lease{stamped("a", mine), stamped("b", former), stamped("kube-system", former)})
 
 	require.Nil(t, rival)
-	taken, created := stamped("b", "new"), stamped("c", "new")
+	taken, created, leftOver := stamped("b", mine), stamped("c", mine), stamped("kube-system", mine)
 	created.ResourceVersion = ""
-	assert.Equal(t, []*coordinationv1.Lease{&taken, &created}, write)
+	assert.Equal(t, []*coordinationv1.Lease{&taken, &created, &leftOver}, write)
 }
 
-func TestAnyOtherHubsStampStopsAllWriting(t *testing.T) {
-	rival, write := Identity{ID: "mine"}.Judge(nil, []coordinationv1.Lease{stamped("shop", "theirs")})
-	assert.Equal(t, "theirs", Holder(rival))
+func TestAnotherHubsStampTurnsAwayOnlyAHubThatComesLater(t *testing.T) {
+	hub := Identity{ID: mine}
+	rival, write := hub.Judge(nil, []coordinationv1.Lease{stamped("shop", theirs)})
+	assert.Equal(t, theirs, Holder(rival))
 	assert.Empty(t, write)
+
+	rival, _ = hub.Judge(nil, []coordinationv1.Lease{stamped("shop", theirs), stamped("kube-system", mine)})
+	assert.Nil(t, rival)
+	rival, _ = hub.Judge(nil, []coordinationv1.Lease{stamped("shop", "some-pod")})
+	assert.Nil(t, rival)
 }
 
 func TestAHubsIDNeverChanges(t *testing.T) {

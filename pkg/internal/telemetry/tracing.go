@@ -33,10 +33,11 @@ func StartTracing(ctx context.Context, replica string) (flush func(context.Conte
 	if exporter == nil || err != nil {
 		return func(context.Context) error { return nil }, err
 	}
+	hostname, _ := os.Hostname()
 	process, err := resource.New(ctx, resource.WithAttributes(
 		attribute.String("service.name", "warren"),
 		attribute.String("service.version", version.Get()),
-		attribute.String("service.instance.id", replica),
+		attribute.String("service.instance.id", cmp.Or(replica, hostname)),
 	), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("reading OTEL_RESOURCE_ATTRIBUTES: %w", err)

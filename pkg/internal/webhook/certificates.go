@@ -26,6 +26,8 @@ import (
 )
 
 const (
+	ownLabel = "warren.dev/webhook-certificate"
+
 	lifetime    = 365 * 24 * time.Hour
 	renewBefore = lifetime / 3
 	checkEvery  = 5 * time.Second
@@ -94,12 +96,15 @@ func (c *certificates) sync(ctx context.Context) error {
 
 // current returns the Secret's certificate, and first replaces one that is unusable or due.
 func (c *certificates) current(ctx context.Context) (*tls.Certificate, error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.options.Namespace, Name: c.options.Name}, Type: corev1.SecretTypeTLS}
-	if err := c.live.Get(ctx, client.ObjectKeyFromObject(secret), secret); client.IgnoreNotFound(err) != nil {
+	secret := &corev1.Secret{}
+	switch err := c.live.Get(ctx, client.ObjectKey{Namespace: c.options.Namespace, Name: c.options.Name}, secret); {
+	case apierrors.IsNotFound(err):
+		secret.ObjectMeta = metav1.ObjectMeta{Namespace: c.options.Namespace, Name: c.options.Name, Labels: map[string]string{ownLabel: "true"}}
+		secret.Type = corev1.SecretTypeTLS
+	case err != nil:
 		return nil, err
-	}
-	if secret.Type != corev1.SecretTypeTLS {
-		return nil, errors.New("it is not a TLS Secret, and so not Warren's; rename it, or pass another --webhook-name")
+	case secret.Labels[ownLabel] != "true":
+		return nil, errors.New("it is someone else's; rename it, or pass another --webhook-name")
 	}
 	host, now := c.options.Name+"."+c.options.Namespace+".svc", c.options.Clock.Now()
 	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])

@@ -50,8 +50,8 @@ func TestEveryReplicaStaysTrustedThroughYearsOfRotation(t *testing.T) {
 	assert.Len(t, served, 4, "the first, one for the lost Secret, and one every eight months")
 }
 
-func TestASecretOfAnotherKindIsNotOverwritten(t *testing.T) {
-	theirs := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: "warren"}, Type: corev1.SecretTypeOpaque}
+func TestSomeoneElsesSecretIsNotOverwritten(t *testing.T) {
+	theirs := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: "warren"}, Type: corev1.SecretTypeTLS}
 	hub := fake.NewClientBuilder().WithObjects(theirs).Build()
 	c := &certificates{options: Options{Namespace: "system", Name: "warren"}, client: hub, live: hub}
 	require.ErrorContains(t, c.sync(t.Context()), "--webhook-name")

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: c0223994fc1b8a23
+    warren.dev/content-hash: 89c6611a641bb3e39736983a235acb90d62c0e78
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev

@@ -100,10 +100,15 @@ type TunnelRef struct {
 
 // TunnelBindingStatus is what the subjects resolved to.
 type TunnelBindingStatus struct {
+	// Tunnel is the Tunnel that serves the binding. After tunnelRef changes, it
+	// is the old one until the new one has taken over.
+	// +optional
+	Tunnel string `json:"tunnel,omitempty"`
+
 	// Hostnames joins the subjects' hostnames with commas, for display.
 	Hostnames string `json:"hostnames,omitempty"`
 
-	// Services has one entry for each subject, in the same order.
+	// Services lists what is served, in the order of the subjects.
 	Services []ServiceInfo `json:"services,omitempty"`
 
 	// Conditions holds Ready, and Stalled when only the user can fix a failure.

@@ -2,6 +2,7 @@
 package binding
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,15 +17,17 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/fleet"
-	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 type binding = v1alpha1.TunnelBinding
 
-// errNoTunnel says that a binding has nowhere to have routes.
-var errNoTunnel = errors.New("does not exist at Cloudflare")
+// While a binding's Tunnel is gone or has yet to be made at Cloudflare, the binding has no routes to undo.
+var (
+	errTunnelGone    = errors.New("does not exist")
+	errTunnelPending = errors.New("is not set up at Cloudflare")
+)
 
 type controller struct{ router *tunnelroute.Router }
 
@@ -49,12 +52,13 @@ func Controller(env reconcile.Env, router *tunnelroute.Router) fleet.Controller 
 
 func (c controller) apply(ctx context.Context, scope *reconcile.Scope, b *binding) error {
 	if b.TunnelRef.Kind != tunnelroute.TunnelKind {
-		b.Status.Hostnames, b.Status.Services = "", nil
 		return reconcile.Stalled("Unsupported", "Warren does not serve %ss; bind to a Tunnel in this namespace", b.TunnelRef.Kind)
 	}
+	// While it moves, its status is what keeps the old Tunnel serving it.
+	moving := b.Status.Tunnel != "" && b.Status.Tunnel != b.TunnelRef.Name
 	result, err := c.sync(ctx, scope, b)
-	if errors.Is(err, errNoTunnel) {
-		b.Status.Hostnames, b.Status.Services = "", nil
+	if errors.Is(err, errTunnelGone) && !moving {
+		show(b, "", nil)
 	}
 	if err != nil {
 		return err
@@ -63,32 +67,36 @@ func (c controller) apply(ctx context.Context, scope *reconcile.Scope, b *bindin
 	if !ok {
 		return reconcile.ErrStale
 	}
-
-	var hostnames []string
+	if !moving || !result.Unwritten {
+		show(b, b.TunnelRef.Name, routes)
+	}
 	var errs []error
-	b.Status.Services = nil
 	for _, route := range routes {
 		if !slices.Contains(errs, route.Err) {
 			errs = append(errs, route.Err)
 		}
-		if route.Hostname != "" {
-			hostnames = append(hostnames, route.Hostname)
-			b.Status.Services = append(b.Status.Services, v1alpha1.ServiceInfo{Hostname: route.Hostname, Target: route.Target})
-		}
 	}
-	b.Status.Hostnames = strings.Join(hostnames, ",")
 	return errors.Join(errs...)
 }
 
-func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, b *binding) error {
-	if b.TunnelRef.Kind != tunnelroute.TunnelKind {
-		return nil
+func show(b *binding, tunnel string, routes []tunnelroute.Route) {
+	var hostnames []string
+	b.Status.Tunnel, b.Status.Services = tunnel, nil
+	for _, route := range routes {
+		service := v1alpha1.ServiceInfo{Hostname: route.Hostname, Target: route.Target}
+		if route.Hostname != "" && !slices.Contains(b.Status.Services, service) {
+			hostnames, b.Status.Services = append(hostnames, route.Hostname), append(b.Status.Services, service)
+		}
 	}
-	if err := scope.ConfirmDeletion(ctx); err != nil {
+	b.Status.Hostnames = strings.Join(hostnames, ",")
+}
+
+func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, b *binding) error {
+	if err := scope.ConfirmDeletion(ctx); err != nil || b.TunnelRef.Kind != tunnelroute.TunnelKind {
 		return err
 	}
 	// A Tunnel that goes takes all of its routes along.
-	if _, err := c.sync(ctx, scope, b); !errors.Is(err, errNoTunnel) {
+	if _, err := c.sync(ctx, scope, b); !errors.Is(err, errTunnelGone) && !errors.Is(err, errTunnelPending) {
 		return err
 	}
 	return nil
@@ -97,7 +105,7 @@ func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, b *bin
 // detach has the Tunnel keep a binding's routes, which it would otherwise remove as unwanted.
 func detach(ctx context.Context, scope *reconcile.Scope, b *binding) error {
 	tunnel := &v1alpha2.Tunnel{}
-	if err := scope.Live.Get(ctx, client.ObjectKey{Namespace: b.Namespace, Name: b.TunnelRef.Name}, tunnel); err != nil {
+	if err := scope.Live.Get(ctx, client.ObjectKey{Namespace: b.Namespace, Name: cmp.Or(b.Status.Tunnel, b.TunnelRef.Name)}, tunnel); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	detached := tunnel.Status.DetachedHostnames
@@ -113,11 +121,11 @@ func (c controller) sync(ctx context.Context, scope *reconcile.Scope, b *binding
 	name, object := b.TunnelRef.Name, &v1alpha2.Tunnel{}
 	switch err := scope.Client.Get(ctx, client.ObjectKey{Namespace: b.Namespace, Name: name}, object); {
 	case apierrors.IsNotFound(err), object.DeletionTimestamp != nil:
-		return result, reconcile.Waiting("TunnelNotFound", "Tunnel %s %w; create it in this namespace, or correct tunnelRef", name, errNoTunnel)
+		return result, reconcile.Waiting("TunnelNotFound", "Tunnel %s %w; create it in this namespace, or correct tunnelRef", name, errTunnelGone)
 	case err != nil:
 		return result, err
 	}
-	notReady := reconcile.Waiting("TunnelNotReady", "Tunnel %s %w yet; see its Ready condition", name, errNoTunnel)
+	notReady := reconcile.Waiting("TunnelNotReady", "Tunnel %s %w yet; see its Ready condition", name, errTunnelPending)
 	if object.Status.TunnelID == "" {
 		return result, notReady
 	}
@@ -129,15 +137,12 @@ func (c controller) sync(ctx context.Context, scope *reconcile.Scope, b *binding
 	if target.Zone, err = tunnelroute.Zone(ctx, target.API, object.Spec.Cloudflare); err != nil {
 		return result, err
 	}
-	tunnels, err := target.API.Tunnels(ctx, object.Status.AccountID)
-	if err != nil {
+	if target.Tunnel, err = target.API.Tunnel(ctx, object.Status.AccountID, object.Status.TunnelID); err != nil {
 		return result, err
 	}
-	found := slices.IndexFunc(tunnels, func(t cloudflare.Tunnel) bool { return t.ID == object.Status.TunnelID })
-	if found < 0 || target.Zone.ID != object.Status.ZoneID {
+	if target.Tunnel.ID == "" || target.Zone.ID != object.Status.ZoneID {
 		return result, notReady
 	}
-	target.Tunnel = tunnels[found]
 	return c.router.Sync(ctx, scope, target, b)
 }
 

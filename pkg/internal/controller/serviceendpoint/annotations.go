@@ -1,10 +1,13 @@
 package serviceendpoint
 
 import (
+	"context"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -53,4 +56,45 @@ func computedURL(slots []slot) labels.Set {
 		annotations[prefix+"computed-url"] = url
 	}
 	return annotations
+}
+
+// A Service records the ProviderAccount that holds its addresses, with its own
+// UID so that a copy of the manifest does not inherit it. Its endpoints carry
+// the name too, since replacing a manifest wipes the Service's annotations.
+const (
+	accountAnnotation    = "warren.dev/provider-account"
+	accountForAnnotation = "warren.dev/provider-account-for"
+)
+
+// accountRecord returns the annotations that record an account, or erase it if name is empty.
+func accountRecord(service *corev1.Service, name string) labels.Set {
+	if name == "" {
+		return labels.Set{accountAnnotation: "", accountForAnnotation: ""}
+	}
+	return labels.Set{accountAnnotation: name, accountForAnnotation: string(service.UID)}
+}
+
+func accountInUse(service *corev1.Service, endpoints []endpoint) string {
+	if name := service.Annotations[accountAnnotation]; name != "" && service.Annotations[accountForAnnotation] == string(service.UID) {
+		return name
+	}
+	for _, e := range endpoints {
+		if metav1.IsControlledBy(&e, service) {
+			return e.Annotations[accountAnnotation]
+		}
+	}
+	return ""
+}
+
+// annotate sets annotations on the Service, and removes those with an empty value.
+func annotate(ctx context.Context, scope *reconcile.Scope, values labels.Set) error {
+	return scope.EditMetadata(ctx, func(service client.Object) {
+		annotations := labels.Merge(service.GetAnnotations(), values)
+		for key, value := range values {
+			if value == "" {
+				delete(annotations, key)
+			}
+		}
+		service.SetAnnotations(annotations)
+	})
 }

@@ -26,9 +26,8 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
-// accountAnnotation names the ProviderAccount that holds a Service's addresses.
-// Its endpoints carry it too, since replacing a manifest wipes the Service's.
-const accountAnnotation = "warren.dev/provider-account"
+// Finalizer is ngrok-operator's.
+const Finalizer = "k8s.ngrok.com/finalizer"
 
 type endpoint = ngrokv1alpha1.AgentEndpoint
 
@@ -44,7 +43,7 @@ func Controller(env reconcile.Env, hub stamp.Identity, accounts account.Accounts
 	return reconcile.Controller(env, reconcile.Definition[*corev1.Service]{
 		Name:       "serviceendpoint",
 		Kind:       &corev1.Service{},
-		Finalizer:  "k8s.ngrok.com/finalizer",
+		Finalizer:  Finalizer,
 		Wanted:     wanted,
 		Conditions: func(s *corev1.Service) *[]metav1.Condition { return &s.Status.Conditions },
 		Apply:      c.apply,
@@ -74,6 +73,10 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 		service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 		return errors.Join(err, removeEndpoints(ctx, scope, endpoints))
 	}
+	// A restriction takes effect even while nothing else can.
+	if err := restrict(ctx, scope, service, endpoints); err != nil {
+		return err
+	}
 	if err := checkURL(service); err != nil {
 		return err
 	}
@@ -82,12 +85,12 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 	if err != nil {
 		return err
 	}
-	api, held, err := c.addressesOf(ctx, scope, service, granted)
+	api, held, err := c.addressesOf(ctx, scope, service, endpoints, granted)
 	if err != nil {
 		return err
 	}
 	// Stored before anything is reserved, so that deletion knows where to look.
-	if err := annotate(ctx, scope, labels.Set{accountAnnotation: granted.Name}); err != nil {
+	if err := annotate(ctx, scope, accountRecord(service, granted.Name)); err != nil {
 		return err
 	}
 
@@ -151,7 +154,7 @@ func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, servi
 	if req.InUse == "" {
 		return nil
 	}
-	if err := annotate(ctx, scope, labels.Set{accountAnnotation: req.InUse}); err != nil {
+	if err := annotate(ctx, scope, accountRecord(service, req.InUse)); err != nil {
 		return err
 	}
 	if err := removeEndpoints(ctx, scope, endpoints); err != nil {
@@ -161,26 +164,34 @@ func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, servi
 	if err != nil {
 		return err
 	}
-	api, held, err := c.addressesOf(ctx, scope, service, holding)
+	api, held, err := c.addressesOf(ctx, scope, service, endpoints, holding)
 	if err != nil {
 		return err
 	}
 	if err := release(ctx, scope, api, held); err != nil || service.DeletionTimestamp != nil {
 		return err
 	}
-	return annotate(ctx, scope, labels.Merge(computedURL(nil), labels.Set{accountAnnotation: ""}))
+	return annotate(ctx, scope, labels.Merge(computedURL(nil), accountRecord(service, "")))
 }
 
 // addressesOf returns the addresses in an account that Warren reserved for a Service.
-func (c *controller) addressesOf(ctx context.Context, scope *reconcile.Scope, service *corev1.Service, in *v1alpha1.ProviderAccount) (*ngrok.Client, []ngrok.Address, error) {
+func (c *controller) addressesOf(ctx context.Context, scope *reconcile.Scope, service *corev1.Service, endpoints []endpoint, in *v1alpha1.ProviderAccount) (*ngrok.Client, []ngrok.Address, error) {
 	key, _, err := c.accounts.Credential(ctx, in)
 	if err != nil {
 		return nil, nil, err
 	}
 	api := c.ngrok.Client(key, scope.FreshSince)
 	all, err := api.Addresses(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	own := c.markOf(scope, service)
-	return api, slices.DeleteFunc(slices.Clone(all), func(a ngrok.Address) bool { return !own.owns(a, c.hub) }), err
+	held := slices.DeleteFunc(slices.Clone(all), func(a ngrok.Address) bool { return !own.owns(a, c.hub) })
+	_, published := annotation(service, "computed-url")
+	if req := request(scope, service, endpoints); req.InUse != "" && req.InUse != in.Name && len(held) == 0 && (published != "" || len(endpoints) > 0) {
+		return nil, nil, req.Lost()
+	}
+	return api, held, nil
 }
 
 func (c *controller) markOf(scope *reconcile.Scope, service *corev1.Service) mark {
@@ -188,12 +199,8 @@ func (c *controller) markOf(scope *reconcile.Scope, service *corev1.Service) mar
 }
 
 func request(scope *reconcile.Scope, service *corev1.Service, endpoints []endpoint) account.Request {
-	inUse := service.Annotations[accountAnnotation]
-	for _, e := range endpoints {
-		inUse = cmp.Or(inUse, e.Annotations[accountAnnotation])
-	}
 	return account.Request{
-		Provider: v1alpha1.ProviderNgrok, InUse: inUse,
+		Provider: v1alpha1.ProviderNgrok, InUse: accountInUse(service, endpoints),
 		Cluster: scope.Member.Name, ClusterLabels: scope.Member.Labels, Namespace: service.Namespace,
 	}
 }
@@ -202,6 +209,23 @@ func endpointsOf(ctx context.Context, from client.Reader, scope *reconcile.Scope
 	list := &ngrokv1alpha1.AgentEndpointList{}
 	err := from.List(ctx, list, client.InNamespace(service.Namespace), client.MatchingLabels(endpointLabels(service)))
 	return slices.DeleteFunc(list.Items, func(e endpoint) bool { return !scope.Controls(&e) }), err
+}
+
+// restrict gives the endpoints that exist the Service's source ranges.
+func restrict(ctx context.Context, scope *reconcile.Scope, service *corev1.Service, endpoints []endpoint) error {
+	policy, err := sourceRangePolicy(service)
+	if err != nil || policy == nil {
+		return err
+	}
+	for _, e := range endpoints {
+		if !sameInlinePolicy(e.Spec.TrafficPolicy, policy) {
+			e.Spec.TrafficPolicy = policy
+			if err := scope.Client.Update(ctx, &e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func removeEndpoints(ctx context.Context, scope *reconcile.Scope, endpoints []endpoint) error {
@@ -225,17 +249,4 @@ func deleteEach[T any](ctx context.Context, scope *reconcile.Scope, items []T, r
 		}
 	}
 	return nil
-}
-
-// annotate sets annotations on the Service, and removes those with an empty value.
-func annotate(ctx context.Context, scope *reconcile.Scope, values labels.Set) error {
-	return scope.EditMetadata(ctx, func(service client.Object) {
-		annotations := labels.Merge(service.GetAnnotations(), values)
-		for key, value := range values {
-			if value == "" {
-				delete(annotations, key)
-			}
-		}
-		service.SetAnnotations(annotations)
-	})
 }

@@ -1,6 +1,7 @@
 package serviceendpoint
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -85,6 +86,16 @@ func sourceRangePolicy(service *corev1.Service) (*ngrokv1alpha1.TrafficPolicy, e
 	}
 	inline, err := json.Marshal(policyDocument{[]policyRule{{[]policyAction{{"restrict-ips", config}}}}})
 	return &ngrokv1alpha1.TrafficPolicy{Inline: &apiextensionsv1.JSON{Raw: inline}}, err
+}
+
+// sameInlinePolicy ignores the order of keys, which the API server changes.
+func sameInlinePolicy(have, want *ngrokv1alpha1.TrafficPolicy) bool {
+	var found policyDocument
+	if have == nil || have.Inline == nil || json.Unmarshal(have.Inline.Raw, &found) != nil {
+		return false
+	}
+	canonical, err := json.Marshal(found)
+	return err == nil && bytes.Equal(canonical, want.Inline.Raw)
 }
 
 // loadBalancerStatus lists the addresses that an agent serves, and returns an error naming the rest.

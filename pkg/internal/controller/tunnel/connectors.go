@@ -32,6 +32,7 @@ const (
 	// tokenAnnotation rolls the connectors, which read their token only at start.
 	tokenAnnotation = "warren.dev/token-digest"
 
+	minReplicas = 2
 	metricsPort = 2000
 	user        = 1002
 )
@@ -48,7 +49,8 @@ func childMeta(object *v1alpha2.Tunnel) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: object.Name, Labels: selector(object)}
 }
 
-func connectors(object *v1alpha2.Tunnel, token cloudflare.Token, defaultImage string) (*appsv1.Deployment, error) {
+// connectors keeps a higher number of replicas than its own, which an autoscaler may have set.
+func connectors(object *v1alpha2.Tunnel, token cloudflare.Token, defaultImage string, running int32) (*appsv1.Deployment, error) {
 	spec := object.Spec
 	container := corev1.Container{
 		Name:  "cloudflared",
@@ -77,7 +79,7 @@ func connectors(object *v1alpha2.Tunnel, token cloudflare.Token, defaultImage st
 	deployment := &appsv1.Deployment{
 		ObjectMeta: childMeta(object),
 		Spec: appsv1.DeploymentSpec{
-			Replicas: cmp.Or(spec.Size, new(int32(2))),
+			Replicas: cmp.Or(spec.Size, new(max(minReplicas, running))),
 			Selector: &metav1.LabelSelector{MatchLabels: selector(object)},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: selector(object), Annotations: map[string]string{tokenAnnotation: names.Digest(string(token))}},

@@ -18,7 +18,7 @@ func TestADeployPatchMergesOverTheOlderFields(t *testing.T) {
 	deployment, err := connectors(tunnelWith(v1alpha2.TunnelSpec{
 		Size: new(int32(0)), Image: "old", NodeSelectors: map[string]string{"pool": "edge"},
 		DeployPatch: "metadata: {name: other}\r\nspec: {template: {spec: {containers: [{name: cloudflared, image: new}]}}}\r\n",
-	}), "token", DefaultImage)
+	}), "token", DefaultImage, 0)
 	require.NoError(t, err)
 
 	pod := deployment.Spec.Template.Spec
@@ -30,14 +30,14 @@ func TestADeployPatchMergesOverTheOlderFields(t *testing.T) {
 }
 
 func TestAMistypedDeployPatchIsRefusedByName(t *testing.T) {
-	_, err := connectors(tunnelWith(v1alpha2.TunnelSpec{DeployPatch: "spec: {replica: 3}"}), "token", DefaultImage)
+	_, err := connectors(tunnelWith(v1alpha2.TunnelSpec{DeployPatch: "spec: {replica: 3}"}), "token", DefaultImage, 0)
 	require.ErrorContains(t, err, `"replica"`)
 }
 
 func TestConnectorsRollWithTheirTokenAndNeverShowIt(t *testing.T) {
-	before, err := connectors(tunnelWith(v1alpha2.TunnelSpec{}), "s3cr3t", DefaultImage)
+	before, err := connectors(tunnelWith(v1alpha2.TunnelSpec{}), "s3cr3t", DefaultImage, 0)
 	require.NoError(t, err)
-	after, err := connectors(tunnelWith(v1alpha2.TunnelSpec{}), "rotated", DefaultImage)
+	after, err := connectors(tunnelWith(v1alpha2.TunnelSpec{}), "rotated", DefaultImage, 0)
 	require.NoError(t, err)
 	assert.NotEqual(t, before.Spec.Template, after.Spec.Template)
 	assert.NotContains(t, before.String(), "s3cr3t")

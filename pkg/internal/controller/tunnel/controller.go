@@ -3,7 +3,6 @@
 package tunnel
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -45,43 +45,71 @@ func Controller(env reconcile.Env, router *tunnelroute.Router, image string) fle
 			reconcile.Children(&corev1.Secret{}, kind),
 			reconcile.Children(&appsv1.Deployment{}, kind),
 			// A binding that moves to another Tunnel leaves routes that only this one can remove.
-			{Object: &v1alpha1.TunnelBinding{}, Changed: reconcile.BeyondStatus, Map: tunnelOfBinding},
+			{Object: &v1alpha1.TunnelBinding{}, Changed: movedOrEdited, Map: tunnelsOfBinding},
 		},
 	})
 }
 
-func (c controller) apply(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) (err error) {
-	if err := validate(object.Spec); err != nil {
+func (c controller) apply(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) error {
+	stored, err := readProof(ctx, scope, object)
+	if err != nil {
 		return err
 	}
-	target := tunnelroute.Target{Object: object}
+	target, err := c.connect(ctx, scope, object, stored)
+	if err != nil {
+		// Connectors need only the token that the spoke has, so they are looked after regardless.
+		return errors.Join(err, c.runConnectors(ctx, scope, object, stored.token))
+	}
+	token, err := target.API.Token(ctx, target.Tunnel)
+	if err == nil {
+		err = scope.Ensure(ctx, proof{token: token}.secret(object))
+	}
+	if err != nil {
+		token = stored.token
+	}
+	return errors.Join(err, c.route(ctx, scope, target), c.runConnectors(ctx, scope, object, token))
+}
+
+// connect finds or makes the object's counterparts at Cloudflare.
+func (c controller) connect(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel, stored proof) (target tunnelroute.Target, err error) {
+	if err := validate(object.Spec); err != nil {
+		return target, err
+	}
+	target.Object = object
 	if target.API, err = c.router.Client(ctx, scope, object); err != nil {
-		return err
+		return target, err
 	}
 	// The zone comes first, so that a mistyped domain creates nothing.
 	if target.Zone, err = tunnelroute.Zone(ctx, target.API, object.Spec.Cloudflare); err != nil {
-		return err
+		return target, err
 	}
 	if was := object.Status.AccountID; was != "" && was != target.Zone.AccountID {
-		return reconcile.Stalled("AccountChanged", "the tunnel is in account %s and cannot move; change the account back, or use another Tunnel", was)
+		return target, reconcile.Stalled("AccountChanged", "the tunnel is in account %s and cannot move; change the account back, or use another Tunnel", was)
 	}
-	if target.Tunnel, err = provision(ctx, scope, target.API, object, target.Zone.AccountID); err != nil {
-		return err
+	if target.Tunnel, err = provision(ctx, scope, target.API, object, target.Zone.AccountID, stored); err != nil {
+		return target, err
 	}
 	object.Status.AccountID, object.Status.TunnelID, object.Status.TunnelName = target.Tunnel.AccountID, target.Tunnel.ID, target.Tunnel.Name
+	return target, nil
+}
 
-	if was := object.Status.ZoneID; was != "" && was != target.Zone.ID {
-		if err := c.router.Withdraw(ctx, scope, target.API, object, was); err != nil {
+func (c controller) route(ctx context.Context, scope *reconcile.Scope, t tunnelroute.Target) error {
+	status := &t.Object.Status
+	if status.ZoneID != "" && status.ZoneID != t.Zone.ID {
+		// The credential has just shown the new zone, so it is the old one that has gone or is not its to see.
+		if err := c.router.Withdraw(ctx, scope, t.API, t.Object, status.ZoneID); errors.Is(err, tunnelroute.ErrZoneOutOfReach) {
+			log.FromContext(ctx).Info("Leaving any records in a former zone that is out of reach", "zoneID", status.ZoneID)
+		} else if err != nil {
 			return err
 		}
 	}
-	object.Status.ZoneID = target.Zone.ID
-
-	routed, routeErr := c.router.Sync(ctx, scope, target, nil)
-	if routeErr == nil {
-		object.Status.DetachedHostnames = routed.Detached
+	status.ZoneID = t.Zone.ID
+	routed, err := c.router.Sync(ctx, scope, t, nil)
+	if err != nil {
+		return err
 	}
-	return errors.Join(routeErr, c.runConnectors(ctx, scope, target))
+	status.DetachedHostnames = routed.Detached
+	return routed.TunnelErr
 }
 
 func validate(spec v1alpha2.TunnelSpec) error {
@@ -94,77 +122,33 @@ func validate(spec v1alpha2.TunnelSpec) error {
 	return nil
 }
 
-func (c controller) runConnectors(ctx context.Context, scope *reconcile.Scope, t tunnelroute.Target) error {
-	token, err := t.API.Token(ctx, t.Tunnel)
+func (c controller) runConnectors(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel, token cloudflare.Token) error {
+	if token == "" {
+		return nil
+	}
+	running := &appsv1.Deployment{ObjectMeta: childMeta(object)}
+	if _, err := scope.Child(ctx, running); err != nil {
+		return err
+	}
+	deployment, err := connectors(object, token, c.image, ptr.Deref(running.Spec.Replicas, 0))
 	if err != nil {
 		return err
 	}
-	if err := scope.Ensure(ctx, proof{token: token}.secret(t.Object)); err != nil {
-		return err
-	}
-	deployment, err := connectors(t.Object, token, c.image)
-	if err != nil {
-		return err
-	}
+	deployment.ResourceVersion = running.ResourceVersion
 	return scope.Ensure(ctx, deployment)
 }
 
-// finalize goes from the outside in: DNS, connectors, the tunnel, and last the proof of owning it.
-func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) error {
-	if err := scope.ConfirmDeletion(ctx); err != nil {
-		return err
-	}
-	stored, err := readProof(ctx, scope, object)
-	if err != nil {
-		return err
-	}
-	if accountID := cmp.Or(object.Status.AccountID, stored.accountID()); accountID != "" {
-		if err := c.deprovision(ctx, scope, object, accountID, stored); err != nil {
-			return err
-		}
-	}
-	return scope.Remove(ctx, &corev1.Secret{ObjectMeta: childMeta(object)})
+func movedOrEdited(before, after client.Object) bool {
+	left := before.(*v1alpha1.TunnelBinding).Status.Tunnel
+	return reconcile.BeyondStatus(before, after) || (left != "" && left != after.(*v1alpha1.TunnelBinding).Status.Tunnel)
 }
 
-func (c controller) deprovision(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel, accountID string, stored proof) error {
-	api, err := c.router.Client(ctx, scope, object)
-	if err != nil {
-		return reconcile.Waiting("CannotCleanUp", "%w; or remove the finalizer to leave the tunnel and its records at Cloudflare", err)
-	}
-	tunnel, _, err := find(ctx, api, object, accountID, stored)
-	if err != nil {
-		return err
-	}
-	zone := cloudflare.Zone{ID: object.Status.ZoneID}
-	if zone.ID == "" && tunnel.ID != "" {
-		if zone, err = tunnelroute.Zone(ctx, api, object.Spec.Cloudflare); err != nil {
-			return err
+func tunnelsOfBinding(_ context.Context, _ client.Reader, obj client.Object) (keys []types.NamespacedName) {
+	binding := obj.(*v1alpha1.TunnelBinding)
+	for _, name := range []string{binding.TunnelRef.Name, binding.Status.Tunnel} {
+		if name != "" {
+			keys = append(keys, types.NamespacedName{Namespace: binding.Namespace, Name: name})
 		}
 	}
-	if zone.ID != "" {
-		if err := c.router.Withdraw(ctx, scope, api, object, zone.ID); err != nil {
-			return err
-		}
-	}
-	if err := scope.Remove(ctx, &appsv1.Deployment{ObjectMeta: childMeta(object)}); err != nil || tunnel.ID == "" {
-		return err
-	}
-	log.FromContext(ctx).Info("Deleting a tunnel", "tunnel", tunnel.Name)
-	return api.DeleteTunnel(ctx, tunnel)
-}
-
-// detach keeps the connectors and their token from the garbage collector. A new
-// Tunnel of the same name takes them over.
-func detach(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) error {
-	return errors.Join(
-		scope.Orphan(ctx, &corev1.Secret{ObjectMeta: childMeta(object)}),
-		scope.Orphan(ctx, &appsv1.Deployment{ObjectMeta: childMeta(object)}),
-	)
-}
-
-func tunnelOfBinding(_ context.Context, _ client.Reader, obj client.Object) []types.NamespacedName {
-	if ref := obj.(*v1alpha1.TunnelBinding).TunnelRef; ref.Kind == tunnelroute.TunnelKind {
-		return []types.NamespacedName{{Namespace: obj.GetNamespace(), Name: ref.Name}}
-	}
-	return nil
+	return keys
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// The keys of a Tunnel's Secret. The pending ones are there only until the token is.
+// The keys of a Tunnel's Secret. The pending ones are there only while a tunnel is being created.
 const (
 	tokenKey          = "token"
 	pendingAccountKey = "pendingAccountId"
@@ -47,21 +48,16 @@ func readProof(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tun
 func (p proof) accountID() string { return cmp.Or(p.pendingAccount, p.token.Claims().AccountID) }
 
 func (p proof) secret(object *v1alpha2.Tunnel) *corev1.Secret {
-	data := map[string][]byte{tokenKey: []byte(p.token)}
-	if p.token == "" {
-		data = map[string][]byte{
-			pendingAccountKey: []byte(p.pendingAccount), pendingNameKey: []byte(p.pendingName), pendingSecretKey: []byte(p.pendingSecret),
-		}
+	data := map[string][]byte{
+		tokenKey:          []byte(p.token),
+		pendingAccountKey: []byte(p.pendingAccount), pendingNameKey: []byte(p.pendingName), pendingSecretKey: []byte(p.pendingSecret),
 	}
+	maps.DeleteFunc(data, func(_ string, value []byte) bool { return len(value) == 0 })
 	return &corev1.Secret{ObjectMeta: childMeta(object), Type: corev1.SecretTypeOpaque, Data: data}
 }
 
 // provision returns the object's tunnel, under the name that it wants, and creates it if there is none.
-func provision(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, object *v1alpha2.Tunnel, accountID string) (cloudflare.Tunnel, error) {
-	stored, err := readProof(ctx, scope, object)
-	if err != nil {
-		return cloudflare.Tunnel{}, err
-	}
+func provision(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, object *v1alpha2.Tunnel, accountID string, stored proof) (cloudflare.Tunnel, error) {
 	tunnel, all, err := find(ctx, api, object, accountID, stored)
 	if err != nil {
 		return tunnel, err
@@ -84,7 +80,7 @@ func provision(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Clie
 		return tunnel, err
 	default:
 		// An earlier attempt may yet land, so its secret is kept.
-		intent := proof{pendingAccount: accountID, pendingName: name, pendingSecret: cmp.Or(stored.pendingSecret, newSecret())}
+		intent := proof{token: stored.token, pendingAccount: accountID, pendingName: name, pendingSecret: cmp.Or(stored.pendingSecret, newSecret())}
 		if err := scope.Ensure(ctx, intent.secret(object)); err != nil {
 			return tunnel, err
 		}
@@ -98,19 +94,26 @@ func find(ctx context.Context, api *cloudflare.Client, object *v1alpha2.Tunnel, 
 	if all, err = api.Tunnels(ctx, accountID); err != nil {
 		return own, nil, err
 	}
-	if i := slices.IndexFunc(all, func(t cloudflare.Tunnel) bool { return t.ID == object.Status.TunnelID }); i >= 0 {
-		return all[i], all, nil
+	if own, err = api.Tunnel(ctx, accountID, object.Status.TunnelID); err != nil || own.ID != "" {
+		return own, all, err
 	}
+	// The status is missing or behind, as after a crash or a restore.
 	claims := stored.token.Claims()
-	i := slices.IndexFunc(all, func(t cloudflare.Tunnel) bool { return t.ID == claims.TunnelID || t.Name == stored.pendingName })
-	if i < 0 {
-		return own, all, nil
-	}
-	token, err := api.Token(ctx, all[i])
-	if secret := token.Claims().Secret; secret != "" && secret == cmp.Or(stored.pendingSecret, claims.Secret) {
-		own = all[i]
+	if own, err = api.Tunnel(ctx, accountID, claims.TunnelID); err == nil && own.ID != "" {
+		own, err = proven(ctx, api, own, claims.Secret)
+	} else if i := slices.IndexFunc(all, func(t cloudflare.Tunnel) bool { return t.Name == stored.pendingName }); err == nil && i >= 0 {
+		own, err = proven(ctx, api, all[i], stored.pendingSecret)
 	}
 	return own, all, err
+}
+
+// proven returns the tunnel only if it has the secret.
+func proven(ctx context.Context, api *cloudflare.Client, tunnel cloudflare.Tunnel, secret string) (cloudflare.Tunnel, error) {
+	token, err := api.Token(ctx, tunnel)
+	if err != nil || secret == "" || token.Claims().Secret != secret {
+		return cloudflare.Tunnel{}, err
+	}
+	return tunnel, nil
 }
 
 // keepRoutes protects the routes of a tunnel that outlived its object, as after

@@ -64,7 +64,8 @@ func Zone(ctx context.Context, api *cloudflare.Client, details v1alpha2.Cloudfla
 	}
 	var byID, byName cloudflare.Zone
 	for _, zone := range zones {
-		if zone.Name = domain; id != "" && cmp.Or(zone.AccountID, id) == id {
+		zone.Name = domain
+		if id != "" && cmp.Or(zone.AccountID, id) == id {
 			byID, byID.AccountID = zone, id
 		} else if name != "" && zone.AccountName == name {
 			byName = zone

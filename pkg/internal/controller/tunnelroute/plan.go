@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
@@ -20,18 +21,18 @@ const defaultCAFile = "tls.crt"
 
 // inputs is everything that a tunnel's routes follow from.
 type inputs struct {
-	spec     v1alpha2.TunnelSpec
-	zone     string
-	detached []string
+	tunnel *v1alpha2.Tunnel
+	zone   string
 	// caFiles are the keys of the originCaPool Secret.
 	caFiles []string
-	// bindings are those that want routes on this tunnel.
+	// bindings are all those of the namespace that want routes, on any Tunnel.
 	bindings []*v1alpha1.TunnelBinding
 	services map[string]*corev1.Service
 
 	// address is the tunnel's.
 	address string
-	marks   marks
+	// marksOf returns the marks of a Tunnel of the namespace.
+	marksOf func(tunnel string) marks
 	config  cloudflare.Config
 	records []cloudflare.Record
 }
@@ -47,13 +48,17 @@ type plan struct {
 
 // Result says what came of a tunnel's bindings.
 type Result struct {
-	// Routes has, for each binding's name, one Route per subject.
+	// Routes has those of each binding, by its name.
 	Routes map[string][]Route
+	// Unwritten says that a DNS record could not be written.
+	Unwritten bool
 	// Detached are the detached hostnames that no binding has named since.
 	Detached []string
+	// TunnelErr is a fault of the Tunnel's own, which the rules were made in spite of.
+	TunnelErr error
 }
 
-// Route is what came of one subject. It has no Hostname if it was dropped.
+// Route is what came of a subject. It has no Hostname if nothing is served for it.
 type Route struct {
 	Hostname, Target string
 	Err              error
@@ -61,6 +66,11 @@ type Route struct {
 
 func (p plan) changesNothing(in inputs) bool {
 	return len(p.remove) == 0 && len(p.write) == 0 && p.config.Equal(in.config)
+}
+
+// altersRecords says whether a record that exists would be changed or deleted.
+func (p plan) altersRecords() bool {
+	return len(p.remove) > 0 || slices.ContainsFunc(p.write, func(r cloudflare.Record) bool { return r.ID != "" })
 }
 
 // takesAway says whether a record or a hostname's rule would go.
@@ -88,82 +98,140 @@ type match struct{ hostname, path string }
 
 func matchOf(rule cloudflare.Rule) match { return match{rule.Hostname, rule.Path} }
 
-func decide(in inputs) (plan, error) {
-	fallback, err := checkService(cmp.Or(strings.TrimSpace(in.spec.FallbackTarget), notFound))
-	if err != nil {
-		return plan{}, reconcile.Stalled("InvalidSpec", "the Tunnel's fallbackTarget %w", err)
-	}
-	var p plan
-	// wantsRecord has every hostname that a binding names, and whether one wants DNS for it.
-	rules, wantsRecord := p.collectRules(in)
+// wishes is what a tunnel's bindings ask for.
+type wishes struct {
+	rules []cloudflare.Rule
+	// taken has the binding of each rule.
+	taken map[match]string
+	// named has each hostname with a rule, and whether it is to have a record.
+	named map[string]bool
+	// frozen hostnames keep the rules and the record that they have.
+	frozen sets.Set[string]
+	// inherited has, for the hostnames of a binding that is moving here, its last Tunnel.
+	inherited map[string]string
+}
 
-	p.Detached = slices.DeleteFunc(slices.Clone(in.detached), func(hostname string) bool {
-		_, named := wantsRecord[hostname]
-		return named
-	})
-	for _, rule := range in.config.Ingress {
-		if rule.Hostname != "" && slices.Contains(p.Detached, rule.Hostname) {
-			rules, wantsRecord[rule.Hostname] = append(rules, rule), false
+func decide(in inputs) plan {
+	p := plan{Result: Result{Routes: map[string][]Route{}}}
+	w := wishes{taken: map[match]string{}, named: map[string]bool{}, frozen: sets.New[string](), inherited: map[string]string{}}
+	for _, binding := range slices.SortedFunc(slices.Values(in.bindings), oldestFirst) {
+		if IsFor(binding, in.tunnel.Name) {
+			p.Routes[binding.Name] = w.add(binding, in)
+		} else if binding.Status.Tunnel == in.tunnel.Name {
+			// It is moving away, and is served here until it has arrived.
+			w.frozen.Insert(served(binding)...)
 		}
 	}
-	slices.SortFunc(rules, specificFirst)
-	p.config.Ingress = slices.Concat(rules, []cloudflare.Rule{{Service: fallback}})
-	p.config.OriginRequest.NoTLSVerify = in.spec.NoTLSVerify
+	p.Detached = slices.DeleteFunc(slices.Clone(in.tunnel.Status.DetachedHostnames), func(hostname string) bool {
+		_, named := w.named[hostname]
+		return named
+	})
+	w.frozen.Insert(p.Detached...)
+
+	p.decideConfig(in, w)
+	p.decideRecords(in, w)
+	return p
+}
+
+// add translates a binding's subjects. Of two for the same requests, the first wins.
+func (w *wishes) add(binding *v1alpha1.TunnelBinding, in inputs) (routes []Route) {
+	for _, subject := range binding.Subjects {
+		rule, err := ruleFor(subject, in)
+		switch holder, taken := w.taken[matchOf(rule)]; {
+		case rule.Hostname == "":
+			routes = append(append(routes, Route{Err: err}), w.freeze(binding, subject, in.zone)...)
+		case taken:
+			routes = append(routes, Route{Err: reconcile.Stalled("RouteTaken",
+				"subject %s: TunnelBinding %s already routes %s with this path; change one of them", subject.Name, holder, rule.Hostname)})
+		default:
+			routes = append(routes, Route{Hostname: rule.Hostname, Target: rule.Service, Err: err})
+			w.rules, w.taken[matchOf(rule)] = append(w.rules, rule), binding.Name
+			w.named[rule.Hostname] = w.named[rule.Hostname] || !binding.TunnelRef.DisableDNSUpdates
+			if from := binding.Status.Tunnel; from != "" && from != in.tunnel.Name && !in.stillServes(from, rule.Hostname) {
+				w.inherited[rule.Hostname] = from
+			}
+		}
+	}
+	return routes
+}
+
+// freeze keeps a typing mistake from taking a working hostname down. If the
+// mistake is in the hostname, there is no telling which of the binding's it was.
+func (w *wishes) freeze(binding *v1alpha1.TunnelBinding, subject v1alpha1.Subject, zone string) (kept []Route) {
+	hostname, err := subjectHostname(subject, zone)
+	for _, was := range binding.Status.Services {
+		if err != nil || was.Hostname == hostname {
+			w.frozen.Insert(was.Hostname)
+			kept = append(kept, Route{Hostname: was.Hostname, Target: was.Target})
+		}
+	}
+	return kept
+}
+
+// stillServes says whether another Tunnel has a binding that serves a hostname.
+func (in inputs) stillServes(tunnel, hostname string) bool {
+	return slices.ContainsFunc(in.bindings, func(b *v1alpha1.TunnelBinding) bool {
+		return IsFor(b, tunnel) && slices.Contains(served(b), hostname)
+	})
+}
+
+func served(binding *v1alpha1.TunnelBinding) (hostnames []string) {
+	for _, service := range binding.Status.Services {
+		hostnames = append(hostnames, service.Hostname)
+	}
+	return hostnames
+}
+
+func (p *plan) decideConfig(in inputs, w wishes) {
+	last := cloudflare.Rule{Service: notFound}
+	for _, rule := range in.config.Ingress {
+		_, replaced := w.taken[matchOf(rule)]
+		// A connector rejects all of its rules if one names a file that it lacks.
+		usable := rule.OriginRequest.CAPool == "" || slices.Contains(in.caFiles, path.Base(rule.OriginRequest.CAPool))
+		if rule.Hostname == "" {
+			last.Service = rule.Service
+		} else if w.frozen.Has(rule.Hostname) && !replaced && usable {
+			w.rules = append(w.rules, rule)
+		}
+	}
+	if fallback, err := checkService(cmp.Or(strings.TrimSpace(in.tunnel.Spec.FallbackTarget), notFound)); err == nil {
+		last.Service = fallback
+	} else {
+		p.TunnelErr = reconcile.Stalled("InvalidSpec", "spec.fallbackTarget %w", err)
+	}
+	p.config.Ingress = append(slices.SortedFunc(slices.Values(w.rules), specificFirst), last)
+	p.config.OriginRequest.NoTLSVerify = in.tunnel.Spec.NoTLSVerify
 	if slices.Contains(in.caFiles, defaultCAFile) {
 		p.config.OriginRequest.CAPool = path.Join(CertsDir, defaultCAFile)
 	}
-	p.decideRecords(in, wantsRecord)
-	return p, nil
 }
 
-// collectRules translates every subject. Of two for the same requests, the older binding's wins.
-func (p *plan) collectRules(in inputs) (rules []cloudflare.Rule, wantsRecord map[string]bool) {
-	p.Routes, wantsRecord = map[string][]Route{}, map[string]bool{}
-	taken := map[match]string{}
-	for _, binding := range slices.SortedFunc(slices.Values(in.bindings), oldestFirst) {
-		routes := make([]Route, len(binding.Subjects))
-		for i, subject := range binding.Subjects {
-			rule, err := ruleFor(subject, in)
-			if holder, ok := taken[matchOf(rule)]; ok {
-				rule, err = cloudflare.Rule{}, reconcile.Stalled("RouteTaken",
-					"subject %s: TunnelBinding %s already routes %s with this path; change one of them", subject.Name, holder, rule.Hostname)
-			}
-			routes[i] = Route{Hostname: rule.Hostname, Target: rule.Service, Err: err}
-			if rule.Hostname != "" {
-				rules, taken[matchOf(rule)] = append(rules, rule), binding.Name
-				wantsRecord[rule.Hostname] = wantsRecord[rule.Hostname] || !binding.TunnelRef.DisableDNSUpdates
-			}
-		}
-		p.Routes[binding.Name] = routes
-	}
-	return rules, wantsRecord
-}
-
-func (p *plan) decideRecords(in inputs, wantsRecord map[string]bool) {
+func (p *plan) decideRecords(in inputs, w wishes) {
+	ours := in.marksOf(in.tunnel.Name)
 	existing := map[string]cloudflare.Record{}
 	for _, record := range in.records {
-		_, named := wantsRecord[record.Name]
+		_, named := w.named[record.Name]
 		switch {
-		case in.marks.own(record) && !named && !slices.Contains(p.Detached, record.Name):
+		case ours.own(record) && !named && !w.frozen.Has(record.Name):
 			p.remove = append(p.remove, record)
-		case in.marks.own(record) || (!in.marks.own(existing[record.Name]) && excludesCNAME(record, in.zone)):
+		case ours.own(record) || (!ours.own(existing[record.Name]) && excludesCNAME(record, in.zone)):
 			existing[record.Name] = record
 		}
 	}
-	for _, hostname := range slices.Sorted(maps.Keys(wantsRecord)) {
+	for _, hostname := range slices.Sorted(maps.Keys(w.named)) {
 		have, exists := existing[hostname]
 		want := cloudflare.Record{
 			ID: have.ID, Type: "CNAME", Name: hostname, Content: in.address,
-			Proxied: true, TTL: cloudflare.AutomaticTTL, Comment: in.marks.current(),
+			Proxied: true, TTL: cloudflare.AutomaticTTL, Comment: ours.current(),
 		}
-		switch {
-		case !wantsRecord[hostname] || have == want:
-		case exists && !in.marks.own(have):
+		switch from := w.inherited[hostname]; {
+		case !w.named[hostname] || have == want:
+		case !exists || ours.own(have) || (from != "" && in.marksOf(from).own(have)):
+			p.write = append(p.write, want)
+		default:
 			p.fail(hostname, reconcile.Stalled("HostnameTaken",
 				"%s already has a DNS record (%s %s) that %s; remove it there, or use another hostname",
 				hostname, have.Type, have.Content, describeOwner(have.Comment)))
-		default:
-			p.write = append(p.write, want)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
@@ -19,7 +20,7 @@ import (
 type subject = v1alpha1.SubjectSpec
 
 func bound(name string, subjects ...subject) *v1alpha1.TunnelBinding {
-	b := &v1alpha1.TunnelBinding{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	b := &v1alpha1.TunnelBinding{ObjectMeta: metav1.ObjectMeta{Name: name}, TunnelRef: v1alpha1.TunnelRef{Kind: TunnelKind, Name: "edge"}}
 	for _, spec := range subjects {
 		b.Subjects = append(b.Subjects, v1alpha1.Subject{Name: "web", Spec: spec})
 	}
@@ -28,19 +29,14 @@ func bound(name string, subjects ...subject) *v1alpha1.TunnelBinding {
 
 func given(bindings ...*v1alpha1.TunnelBinding) inputs {
 	return inputs{
-		zone: "example.com", address: "id.cfargotunnel.com", marks: marks{"ours", "formerly ours"}, bindings: bindings,
+		zone: "example.com", address: "id.cfargotunnel.com", bindings: bindings,
+		tunnel:  &v1alpha2.Tunnel{ObjectMeta: metav1.ObjectMeta{Name: "edge"}},
+		marksOf: func(tunnel string) marks { return marks{tunnel, "formerly " + tunnel} },
 		services: map[string]*corev1.Service{"web": {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
 			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443, Protocol: corev1.ProtocolTCP}}},
 		}},
 	}
-}
-
-func decided(t *testing.T, in inputs) plan {
-	t.Helper()
-	p, err := decide(in)
-	require.NoError(t, err)
-	return p
 }
 
 // applied is the inputs once a plan has been carried out.
@@ -58,12 +54,12 @@ func matchesOf(p plan) (matches []string) {
 
 func TestASubjectBecomesARuleAndAMarkedRecordAndThenNothingChanges(t *testing.T) {
 	in := given(bound("a", subject{}))
-	p := decided(t, in)
+	p := decide(in)
 
 	assert.Equal(t, []cloudflare.Rule{{Hostname: "web.example.com", Service: "https://web.shop.svc:443"}, {Service: "http_status:404"}}, p.config.Ingress)
-	assert.Equal(t, []cloudflare.Record{{Type: "CNAME", Name: "web.example.com", Content: in.address, Proxied: true, TTL: 1, Comment: "ours"}}, p.write)
+	assert.Equal(t, []cloudflare.Record{{Type: "CNAME", Name: "web.example.com", Content: in.address, Proxied: true, TTL: 1, Comment: "edge"}}, p.write)
 	in = applied(in, p)
-	assert.True(t, decided(t, in).changesNothing(in))
+	assert.True(t, decide(in).changesNothing(in))
 }
 
 func TestTheSpecificRuleWinsWhateverTheOrderOfBindings(t *testing.T) {
@@ -78,7 +74,7 @@ func TestTheSpecificRuleWinsWhateverTheOrderOfBindings(t *testing.T) {
 		random.Shuffle(len(bindings), func(i, j int) { bindings[i].Name, bindings[j].Name = bindings[j].Name, bindings[i].Name })
 		assert.Equal(t, []string{
 			"shop.example.com/api/v2", "shop.example.com/api", "shop.example.com", "example.com", "*.eu.example.com", "*.example.com", "",
-		}, matchesOf(decided(t, given(bindings...))))
+		}, matchesOf(decide(given(bindings...))))
 	}
 }
 
@@ -96,31 +92,59 @@ func TestABadSubjectIsDroppedAloneWithItsCause(t *testing.T) {
 		{Protocol: "gopher"}:               "unknown",
 		{CAPool: "../../token"}:            "originCaPool",
 	} {
-		p := decided(t, given(bound("a", bad, subject{FQDN: "good.example.com"})))
+		p := decide(given(bound("a", bad, subject{FQDN: "good.example.com"})))
 		require.ErrorContains(t, p.Routes["a"][0].Err, cause)
 		require.NoError(t, p.Routes["a"][1].Err)
 		assert.Equal(t, []string{"good.example.com", ""}, matchesOf(p))
 	}
 }
 
+func TestAMistakeInAWorkingBindingTakesNothingDown(t *testing.T) {
+	for _, mistake := range []subject{{Target: "web:80"}, {Path: "("}, {FQDN: "https://web.example.com"}} {
+		in := given(bound("a", subject{}))
+		in = applied(in, decide(in))
+		in.bindings[0].Subjects[0].Spec = mistake
+		in.bindings[0].Status.Services = []v1alpha1.ServiceInfo{{Hostname: "web.example.com"}}
+		in.tunnel.Spec.FallbackTarget = "404"
+
+		p := decide(in)
+		assert.True(t, p.changesNothing(in), mistake)
+		require.Error(t, p.Routes["a"][0].Err)
+		assert.Equal(t, "web.example.com", p.Routes["a"][1].Hostname, "the status must keep naming it")
+		require.ErrorContains(t, p.TunnelErr, "fallbackTarget")
+	}
+}
+
+func TestAMovingBindingLeavesARecordThatItsOldTunnelStillNeeds(t *testing.T) {
+	moving, staying := bound("moving", subject{}), bound("staying", subject{Path: "/api"})
+	staying.TunnelRef.Name, moving.Status.Tunnel = "old", "old"
+	staying.Status.Services = []v1alpha1.ServiceInfo{{Hostname: "web.example.com"}}
+	in := given(moving, staying)
+	in.records = []cloudflare.Record{{ID: "1", Type: "CNAME", Name: "web.example.com", Comment: "old"}}
+	assert.Empty(t, decide(in).write)
+
+	in.bindings = in.bindings[:1]
+	assert.Equal(t, "1", decide(in).write[0].ID)
+}
+
 func TestTheOlderBindingKeepsAContestedRoute(t *testing.T) {
 	older, newer := bound("z", subject{Target: "http://older"}), bound("a", subject{Target: "http://newer"})
 	newer.CreationTimestamp = metav1.NewTime(time.Unix(1, 0))
-	p := decided(t, given(newer, older))
+	p := decide(given(newer, older))
 	assert.Equal(t, "http://older", p.config.Ingress[0].Service)
 	require.ErrorContains(t, p.Routes["a"][0].Err, "TunnelBinding z")
 }
 
 func TestARecordGoesWithTheLastBindingThatNamesIt(t *testing.T) {
 	in := given(bound("a", subject{}), bound("b", subject{Path: "/api"}))
-	in = applied(in, decided(t, in))
+	in = applied(in, decide(in))
 
 	in.bindings = in.bindings[1:]
-	assert.Empty(t, decided(t, in).remove)
+	assert.Empty(t, decide(in).remove)
 	in.bindings[0].TunnelRef.DisableDNSUpdates = true
-	assert.Empty(t, decided(t, in).remove)
+	assert.Empty(t, decide(in).remove)
 	in.bindings = nil
-	assert.Equal(t, in.records, decided(t, in).remove)
+	assert.Equal(t, in.records, decide(in).remove)
 }
 
 func TestOnlyOwnRecordsAreEverChanged(t *testing.T) {
@@ -129,26 +153,26 @@ func TestOnlyOwnRecordsAreEverChanged(t *testing.T) {
 		{ID: "1", Type: "A", Name: "taken.example.com"},
 		{ID: "2", Type: "TXT", Name: "example.com"},
 		{ID: "3", Type: "CNAME", Name: "other.example.com", Content: in.address},
-		{ID: "4", Type: "CNAME", Name: "moved.example.com", Content: in.address, Proxied: true, TTL: 1, Comment: "formerly ours"},
+		{ID: "4", Type: "CNAME", Name: "moved.example.com", Content: in.address, Proxied: true, TTL: 1, Comment: "formerly edge"},
 	}
-	p := decided(t, in)
+	p := decide(in)
 
 	require.ErrorContains(t, p.Routes["a"][0].Err, "Warren did not create")
 	assert.Empty(t, p.remove)
 	require.Len(t, p.write, 2)
-	assert.Equal(t, []string{"", "example.com", "4", "ours"}, []string{p.write[0].ID, p.write[0].Name, p.write[1].ID, p.write[1].Comment})
+	assert.Equal(t, []string{"", "example.com", "4", "edge"}, []string{p.write[0].ID, p.write[0].Name, p.write[1].ID, p.write[1].Comment})
 }
 
 func TestDetachedRoutesStayUntilABindingNamesThemAgain(t *testing.T) {
 	in := given(bound("a", subject{}))
-	in = applied(in, decided(t, in))
-	in.bindings, in.detached = nil, []string{"web.example.com"}
-	p := decided(t, in)
+	in = applied(in, decide(in))
+	in.bindings, in.tunnel.Status.DetachedHostnames = nil, []string{"web.example.com"}
+	p := decide(in)
 	assert.True(t, p.changesNothing(in))
-	assert.Equal(t, in.detached, p.Detached)
+	assert.Equal(t, in.tunnel.Status.DetachedHostnames, p.Detached)
 
 	in.bindings = []*v1alpha1.TunnelBinding{bound("b", subject{Target: "http://new"})}
-	p = decided(t, in)
+	p = decide(in)
 	assert.Empty(t, p.Detached)
 	assert.Equal(t, []string{"web.example.com", ""}, matchesOf(p))
 }
@@ -156,7 +180,7 @@ func TestDetachedRoutesStayUntilABindingNamesThemAgain(t *testing.T) {
 func TestAMissingServiceAnswers404AndKeepsItsName(t *testing.T) {
 	in := given(bound("a", subject{}))
 	in.services = nil
-	p := decided(t, in)
+	p := decide(in)
 	require.ErrorContains(t, p.Routes["a"][0].Err, "Service web")
 	assert.Equal(t, "http_status:404", p.config.Ingress[0].Service)
 	assert.Len(t, p.write, 1)

@@ -7,13 +7,12 @@ package tunnelroute
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
@@ -56,62 +55,81 @@ type Target struct {
 // Sync makes a tunnel's rules and records match its bindings. If a binding is
 // being reconciled, current is that one, of which the cache may have an older version.
 func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, t Target, current *v1alpha1.TunnelBinding) (Result, error) {
-	in := inputs{spec: t.Object.Spec, detached: t.Object.Status.DetachedHostnames, zone: t.Zone.Name, address: t.Tunnel.Address()}
-	in.marks = r.marksOf(scope, t.Object)
-	unlock, err := r.locks.Lock(ctx, in.marks.current())
+	in := inputs{tunnel: t.Object, zone: t.Zone.Name, address: t.Tunnel.Address(), marksOf: r.marksIn(scope, t.Object.Namespace)}
+	unlock, err := r.locks.Lock(ctx, in.marksOf(t.Object.Name).current())
 	if err != nil {
 		return Result{}, err
 	}
 	defer unlock()
 
-	if err := in.readOutside(ctx, scope, t); err != nil {
+	if in.config, err = t.API.Config(ctx, t.Tunnel); err != nil {
 		return Result{}, err
 	}
-	if err := in.readBindings(ctx, scope.Client, scope, t.Object, current); err != nil {
+	if in.records, err = t.API.Records(ctx, t.Zone.ID); err != nil {
 		return Result{}, err
 	}
-	p, err := decide(in)
-	if err != nil || p.changesNothing(in) {
-		return p.Result, err
+	if err := in.readBindings(ctx, scope.Client, scope, current); err != nil {
+		return Result{}, err
 	}
+	poolErr := in.readCAFiles(ctx, scope)
 
-	// The cache is good enough to find that nothing needs doing, but not to act on.
-	if err := in.reread(ctx, scope, t.Object); err != nil {
-		return Result{}, err
-	}
-	if p, err = decide(in); err != nil {
-		return Result{}, err
-	}
-	if p.takesAway(in) {
-		if err := scope.ConfirmDeletion(ctx, BindingCRD); err != nil {
+	p := decide(in)
+	if !p.changesNothing(in) {
+		if p, err = confirm(ctx, scope, t, &in); err != nil {
 			return Result{}, err
 		}
+		err = p.apply(ctx, t, in)
 	}
-	return p.Result, apply(ctx, t, in, p)
+	p.TunnelErr = errors.Join(p.TunnelErr, poolErr)
+	return p.Result, err
 }
+
+// confirm decides again from the sources. Caches are good enough to find that
+// nothing needs doing, but not to act on.
+func confirm(ctx context.Context, scope *reconcile.Scope, t Target, in *inputs) (p plan, err error) {
+	if err := in.reread(ctx, scope); err != nil {
+		return p, err
+	}
+	if p = decide(*in); p.altersRecords() {
+		// Someone may have made a record their own since the last listing.
+		if in.records, err = t.API.Fresh().Records(ctx, t.Zone.ID); err != nil {
+			return p, err
+		}
+		p = decide(*in)
+	}
+	if p.takesAway(*in) {
+		err = scope.ConfirmDeletion(ctx, BindingCRD)
+	}
+	return p, err
+}
+
+// ErrZoneOutOfReach says that a zone is gone, or hidden from the credential.
+var ErrZoneOutOfReach = errors.New("the zone is out of reach")
 
 // Withdraw removes all of a Tunnel's records from a zone.
 func (r *Router) Withdraw(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, tunnel *v1alpha2.Tunnel, zoneID string) error {
-	marks := r.marksOf(scope, tunnel)
+	marks := r.marksIn(scope, tunnel.Namespace)(tunnel.Name)
 	unlock, err := r.locks.Lock(ctx, marks.current())
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	records, err := api.Records(ctx, zoneID)
-	if provider.HasStatus(err, http.StatusNotFound) {
-		return nil // The zone has gone, and its records with it.
+	records, err := api.Fresh().Records(ctx, zoneID)
+	if provider.HasStatus(err, http.StatusNotFound) || provider.HasStatus(err, http.StatusForbidden) {
+		return fmt.Errorf("%w: %w", ErrZoneOutOfReach, err)
 	} else if err != nil {
 		return err
 	}
 	if err := scope.ConfirmDeletion(ctx); err != nil {
 		return err
 	}
-	return removeRecords(ctx, api, zoneID, slices.DeleteFunc(slices.Clone(records), func(r cloudflare.Record) bool { return !marks.own(r) }))
+	return removeRecords(ctx, api, zoneID, marks, slices.DeleteFunc(slices.Clone(records), func(r cloudflare.Record) bool { return !marks.own(r) }))
 }
 
-func (r *Router) marksOf(scope *reconcile.Scope, tunnel *v1alpha2.Tunnel) marks {
-	return marksOf(r.hub, scope.Member.ID, client.ObjectKeyFromObject(tunnel))
+func (r *Router) marksIn(scope *reconcile.Scope, namespace string) func(tunnel string) marks {
+	return func(tunnel string) marks {
+		return marksOf(r.hub, scope.Member.ID, client.ObjectKey{Namespace: namespace, Name: tunnel})
+	}
 }
 
 // IsFor says whether a binding names a Tunnel of its namespace.
@@ -119,71 +137,9 @@ func IsFor(binding *v1alpha1.TunnelBinding, tunnel string) bool {
 	return binding.TunnelRef.Kind == TunnelKind && binding.TunnelRef.Name == tunnel
 }
 
-func (in *inputs) readOutside(ctx context.Context, scope *reconcile.Scope, t Target) (err error) {
-	if name := t.Object.Spec.OriginCAPool; name != "" {
-		pool, err := readSecret(ctx, scope, t.Object, "originCaPool", name)
-		if err != nil {
-			return err
-		}
-		in.caFiles = slices.Collect(maps.Keys(pool.Data))
-	}
-	if in.config, err = t.API.Config(ctx, t.Tunnel); err != nil {
-		return err
-	}
-	in.records, err = t.API.Records(ctx, t.Zone.ID)
-	return err
-}
-
-func (in *inputs) readBindings(ctx context.Context, from client.Reader, scope *reconcile.Scope, tunnel *v1alpha2.Tunnel, current *v1alpha1.TunnelBinding) error {
-	bindings, services := &v1alpha1.TunnelBindingList{}, &corev1.ServiceList{}
-	options := []client.ListOption{client.InNamespace(tunnel.Namespace), client.UnsafeDisableDeepCopy}
-	if err := from.List(ctx, bindings, options...); err != nil {
-		return err
-	}
-	if err := scope.Client.List(ctx, services, options...); err != nil {
-		return err
-	}
-	byName := map[string]*v1alpha1.TunnelBinding{}
-	for i := range bindings.Items {
-		byName[bindings.Items[i].Name] = &bindings.Items[i]
-	}
-	if current != nil {
-		byName[current.Name] = current
-	}
-	in.bindings = slices.DeleteFunc(slices.Collect(maps.Values(byName)), func(b *v1alpha1.TunnelBinding) bool {
-		return !IsFor(b, tunnel.Name) || b.DeletionTimestamp != nil || !mayBeRouted(b)
-	})
-	in.services = map[string]*corev1.Service{}
-	for i := range services.Items {
-		in.services[services.Items[i].Name] = &services.Items[i]
-	}
-	return nil
-}
-
-// mayBeRouted keeps a new binding out until its finalizer is stored, and one
-// that has been routed in while a replaced manifest has wiped its finalizer.
-func mayBeRouted(binding *v1alpha1.TunnelBinding) bool {
-	return controllerutil.ContainsFinalizer(binding, Finalizer) || binding.Status.Hostnames != ""
-}
-
-// reread takes the bindings and then the Tunnel from the API server. In that
-// order, a binding that was detached meanwhile shows in one or the other.
-func (in *inputs) reread(ctx context.Context, scope *reconcile.Scope, seen *v1alpha2.Tunnel) error {
-	if err := in.readBindings(ctx, scope.Live, scope, seen, nil); err != nil {
-		return err
-	}
-	live := &v1alpha2.Tunnel{}
-	if err := scope.Live.Get(ctx, client.ObjectKeyFromObject(seen), live); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	if live.ResourceVersion != seen.ResourceVersion {
-		return reconcile.ErrStale
-	}
-	return nil
-}
-
-func apply(ctx context.Context, t Target, in inputs, p plan) error {
-	if err := removeRecords(ctx, t.API, t.Zone.ID, p.remove); err != nil {
+func (p *plan) apply(ctx context.Context, t Target, in inputs) error {
+	ours := in.marksOf(t.Object.Name)
+	if err := removeRecords(ctx, t.API, t.Zone.ID, ours, p.remove); err != nil {
 		return err
 	}
 	if !p.config.Equal(in.config) {
@@ -193,7 +149,8 @@ func apply(ctx context.Context, t Target, in inputs, p plan) error {
 		log.FromContext(ctx).Info("Wrote a tunnel's rules", "tunnel", t.Tunnel.Name, "rules", len(p.config.Ingress))
 	}
 	for batch := range slices.Chunk(p.write, cloudflare.MaxBatch) {
-		err := t.API.ChangeRecords(ctx, t.Zone.ID, cloudflare.Batch{Write: batch})
+		err := t.API.ChangeRecords(ctx, t.Zone.ID, cloudflare.Batch{Owner: ours.current(), Write: batch})
+		p.Unwritten = p.Unwritten || err != nil
 		for _, record := range batch {
 			if err != nil {
 				p.fail(record.Name, err)
@@ -205,9 +162,9 @@ func apply(ctx context.Context, t Target, in inputs, p plan) error {
 	return nil
 }
 
-func removeRecords(ctx context.Context, api *cloudflare.Client, zoneID string, records []cloudflare.Record) error {
+func removeRecords(ctx context.Context, api *cloudflare.Client, zoneID string, ours marks, records []cloudflare.Record) error {
 	for chunk := range slices.Chunk(records, cloudflare.MaxBatch) {
-		var batch cloudflare.Batch
+		batch := cloudflare.Batch{Owner: ours.current()}
 		for _, record := range chunk {
 			log.FromContext(ctx).Info("Deleting a DNS record", "hostname", record.Name)
 			batch.Delete = append(batch.Delete, record.ID)

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: dc7ffbdbb1aaeb1a
+    warren.dev/content-hash: ec4ff3721dd4c49c4ebad2c97345f93c089bbced
   labels:
     app.kubernetes.io/part-of: warren
   name: accesstunnels.networking.cfargotunnel.com

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 59664e7127aa3dc0
+    warren.dev/content-hash: 7a1c59003b0f7e66957ee6f96064c7891129e2bc
   labels:
     app.kubernetes.io/part-of: warren
   name: clustertunnels.networking.cfargotunnel.com

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 51364ed6503316a1
+    warren.dev/content-hash: 3e420d83460e7f5685272e3ef69f35e3b0f764c5
   labels:
     app.kubernetes.io/part-of: warren
   name: tunnelbindings.networking.cfargotunnel.com
@@ -116,8 +116,7 @@ spec:
                   for display.
                 type: string
               services:
-                description: Services has one entry for each subject, in the same
-                  order.
+                description: Services lists what is served, in the order of the subjects.
                 items:
                   description: ServiceInfo pairs a public hostname with its origin.
                   properties:
@@ -130,6 +129,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              tunnel:
+                description: |-
+                  Tunnel is the Tunnel that serves the binding. After tunnelRef changes, it
+                  is the old one until the new one has taken over.
+                type: string
             type: object
           subjects:
             description: Subjects are the Services to publish.

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: e24b82407f062b16
+    warren.dev/content-hash: d20bcd8c7056dd464ae417e0bf426f67ed7af4a7
   labels:
     app.kubernetes.io/part-of: warren
   name: tunnels.networking.cfargotunnel.com

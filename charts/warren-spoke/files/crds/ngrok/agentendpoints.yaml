@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: b52b65b06e79400b
+    warren.dev/content-hash: be33db14e77909297d18b1e654928c38aeb16ca7
   labels:
     app.kubernetes.io/part-of: warren
   name: agentendpoints.ngrok.k8s.ngrok.com
