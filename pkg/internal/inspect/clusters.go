@@ -43,6 +43,8 @@ func (f Fleet) Clusters(ctx context.Context, selector labels.Selector) ([]Cluste
 	return clusters, err
 }
 
+const unowned = "Unowned"
+
 // current corrects the status of clusters whose owner has gone, as nobody is left to do so on the hub.
 func (f Fleet) current(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
 	members, err := f.members(ctx)
@@ -55,7 +57,7 @@ func (f Fleet) current(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
 		if member.Status.Owner != "" && !slices.ContainsFunc(replicas, func(r remote.Replica) bool { return r.Alive && slices.Contains(r.Clusters, member.Name) }) {
 			member.Status.Owner, member.Status.Features = "", nil
 			member.Status.Conditions = []metav1.Condition{{
-				Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: "Unowned", Message: "no running replica owns it; check the hub's pods",
+				Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: unowned, Message: "no running replica owns it; check the hub's pods",
 			}}
 		}
 	}

@@ -127,9 +127,9 @@ func stateOf(replica remote.Replica) ReplicaState {
 	return Running
 }
 
-// read leaves alone a cluster that the hub does not serve, whose objects' conditions are stale.
+// read leaves alone a cluster that the hub has found it cannot serve.
 func (f Fleet) read(ctx context.Context, member *v1alpha1.MemberCluster) (cluster Cluster, failing []Failing) {
-	if cluster = clusterOf(member); cluster.Ready != metav1.ConditionTrue {
+	if cluster = clusterOf(member); cluster.Ready != metav1.ConditionTrue && cluster.Reason != unowned {
 		return cluster, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Patience)
