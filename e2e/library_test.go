@@ -6,6 +6,8 @@ import (
 	"maps"
 	"net/http"
 	"runtime"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -130,7 +132,7 @@ func TestANonOwnerGetsNoClientAndNoRequestWhateverQueuedIt(t *testing.T) {
 
 func TestTransportsAreFreedAfterClustersComeAndGo(t *testing.T) {
 	t.Parallel()
-	const clusters = 5
+	const clusters = 10
 	s := openStory(t, hubServer)
 	r := s.embedReplica("a")
 	s.hub.create(&corev1.ConfigMap{ObjectMeta: named("work")})
@@ -143,5 +145,10 @@ func TestTransportsAreFreedAfterClustersComeAndGo(t *testing.T) {
 		s.hub.remove(secret(sp.name), memberCluster(sp.name))
 	}
 
-	eventually(t, func(c *assert.CollectT) { assert.Zero(c, r.liveTransports()) })
+	eventually(t, func(c *assert.CollectT) {
+		assert.Zero(c, r.liveTransports())
+		var stacks strings.Builder
+		require.NoError(c, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
+		assert.Zero(c, strings.Count(stacks.String(), "watch.(*filteredWatch).loop"), "metadata watches left behind")
+	})
 }

@@ -161,6 +161,7 @@ func (l *link) clusterOptions(httpClient *http.Client) cluster.Option {
 		}
 		o.Cache = cache.Options{
 			ReaderFailOnMissingInformer: true,
+			NewInformer:                 newInformer,
 			DefaultTransform:            trim,
 			DefaultWatchErrorHandler:    l.watchFailed,
 			ByObject:                    l.fleet.selectors(),

@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+)
+
+// newInformer drains each watch that is stopped. controller-runtime passes
+// metadata watches through watch.Filter, whose goroutine would otherwise wait
+// for ever to deliver the error of a closed connection.
+func newInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	inner := toolscache.ToListerWatcherWithContext(source)
+	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+		ListWithContextFunc: inner.ListWithContext,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			w, err := inner.WatchWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return drainedWatch{w}, nil
+		},
+	}, kind, resync, indexers)
+}
+
+type drainedWatch struct{ watch.Interface }
+
+func (w drainedWatch) Stop() {
+	w.Interface.Stop()
+	for open := true; open; {
+		_, open = <-w.ResultChan()
+	}
+}
