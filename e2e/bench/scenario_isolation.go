@@ -75,6 +75,11 @@ func measureIsolation(ctx context.Context, f *fleet) error {
 		return err
 	}
 
+	dead, err := probes.during(ctx, latencyProbePeriod, func(ctx context.Context) error { return observe(ctx, window) })
+	if err != nil {
+		return err
+	}
+
 	ratio := float64(beside.percentile(99)) / float64(alone.percentile(99))
 	f.bench.report.add(row{
 		work:    fmt.Sprintf("A healthy cluster's p99 alone, and beside %d dead spokes and one that floods", f.bench.sizes.deadClusters),
@@ -84,6 +89,7 @@ func measureIsolation(ctx context.Context, f *fleet) error {
 	})
 	f.bench.report.add(
 		spreadRow("alone", alone),
+		spreadRow("beside the dead spokes only", dead),
 		spreadRow(fmt.Sprintf("beside an unregistered flood of %.0f a second", controlRate), control),
 		spreadRow(fmt.Sprintf("beside dead spokes and a flood of %.0f a second", besideRate), beside),
 	)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,6 +45,8 @@ type Fleet struct {
 	roster   *roster
 	provider *provider
 	driver   *shard.Driver
+	// turns is held by each cluster that is filling its caches.
+	turns *semaphore.Weighted
 }
 
 // New prepares a replica. Add its features, then Run it.
@@ -51,7 +54,7 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	f := &Fleet{options: options, clock: clock.RealClock{}}
+	f := &Fleet{options: options, clock: clock.RealClock{}, turns: semaphore.NewWeighted(warmingAtOnce)}
 	f.provider = newProvider(f)
 	f.roster = newRoster(f.clock, f.provider.wake)
 

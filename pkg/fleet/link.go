@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiversion "k8s.io/apimachinery/pkg/version"
@@ -41,6 +42,9 @@ const (
 	// probeAgain is the pause before a failed probe is repeated. Two failures end the link.
 	probeAgain       = 500 * time.Millisecond
 	discoveryTimeout = 20 * time.Second
+
+	warmingAtOnce = 16
+	longestTurn   = 2 * time.Second
 )
 
 // link is a working connection to a cluster, with its caches.
@@ -95,6 +99,9 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 	if l.id, err = l.identify(); err != nil {
 		return nil, err
 	}
+	if err := l.awaitTurn(); err != nil {
+		return nil, err
+	}
 	if l.version, err = l.serverVersion(); err != nil {
 		return nil, err
 	}
@@ -112,6 +119,24 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 		go caches.run(l.ctx)
 	}
 	return l, nil
+}
+
+// awaitTurn lets a few clusters fill their caches at a time. Hundreds at once
+// would starve each other until their probes failed. Only a cluster that has
+// answered takes a turn, and one that is slow keeps it no longer than longestTurn.
+func (l *link) awaitTurn() error {
+	if err := l.fleet.turns.Acquire(l.ctx, 1); err != nil {
+		return err
+	}
+	go func() {
+		defer l.fleet.turns.Release(1)
+		ctx, cancel := context.WithTimeout(l.ctx, longestTurn)
+		defer cancel()
+		_ = poll(ctx, func() (bool, error) {
+			return !slices.ContainsFunc(l.features, func(c *featureCaches) bool { return c.state.Load().starting() }), nil
+		})
+	}()
+	return nil
 }
 
 // start runs something for as long as the link lasts, and ends the link if that stops first.
@@ -157,7 +182,8 @@ func (l *link) clusterOptions(httpClient *http.Client) cluster.Option {
 			// Discovery takes no context, so it needs a deadline of its own.
 			impatient := *httpClient
 			impatient.Timeout = discoveryTimeout
-			return apiutil.NewDynamicRESTMapper(config, &impatient)
+			full, err := apiutil.NewDynamicRESTMapper(config, &impatient)
+			return &mapper{RESTMapper: full, link: l, known: map[schema.GroupVersionKind]*meta.RESTMapping{}}, err
 		}
 		o.Cache = cache.Options{
 			ReaderFailOnMissingInformer: true,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -110,15 +111,17 @@ func subscribe(ctx context.Context, from cache.Cache, kind client.Object, handle
 func (r *roster) update(name string, change func(*registration)) {
 	r.mu.Lock()
 	entry := r.entries[name]
-	previousID := entry.clusterID()
+	previous, previousID := entry.object, entry.clusterID()
 	change(&entry)
 	entry.secret = cmp.Or(entry.own, entry.discovered)
 	r.entries[name] = entry
 	if entry.secret == nil && entry.object == nil {
 		delete(r.entries, name)
 	}
-	affected := append(r.rank(entry.clusterID()), name)
+	affected := []string{name}
 	if previousID != entry.clusterID() {
+		affected = slices.Concat(affected, r.rank(previousID), r.rank(entry.clusterID()))
+	} else if previousID != "" && !standsAlike(previous, entry.object) {
 		affected = append(affected, r.rank(previousID)...)
 	}
 	r.mu.Unlock()

@@ -48,12 +48,21 @@ func standings(rivals []*v1alpha1.MemberCluster) map[string]standing {
 				continue
 			}
 			result[candidate.Name] = standing{overlaps: older.Name}
-			if !meta.IsStatusConditionFalse(candidate.Status.Conditions, v1alpha1.ConditionReady) {
+			if mayBeWorking(candidate) {
 				result[older.Name] = standing{primary: result[older.Name].primary, awaits: candidate.Name}
 			}
 		}
 	}
 	return result
+}
+
+// standsAlike says whether a change to a MemberCluster leaves all standings as they are.
+func standsAlike(a, b *v1alpha1.MemberCluster) bool {
+	return a.UID == b.UID && identifiedAt(a).Equal(identifiedAt(b)) && mayBeWorking(a) == mayBeWorking(b) && slices.Equal(a.Spec.Namespaces, b.Spec.Namespaces)
+}
+
+func mayBeWorking(cluster *v1alpha1.MemberCluster) bool {
+	return !meta.IsStatusConditionFalse(cluster.Status.Conditions, v1alpha1.ConditionReady)
 }
 
 // overlap takes an empty list to mean every namespace.

@@ -45,12 +45,17 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 	}})
 
 	key, have := client.ObjectKeyFromObject(want), emptyLike(want)
-	if s.Client.Get(ctx, key, have) == nil && s.isCurrent(have, want, content) {
+	err = s.Client.Get(ctx, key, have)
+	if err == nil && s.isCurrent(have, want, content) {
 		return nil
 	}
-	// The cache may be behind, and holds none of other people's objects.
-	have = emptyLike(want)
-	switch err := s.Live.Get(ctx, key, have); {
+	// The cache may be behind, and holds none of other people's objects. A write
+	// over a version of our own that is behind merely fails its precondition.
+	if err != nil || !metav1.IsControlledBy(have, s.object) || want.GetResourceVersion() != "" {
+		have = emptyLike(want)
+		err = s.Live.Get(ctx, key, have)
+	}
+	switch {
 	case client.IgnoreNotFound(err) == nil && want.GetResourceVersion() != "" && want.GetResourceVersion() != have.GetResourceVersion():
 		return ErrStale
 	case apierrors.IsNotFound(err):
@@ -73,11 +78,13 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 }
 
 func (s *Scope) isCurrent(have, want client.Object, content document) bool {
+	if have.GetDeletionTimestamp() != nil || !metav1.IsControlledBy(have, s.object) ||
+		!labels.SelectorFromValidatedSet(want.GetLabels()).Matches(labels.Set(have.GetLabels())) ||
+		!labels.SelectorFromValidatedSet(want.GetAnnotations()).Matches(labels.Set(have.GetAnnotations())) {
+		return false
+	}
 	found, err := contentOf(have)
-	return err == nil && have.GetDeletionTimestamp() == nil && metav1.IsControlledBy(have, s.object) &&
-		labels.SelectorFromValidatedSet(want.GetLabels()).Matches(labels.Set(have.GetLabels())) &&
-		labels.SelectorFromValidatedSet(want.GetAnnotations()).Matches(labels.Set(have.GetAnnotations())) &&
-		covers(found, content)
+	return err == nil && covers(found, content)
 }
 
 // Owns says whether a child is the object's. That includes one that Warren made

@@ -16,6 +16,9 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
+// restFactor keeps the loop to a small share of one core.
+const restFactor = 20
+
 // Runtime is the rest of the replica. Its methods must not block.
 type Runtime interface {
 	// Clusters returns every registered cluster.
@@ -108,6 +111,7 @@ func (d *Driver) Run(ctx context.Context, leave <-chan struct{}) {
 		if !d.listed && !d.machine.leaving() {
 			continue
 		}
+		began := d.clock.Now()
 		decision := d.step(ctx)
 		if decision.Done {
 			return
@@ -116,6 +120,9 @@ func (d *Driver) Run(ctx context.Context, leave <-chan struct{}) {
 			stopWatch()
 			stopWatch = d.startWatch(ctx)
 		}
+		// A step visits every cluster. Resting lets one step serve many events,
+		// where a cold start would otherwise take quadratic time.
+		d.clock.Sleep(min(restFactor*d.clock.Since(began), d.config.renewEvery()/10))
 	}
 }
 

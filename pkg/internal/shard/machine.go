@@ -154,7 +154,7 @@ func (m *Machine) Step(now time.Time, clusters map[string]Cluster, writing map[s
 		}
 	}
 	s := &step{Machine: m, now: now, clusters: clusters, writing: writing}
-	s.Duties = map[string]Duty{}
+	s.Duties = make(map[string]Duty, len(m.holds))
 
 	s.rejoinIfSpent()
 	s.Identity, s.FreshUntil = m.self.identity, m.self.freshUntil

@@ -18,37 +18,48 @@ func place(holders map[string]string, replicas []string) map[string]string {
 		return targets
 	}
 	fair, spare := len(holders)/len(replicas), len(holders)%len(replicas)
-	load := make(map[string]int, len(replicas))
-
-	fill := func(eligible func(cluster, replica string) bool) {
-		var bids []bid
-		for cluster := range holders {
-			for _, replica := range replicas {
-				if targets[cluster] == "" && eligible(cluster, replica) {
-					bids = append(bids, bid{cluster, replica, xxhash.Sum64String(cluster + "/" + replica)})
-				}
-			}
-		}
+	load := make([]int, len(replicas))
+	award := func(bids []bid) {
 		slices.SortFunc(bids, bid.compare)
 		for _, b := range bids {
-			if targets[b.cluster] != "" || load[b.replica] > fair || (load[b.replica] == fair && spare == 0) {
+			if load[b.replica] > fair || (load[b.replica] == fair && spare == 0) || targets[b.cluster] != "" {
 				continue
 			}
 			if load[b.replica] == fair {
 				spare--
 			}
-			targets[b.cluster] = b.replica
+			targets[b.cluster] = replicas[b.replica]
 			load[b.replica]++
 		}
 	}
-	fill(func(cluster, replica string) bool { return holders[cluster] == replica })
-	fill(func(string, string) bool { return true })
+	bidOf := func(cluster string, replica int) bid {
+		return bid{cluster, replica, xxhash.Sum64String(cluster + "/" + replicas[replica])}
+	}
+
+	bids := make([]bid, 0, len(holders))
+	for cluster, holder := range holders {
+		if replica := slices.Index(replicas, holder); replica >= 0 {
+			bids = append(bids, bidOf(cluster, replica))
+		}
+	}
+	award(bids)
+
+	bids = bids[:0]
+	for cluster := range holders {
+		if targets[cluster] == "" {
+			for replica := range replicas {
+				bids = append(bids, bidOf(cluster, replica))
+			}
+		}
+	}
+	award(bids)
 	return targets
 }
 
 type bid struct {
-	cluster, replica string
-	score            uint64
+	cluster string
+	replica int
+	score   uint64
 }
 
 func (a bid) compare(b bid) int {
