@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"runtime/pprof"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
@@ -36,7 +38,7 @@ type embeddedReplica struct {
 }
 
 // embedReplica runs a controller that each ConfigMap on the hub wakes, for every cluster.
-func (s *story) embedReplica(name string) *embeddedReplica {
+func (s *story) embedReplica(name string, prepare ...func(*warrenfleet.Fleet)) *embeddedReplica {
 	s.t.Helper()
 	r := &embeddedReplica{reconciles: map[multicluster.ClusterName]int{}}
 	hub, err := clientcmd.RESTConfigFromKubeConfig(s.Account.Kubeconfig())
@@ -49,6 +51,9 @@ func (s *story) embedReplica(name string) *embeddedReplica {
 	require.NoError(s.t, r.AddFeature(warrenfleet.Feature{Name: "recorder", Controllers: []warrenfleet.Controller{{
 		Name: "recorder", Reconciler: r, Watches: []warrenfleet.Watch{{Object: &corev1.ConfigMap{}, OnHub: true}},
 	}}}))
+	for _, step := range prepare {
+		step(r.Fleet)
+	}
 
 	ended := make(chan error, 1)
 	go func() { ended <- r.Run(s.t.Context()) }()
@@ -151,4 +156,49 @@ func TestTransportsAreFreedAfterClustersComeAndGo(t *testing.T) {
 		require.NoError(c, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
 		assert.Zero(c, strings.Count(stacks.String(), "watch.(*filteredWatch).loop"), "metadata watches left behind")
 	})
+}
+
+func TestAProgramGetsIndexesAndMayWriteOnlyWhileItServes(t *testing.T) {
+	t.Parallel()
+	s := openStory(t, hubServer)
+	elsewhere := httptest.NewServer(http.NotFoundHandler())
+	defer elsewhere.Close()
+	post := func(ctx context.Context) error {
+		req := httptest.NewRequestWithContext(ctx, http.MethodPost, elsewhere.URL, nil)
+		resp, err := warrenfleet.Gate(http.DefaultTransport).RoundTrip(req)
+		if err != nil {
+			return err
+		}
+		return resp.Body.Close()
+	}
+	posted := make(chan error, 1)
+	replica := s.embedReplica("a", func(replica *warrenfleet.Fleet) {
+		require.NoError(t, replica.AddFeature(warrenfleet.Feature{Name: "posts", Controllers: []warrenfleet.Controller{{
+			Name: "poster", Watches: []warrenfleet.Watch{{Object: &corev1.ConfigMap{}}},
+			Reconciler: mcreconcile.Func(func(ctx context.Context, _ mcreconcile.Request) (reconcile.Result, error) {
+				posted <- post(ctx)
+				return reconcile.Result{}, nil
+			}),
+		}}}))
+		require.NoError(t, replica.Manager().GetFieldIndexer().IndexField(t.Context(), &corev1.ConfigMap{}, "colour",
+			func(obj client.Object) []string { return []string{obj.(*corev1.ConfigMap).Data["colour"]} }))
+	})
+
+	east := s.join("east", eastServer)
+	blue := &corev1.ConfigMap{ObjectMeta: named("sky"), Data: map[string]string{"colour": "blue"}}
+	east.create(blue)
+	eventually(t, func(c *assert.CollectT) { assert.Len(c, posted, 1) })
+	require.NoError(t, <-posted)
+	require.ErrorIs(t, post(t.Context()), warrenfleet.ErrNotOwner)
+	cluster, err := replica.Manager().GetCluster(t.Context(), "east")
+	require.NoError(t, err)
+	var found corev1.ConfigMapList
+	require.NoError(t, cluster.GetClient().List(t.Context(), &found, client.MatchingFields{"colour": "blue"}))
+	assert.Len(t, found.Items, 1)
+
+	east.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) { spec.Suspend = true })
+	east.awaitDisconnected(warrenv1alpha1.ReasonSuspended)
+	_, err = replica.Manager().GetCluster(t.Context(), "east")
+	require.ErrorIs(t, err, multicluster.ErrClusterNotFound)
+	require.ErrorIs(t, cluster.GetClient().Delete(t.Context(), blue), warrenfleet.ErrNotOwner, "a client that was kept")
 }

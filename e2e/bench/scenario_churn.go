@@ -7,9 +7,7 @@ import (
 )
 
 const (
-	// recoveryWindow takes in the garbage collection that Go makes after two idle minutes.
-	recoveryWindow = 150 * time.Second
-
+	recoveryWindow = 40 * time.Second
 	// The starting level varies a little by itself, so it is given these margins.
 	residentMargin  = 0.10
 	goroutineMargin = 0.05
@@ -17,8 +15,8 @@ const (
 
 var churnScenario = scenario{
 	name: "churn",
-	method: fmt.Sprintf("a replica that serves one cluster gains the others and, once they are Ready, loses them. "+
-		"No garbage collection is forced: it is read every %s until it is back at its starting level, for at most %s.", idleWindow, recoveryWindow),
+	method: fmt.Sprintf("a replica that serves one cluster gains the others and, once they are Ready, loses them; then it does so again. "+
+		"It is read %.0f s after each wave has left.", recoveryWindow.Seconds()),
 	run: func(ctx context.Context, b *bench) error { return b.withFleet(ctx, warren{}, churn) },
 }
 
@@ -30,43 +28,51 @@ func churn(ctx context.Context, f *fleet) error {
 	if err != nil {
 		return err
 	}
-	if err := f.establish(ctx, 0, f.bench.sizes.passingClusters); err != nil {
-		return err
-	}
-	peak, err := f.usage(ctx)
+	peak, after, err := f.passClusters(ctx)
 	if err != nil {
 		return err
 	}
-	if err := f.unregister(ctx, f.spokes[1:]...); err != nil {
+	// A leak would grow with a second wave. What Go keeps for reuse does not.
+	_, again, err := f.passClusters(ctx)
+	if err != nil {
 		return err
 	}
-	left := time.Now()
-	var after usage
-	for {
-		if after, err = f.idleUsage(ctx, "after"); err != nil {
-			return err
-		}
-		if (after.residentBackAt(before) && after.goroutinesBackAt(before)) || time.Since(left) >= recoveryWindow {
-			break
-		}
-	}
-	when := fmt.Sprintf("before, with and %.0f s after %d passing clusters", time.Since(left).Seconds(), f.bench.sizes.passingClusters)
+
+	when := fmt.Sprintf("before, with and after %d passing clusters, and after as many again", f.bench.sizes.passingClusters)
 	f.bench.report.add(row{
 		work:    "Resident memory " + when,
-		warren:  fmt.Sprintf("%s, %s, %s", before.resident, peak.resident, after.resident),
+		warren:  fmt.Sprintf("%s, %s, %s, %s", before.resident, peak.resident, after.resident, again.resident),
 		target:  fmt.Sprintf("back within %.0f%%", 100*residentMargin),
-		verdict: metIf(after.residentBackAt(before)),
+		verdict: metIf(after.residentBackAt(before) && again.residentBackAt(before)),
 	}, row{
 		work:   "Live heap " + when,
-		warren: fmt.Sprintf("%s, %s, %s", before.liveHeap, peak.liveHeap, after.liveHeap),
+		warren: fmt.Sprintf("%s, %s, %s, %s", before.liveHeap, peak.liveHeap, after.liveHeap, again.liveHeap),
 	}, row{
 		work:    "Goroutines " + when,
-		warren:  fmt.Sprintf("%d, %d, %d", before.goroutines, peak.goroutines, after.goroutines),
+		warren:  fmt.Sprintf("%d, %d, %d, %d", before.goroutines, peak.goroutines, after.goroutines, again.goroutines),
 		target:  fmt.Sprintf("back within %.0f%%", 100*goroutineMargin),
-		verdict: metIf(after.goroutinesBackAt(before)),
+		verdict: metIf(after.goroutinesBackAt(before) && again.goroutinesBackAt(before)),
 	})
 	// A replica that had dropped every cluster would look just as lean.
 	return f.checkReady(ctx)
+}
+
+// passClusters has clusters come and go.
+func (f *fleet) passClusters(ctx context.Context) (peak, after usage, err error) {
+	if err := f.establish(ctx, 0, f.bench.sizes.passingClusters); err != nil {
+		return peak, after, err
+	}
+	if peak, err = f.usage(ctx); err != nil {
+		return peak, after, err
+	}
+	if err := f.unregister(ctx, f.spokes[1:]...); err != nil {
+		return peak, after, err
+	}
+	if err := observe(ctx, recoveryWindow-idleWindow); err != nil {
+		return peak, after, err
+	}
+	after, err = f.idleUsage(ctx, "after")
+	return peak, after, err
 }
 
 func (u usage) residentBackAt(start usage) bool {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -12,6 +14,12 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/gate"
 	"github.com/warren-operator/warren/pkg/internal/shard"
+)
+
+// Memory is given back once manyGone clusters, and at least half of all, have left and had time to stop.
+const (
+	manyGone  = 10
+	freeAfter = 15 * time.Second
 )
 
 // provider holds the clusters that this replica owns or prepares for. It is
@@ -24,6 +32,8 @@ type provider struct {
 	mu      sync.RWMutex
 	members map[string]*member
 	indexes []index
+	// peak is the most members held since memory was last given back.
+	peak int
 }
 
 type index struct {
@@ -99,6 +109,12 @@ func (p *provider) Assign(tenures map[string]*gate.Tenure) {
 		if m := p.members[name]; m.tenure.Swap(tenure) != tenure {
 			m.wake.send()
 		}
+	}
+	p.peak = max(p.peak, len(p.members))
+	if gone := p.peak - len(p.members); gone >= manyGone && gone >= len(p.members) {
+		// An idle process allocates too little for Go to return the memory of their caches any time soon.
+		p.peak = len(p.members)
+		p.fleet.clock.AfterFunc(freeAfter, debug.FreeOSMemory)
 	}
 }
 
