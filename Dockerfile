@@ -7,8 +7,8 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION
-RUN --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -o /out/warren \
+RUN --mount=type=cache,target=/cache \
+    GOCACHE=/cache CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -o /out/warren \
     -ldflags "-s -w -X github.com/warren-operator/warren/pkg/internal/version.release=$VERSION" ./cmd/warren
 
 FROM scratch

@@ -32,7 +32,7 @@ help: ## List these targets
 
 .PHONY: build
 build: ## Build bin/warren
-	go build -o bin/warren ./cmd/warren
+	go build -ldflags '$(STAMP)' -o bin/warren ./cmd/warren
 
 # $(call pack,PACKAGE,TAG,ARCHIVE) builds a static program and makes an image of it.
 define pack

@@ -110,13 +110,14 @@ func TestClusterAddRevokesNothingUntilTheHubUsesTheNewCredential(t *testing.T) {
 
 	// The status still says Ready, of the first credential.
 	proxy.Hang()
-	assert.Contains(t, u.fail(addArgs(sp, "--server", proxy.URL, "--timeout", "1s")...), "Run this command again")
-	assert.Len(t, sp.tokenSecrets(), 2)
+	assert.Contains(t, u.fail(addArgs(sp, "--server", proxy.URL, "--timeout", "1s")...), "has not connected")
+	assert.Equal(t, first, sp.storedAccount())
+	assert.Len(t, sp.tokenSecrets(), 1)
 
 	proxy.Resume()
 	sp.awaitConnected()
-	assert.Contains(t, u.add(sp, "--wait=false").Stderr, "stay valid")
-	assert.Len(t, sp.tokenSecrets(), 3)
+	assert.Contains(t, u.add(sp, "--wait=false").Stderr, "stays valid")
+	assert.Len(t, sp.tokenSecrets(), 2)
 
 	u.add(sp)
 	assert.Len(t, sp.tokenSecrets(), 1)
@@ -152,11 +153,17 @@ func TestClusterAddPutsBackAKubeconfigThatWorked(t *testing.T) {
 	u.add(sp)
 	working := sp.storedAccount()
 
-	complaint := u.fail(addArgs(sp, "--tls-server-name", "wrong.example.com")...)
+	complaint := u.fail(addArgs(sp, "--tls-server-name", "wrong.example.com", "--disable-features", "placeholder")...)
 
 	assert.Contains(t, complaint, "wrong.example.com")
 	assert.Equal(t, working, sp.storedAccount())
 	sp.expectServed()
+
+	// Being suspended is no proof that a new kubeconfig works.
+	sp.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) { spec.Suspend = true })
+	sp.awaitDisconnected(warrenv1alpha1.ReasonSuspended)
+	u.fail(addArgs(sp, "--tls-server-name", "wrong.example.com")...)
+	assert.Equal(t, working, sp.storedAccount())
 	u.add(sp)
 }
 

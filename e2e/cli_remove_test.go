@@ -60,6 +60,27 @@ func TestClusterRemoveLeavesWhatOthersRelyOn(t *testing.T) {
 	assert.Len(t, sp.tokenSecrets(), 1)
 }
 
+func TestTidyingTheOldHubDoesNotLockOutTheNewOne(t *testing.T) {
+	t.Parallel()
+	former := newStory(t, "a")
+	sp := former.newSpoke("east", eastServer)
+	former.terminal().add(sp)
+	former.terminate("a")
+	next := newStoryWith(t, "--former-hub-ids="+sp.stampedHubID())
+	member, copied := memberCluster(sp.name), secret(sp.name)
+	former.hub.get(member)
+	former.hub.get(copied)
+	member.ResourceVersion, copied.ResourceVersion = "", ""
+	next.hub.create(member, copied)
+	next.hub.awaitReady(member)
+
+	removed := former.terminal().succeed("cluster", "remove", sp.name, "--context", "east")
+
+	assert.Contains(t, removed.Stderr, "has taken this cluster over")
+	assert.Len(t, sp.tokenSecrets(), 1)
+	sp.expectServed()
+}
+
 func TestClusterRemoveUnregistersAClusterThatIsGone(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")

@@ -58,7 +58,7 @@ func TestABadSettingIsRefusedWithItsFlagAndCause(t *testing.T) {
 		"--target-namespaces=a --mode=webhooks": "no effect",
 		"--crd-pattern=example.com/*":           "matches none",
 		"--crd-pattern=* --crd-management=none": "no effect",
-		"--lease-duration=1500ms":               "whole seconds",
+		"--lease-duration=500ms":                "at least 1s",
 		"--sync-period=0":                       "never",
 		"--concurrency=0":                       "from 1",
 		"--provider-rate-limit=NaN":             "requests a second",

@@ -106,8 +106,8 @@ func parseLogLevel(text string) (level slog.Level, err error) {
 
 func parseLeaseDuration(text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(text)
-	if err != nil || duration < 2*time.Second || duration%time.Second != 0 {
-		return 0, errors.New("it must be whole seconds and at least 2s, such as 5s")
+	if err != nil || duration < time.Second {
+		return 0, errors.New("it must be at least 1s, such as 5s")
 	}
 	return duration, nil
 }

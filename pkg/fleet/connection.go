@@ -107,7 +107,7 @@ func (c *connection) set(l *link, p *problem) {
 func (c *connection) describe(seen *observation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	seen.link, seen.problem = c.link, c.problem
+	seen.link, seen.problem, seen.served = c.link, c.problem, c.target.Namespaces
 	if c.link == nil {
 		return
 	}

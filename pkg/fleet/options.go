@@ -25,7 +25,7 @@ type Options struct {
 	// and need not be unique.
 	ReplicaName string
 	// LeaseDuration is how long a replica may be silent before its clusters are
-	// taken: whole seconds, at least two. It defaults to five.
+	// taken: at least a second. It defaults to five.
 	LeaseDuration time.Duration
 	// Concurrency is how many objects of one cluster a controller works on at
 	// once. It defaults to four.
@@ -78,8 +78,8 @@ func (o *Options) Validate() error {
 	if problems := validation.IsDNS1123Subdomain(strings.ToLower(o.ReplicaName)); o.ReplicaName != "" && len(problems) > 0 {
 		errs = append(errs, fmt.Errorf("the replica name %q must consist of letters, digits, '-' and '.'", o.ReplicaName))
 	}
-	if (o.LeaseDuration != 0 && o.LeaseDuration < 2*time.Second) || o.LeaseDuration%time.Second != 0 {
-		errs = append(errs, fmt.Errorf("the lease duration %s must be whole seconds, at least 2s", o.LeaseDuration))
+	if o.LeaseDuration != 0 && o.LeaseDuration < time.Second {
+		errs = append(errs, fmt.Errorf("the lease duration %s must be at least 1s", o.LeaseDuration))
 	}
 	if o.HubID != "" && !stamp.IsHubID(o.HubID) {
 		errs = append(errs, fmt.Errorf("the hub ID %q must be 16 hexadecimal digits", o.HubID))

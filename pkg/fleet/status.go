@@ -19,6 +19,8 @@ type observation struct {
 	registration
 
 	namespace string
+	// served is empty for a whole cluster.
+	served []string
 	// With neither a link nor a problem, the first attempt to connect is under way.
 	link     *link
 	problem  *problem
@@ -61,7 +63,7 @@ func (o observation) settled() bool {
 
 func (o observation) status(owner string, epoch int32, now time.Time) v1alpha1.MemberClusterStatus {
 	status := *o.object.Status.DeepCopy()
-	status.Owner, status.Epoch = owner, epoch
+	status.Owner, status.Epoch, status.Namespaces = owner, epoch, o.served
 	if o.link != nil {
 		status.KubernetesVersion = o.link.version
 		if status.ClusterID != string(o.link.id) {
@@ -116,7 +118,7 @@ func (o observation) readiness() (ready metav1.Condition, stalled bool) {
 		return notReady(o.stamps.rival.reason, o.stamps.rival.message), true
 	case o.stamps.failed != nil && !o.stamps.stamped:
 		return notReady(o.stamps.failed.reason, o.stamps.failed.message), false
-	case o.object.Spec.Suspend:
+	case o.object.Spec.Suspend && o.link != nil:
 		return notReady(v1alpha1.ReasonSuspended, "nothing is written while spec.suspend is set"), false
 	case o.serving && o.settled():
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonConnected, Message: "the cluster is connected and served"}, false

@@ -10,16 +10,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/remote"
 )
+
+const restoreTimeout = 30 * time.Second
 
 // Apply registers the cluster and waits for the hub to use the new credential,
 // unless patience is zero. Only then is anything revoked.
 func (p *Plan) Apply(ctx context.Context, patience time.Duration, progress Progress) error {
 	if patience > 0 && !p.replicas.AnyAlive() {
 		return fmt.Errorf("%w\nTo register the cluster all the same, pass --wait=false", p.hub.NotRunning())
+	}
+	// Nothing is granted for a registration that the hub would refuse.
+	if err := p.storeMember(ctx, client.NewDryRunClient(p.hub)); err != nil {
+		return err
 	}
 	if err := p.access.grant(ctx, p.InSpoke); err != nil {
 		return err
@@ -46,7 +54,7 @@ func (p *Plan) Apply(ctx context.Context, patience time.Duration, progress Progr
 
 	if patience == 0 {
 		if len(outdated) > 0 {
-			progress.Warn("the former credential and roles stay valid until this command is run without --wait=false")
+			progress.Warn("the former credential stays valid until this command is run without --wait=false")
 		}
 		return nil
 	}
@@ -85,8 +93,8 @@ func scopeOf(member *v1alpha1.MemberCluster) string {
 // store writes the MemberCluster first. From a lone Secret the hub would make
 // one of its own, and serve every namespace.
 func (p *Plan) store(ctx context.Context, issued token) (*corev1.Secret, error) {
-	if err := p.storeMember(ctx); err != nil {
-		return nil, fmt.Errorf("writing MemberCluster %s: %w", client.ObjectKeyFromObject(p.member), err)
+	if err := p.storeMember(ctx, p.hub); err != nil {
+		return nil, err
 	}
 	secret := &corev1.Secret{}
 	if p.before.secret != nil {
@@ -107,22 +115,46 @@ func (p *Plan) store(ctx context.Context, issued token) (*corev1.Secret, error) 
 	return secret, nil
 }
 
-func (p *Plan) storeMember(ctx context.Context) error {
+func (p *Plan) storeMember(ctx context.Context, hub client.Writer) (err error) {
 	if p.before.member == nil {
-		return p.hub.Create(ctx, p.member)
+		err = hub.Create(ctx, p.member.DeepCopy())
+	} else {
+		err = hub.Patch(ctx, withSettings(p.before.member, p.member), client.MergeFrom(p.before.member))
 	}
-	edited := p.before.member.DeepCopy()
-	edited.Labels, edited.Spec = p.member.Labels, p.member.Spec
-	return p.hub.Patch(ctx, edited, client.MergeFrom(p.before.member))
+	if err != nil {
+		return fmt.Errorf("writing MemberCluster %s: %w", client.ObjectKeyFromObject(p.member), err)
+	}
+	return nil
+}
+
+func withSettings(member, from *v1alpha1.MemberCluster) *v1alpha1.MemberCluster {
+	edited, from := member.DeepCopy(), from.DeepCopy()
+	edited.Labels, edited.Spec = from.Labels, from.Spec
+	return edited
 }
 
 // wasServed says whether the hub had a kubeconfig that worked.
 func (r registration) wasServed() bool {
-	return r.hasKubeconfig() && r.member != nil && meta.IsStatusConditionTrue(r.member.Status.Conditions, v1alpha1.ConditionReady)
+	if !r.hasKubeconfig() || r.member == nil {
+		return false
+	}
+	ready := meta.FindStatusCondition(r.member.Status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && (ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonSuspended)
 }
 
-// restore puts the kubeconfig that worked back in place of one that does not.
+// restore puts back the registration that worked, also after Ctrl-C.
 func (p *Plan) restore(ctx context.Context, stored *corev1.Secret, issued token, progress Progress) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
+	defer cancel()
+	needs := remote.Needs(p.before.member)
+	needs.InstallCRDs = ptr.Deref(p.choices.InstallCRDs, true)
+	if err := errors.Join(
+		p.access.grant(ctx, p.access.objects(needs, p.account)),
+		p.hub.Patch(ctx, p.before.member.DeepCopy(), client.MergeFrom(withSettings(p.before.member, p.member))),
+	); err != nil {
+		progress.Warn("the new settings stay: " + err.Error())
+	}
+
 	stored.Data = p.before.secret.Data
 	metav1.SetMetaDataAnnotation(&stored.ObjectMeta, choicesAnnotation, p.before.secret.Annotations[choicesAnnotation])
 	if err := p.hub.Update(ctx, stored); err != nil {

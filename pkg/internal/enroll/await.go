@@ -16,7 +16,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
-var errWorseThanBefore = errors.New("the hub cannot connect with the new kubeconfig")
+var errWorseThanBefore = errors.New("the hub has not connected with the new kubeconfig")
 
 var connectionReasons = []string{v1alpha1.ReasonUnreachable, v1alpha1.ReasonUnauthorized, v1alpha1.ReasonInvalidKubeconfig}
 
@@ -46,6 +46,9 @@ func (p *Plan) awaitServed(ctx context.Context, stored *corev1.Secret, patience 
 		}
 		return false, nil
 	})
+	if (wait.Interrupted(err) || ctx.Err() != nil) && p.before.wasServed() {
+		return fmt.Errorf("%w: %s", errWorseThanBefore, complaint)
+	}
 	if wait.Interrupted(err) {
 		return fmt.Errorf("%s is registered but not ready: %s\nRun this command again to finish", name, complaint)
 	}

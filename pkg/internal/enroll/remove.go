@@ -119,6 +119,12 @@ func (r Removal) revoke(ctx context.Context, before registration, progress Progr
 	if r.Spoke == nil {
 		return false, nil
 	}
+	if other, err := before.successor(ctx, r.Hub, r.Spoke); err != nil {
+		return false, err
+	} else if other != "" {
+		progress.Warn("hub " + other + " has taken this cluster over, perhaps with a copy of this hub's Secret, so the credential stays; if it has its own, run this again")
+		return false, nil
+	}
 	granted := accessTo(r.Spoke, r.Hub, r.Name, before)
 	objects, err := granted.besides(ctx, nil)
 	if err != nil || len(objects) == 0 {

@@ -1,6 +1,7 @@
 package enroll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,21 +31,25 @@ func (r Removal) tidy(ctx context.Context, before registration, progress Progres
 	} else {
 		remains.Stamped = false
 	}
-	remains.Objects, remains.Unread = spoke.Objects(ctx, before.member)
+	member := before.member.DeepCopy()
+	if r.Spoke != nil {
+		member.Spec.DisabledFeatures = nil // One that was turned off has left its finalizers too.
+	}
+	remains.Objects, remains.Unread = spoke.Objects(ctx, member)
 	remains.Objects = slices.DeleteFunc(remains.Objects, func(object remote.Object) bool {
-		return object.Finalizer == "" || before.othersServe(object.GetNamespace())
+		return object.Finalizer == "" || before.othersServe(spoke, object.GetNamespace())
 	})
 	return remains
 }
 
-func (r registration) othersServe(namespace string) bool {
-	return slices.ContainsFunc(r.siblings(), func(served []string) bool { return len(served) == 0 || slices.Contains(served, namespace) })
+func (r registration) othersServe(spoke *remote.Cluster, namespace string) bool {
+	return slices.ContainsFunc(r.siblings(spoke), func(served []string) bool { return len(served) == 0 || slices.Contains(served, namespace) })
 }
 
 // siblings returns the namespaces of each other registration of the same API server.
-func (r registration) siblings() (namespaces [][]string) {
+func (r registration) siblings(spoke *remote.Cluster) (namespaces [][]string) {
 	for _, other := range r.others {
-		if id := other.Status.ClusterID; id != "" && id == r.member.Status.ClusterID {
+		if id := other.Status.ClusterID; id != "" && id == cmp.Or(spoke.ID, r.member.Status.ClusterID) {
 			namespaces = append(namespaces, other.Spec.Namespaces)
 		}
 	}
@@ -62,7 +67,7 @@ func (r registration) unstamp(ctx context.Context, hub remote.Hub, spoke *remote
 	if err := spoke.List(ctx, stamps, client.MatchingFields{metav1.ObjectNameField: stamp.Name}); err != nil {
 		return fmt.Errorf("looking for the hub's stamps: %w", err)
 	}
-	for _, served := range r.siblings() {
+	for _, served := range r.siblings(spoke) {
 		keep = slices.Concat(keep, stamp.Places(served))
 	}
 	var errs []error
@@ -77,4 +82,22 @@ func (r registration) unstamp(ctx context.Context, hub remote.Hub, spoke *remote
 		progress.Step("Took the hub's stamp off namespace " + lease.Namespace)
 	}
 	return errors.Join(errs...)
+}
+
+// successor returns the ID of a hub that has taken this one's place in the cluster, if any.
+func (r registration) successor(ctx context.Context, hub remote.Hub, spoke *remote.Cluster) (string, error) {
+	hubID, err := stamp.HubID(ctx, hub, hub.Namespace)
+	if err != nil || r.member == nil {
+		return "", err
+	}
+	for _, namespace := range stamp.Places(r.member.Spec.Namespaces) {
+		lease := &coordinationv1.Lease{}
+		if err := spoke.Get(ctx, client.ObjectKey{Namespace: namespace, Name: stamp.Name}, lease); client.IgnoreNotFound(err) != nil {
+			return "", fmt.Errorf("looking for other hubs' stamps: %w", err)
+		}
+		if stamp.TakenFrom(lease, hubID) {
+			return stamp.Holder(lease), nil
+		}
+	}
+	return "", nil
 }

@@ -64,8 +64,14 @@ func (f Fleet) current(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
 	return members, err
 }
 
+// members shows each cluster with the namespaces that the hub in fact serves.
 func (f Fleet) members(ctx context.Context) ([]v1alpha1.MemberCluster, error) {
 	members, err := f.Hub.Members(ctx)
+	for i := range members {
+		if served := members[i].Status.Namespaces; len(served) > 0 {
+			members[i].Spec.Namespaces = served
+		}
+	}
 	if err != nil || len(f.Only) == 0 {
 		return members, err
 	}

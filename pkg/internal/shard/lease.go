@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"math"
 	"strconv"
 	"time"
 
@@ -82,7 +83,8 @@ func renewed(lease *Lease, config Config, renewal int, draining bool, now time.T
 		lease.Annotations[drainingAnnotation] = "true"
 	}
 	lease.Spec.HolderIdentity = new(lease.Annotations[identityAnnotation])
-	lease.Spec.LeaseDurationSeconds = new(int32(config.Duration / time.Second)) //nolint:gosec // Far below 68 years.
+	// Rounding up only makes peers wait longer.
+	lease.Spec.LeaseDurationSeconds = new(int32(math.Ceil(config.Duration.Seconds())))
 	lease.Spec.RenewTime = &metav1.MicroTime{Time: now}
 	return lease
 }

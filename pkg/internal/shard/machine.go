@@ -6,7 +6,7 @@ import "time"
 type Config struct {
 	// Replica is the name that people see. Several processes may bear it.
 	Replica string
-	// Duration is how long a heartbeat may be silent, in whole seconds.
+	// Duration is how long a heartbeat may be silent.
 	Duration time.Duration
 	// NewIdentity returns a name that no process has had before.
 	NewIdentity func() string

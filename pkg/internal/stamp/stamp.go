@@ -11,6 +11,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,8 @@ import (
 
 // Name is every stamp's.
 const Name = "warren-hub"
+
+const replacesAnnotation = "warren.dev/replaces"
 
 // HubID derives a hub's ID from its cluster and namespace, which reinstalling
 // Warren does not change. It is stored in spokes and at providers.
@@ -57,6 +60,11 @@ func Places(namespaces []string) []string {
 // Holder returns the ID of the hub that a stamp names.
 func Holder(stamp *coordinationv1.Lease) string { return ptr.Deref(stamp.Spec.HolderIdentity, "") }
 
+// TakenFrom says whether a stamp's holder has taken another hub's place.
+func TakenFrom(stamp *coordinationv1.Lease, hubID string) bool {
+	return Holder(stamp) != hubID && slices.Contains(strings.Split(stamp.Annotations[replacesAnnotation], ","), hubID)
+}
+
 // Judge takes the stamps that bear on a registration. It returns one of another
 // hub, or else the stamps to write; those with no resource version are new.
 func (i Identity) Judge(namespaces []string, found []coordinationv1.Lease) (rival *coordinationv1.Lease, write []*coordinationv1.Lease) {
@@ -83,6 +91,9 @@ func (i Identity) Judge(namespaces []string, found []coordinationv1.Lease) (riva
 			stamp = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: Name}}
 		}
 		if Holder(stamp) != i.ID {
+			if i.Owns(Holder(stamp)) {
+				metav1.SetMetaDataAnnotation(&stamp.ObjectMeta, replacesAnnotation, strings.Join(i.Former, ","))
+			}
 			stamp.Spec.HolderIdentity = &i.ID
 			write = append(write, stamp)
 		}

@@ -27,6 +27,8 @@ func TestAHubWritesWhatIsMissingAndEveryStampOfItsPredecessor(t *testing.T) {
 	require.Nil(t, rival)
 	taken, created, leftOver := stamped("b", mine), stamped("c", mine), stamped("kube-system", mine)
 	created.ResourceVersion = ""
+	taken.Annotations = map[string]string{"warren.dev/replaces": former}
+	leftOver.Annotations = taken.Annotations
 	assert.Equal(t, []*coordinationv1.Lease{&taken, &created, &leftOver}, write)
 }
 

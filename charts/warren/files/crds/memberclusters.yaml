@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 89c6611a641bb3e39736983a235acb90d62c0e78
+    warren.dev/content-hash: 1d04cb2c76f5729e41f5466fc2535cac9b853d82
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -200,6 +200,14 @@ spec:
               kubernetesVersion:
                 description: KubernetesVersion is the API server's version.
                 type: string
+              namespaces:
+                description: |-
+                  Namespaces are those that are served, once the hub's own limits are
+                  applied to the spec's. Empty means all.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               owner:
                 description: Owner is the name of the replica that works on this cluster.
                 type: string

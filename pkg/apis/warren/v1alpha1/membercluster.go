@@ -102,6 +102,12 @@ type MemberClusterStatus struct {
 	// +optional
 	SecretVersion string `json:"secretVersion,omitempty"`
 
+	// Namespaces are those that are served, once the hub's own limits are
+	// applied to the spec's. Empty means all.
+	// +optional
+	// +listType=atomic
+	Namespaces []string `json:"namespaces,omitempty"`
+
 	// KubernetesVersion is the API server's version.
 	// +optional
 	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
