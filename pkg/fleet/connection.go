@@ -76,6 +76,9 @@ func startConnection(ctx context.Context, f *Fleet, t target, changed signal) *c
 }
 
 func (c *connection) run(ctx context.Context, f *Fleet, config *rest.Config) {
+	if f.pacing.connections.Wait(ctx) != nil {
+		return
+	}
 	pause := backoff(maxReconnectPause)
 	for {
 		l, err := dial(ctx, f, config, c.target, c.changed)

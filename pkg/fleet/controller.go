@@ -135,11 +135,11 @@ func (c *controller) watch(ctx context.Context, name multicluster.ClusterName, s
 		if err != nil {
 			return fmt.Errorf("controller %s: %w", c.Name, err)
 		}
-		registration, err := informer.AddEventHandler(c.handler(ctx, name, w, spoke))
+		remove, err := listen(informer, c.handler(ctx, name, w, spoke))
 		if err != nil {
 			return fmt.Errorf("controller %s: %w", c.Name, err)
 		}
-		context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) })
+		context.AfterFunc(ctx, remove)
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,8 +44,7 @@ type Fleet struct {
 	roster   *roster
 	provider *provider
 	driver   *shard.Driver
-	// turns is held by each cluster that is filling its caches.
-	turns *semaphore.Weighted
+	pacing   pacing
 }
 
 // New prepares a replica. Add its features, then Run it.
@@ -54,7 +52,7 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	f := &Fleet{options: options, clock: clock.RealClock{}, turns: semaphore.NewWeighted(warmingAtOnce)}
+	f := &Fleet{options: options, clock: clock.RealClock{}, pacing: newPacing()}
 	f.provider = newProvider(f)
 	f.roster = newRoster(f.clock, f.provider.wake)
 

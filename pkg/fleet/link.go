@@ -42,9 +42,6 @@ const (
 	// probeAgain is the pause before a failed probe is repeated. Two failures end the link.
 	probeAgain       = 500 * time.Millisecond
 	discoveryTimeout = 20 * time.Second
-
-	warmingAtOnce = 16
-	longestTurn   = 2 * time.Second
 )
 
 // link is a working connection to a cluster, with its caches.
@@ -121,24 +118,6 @@ func dial(ctx context.Context, f *Fleet, config *rest.Config, t target, changed 
 	return l, nil
 }
 
-// awaitTurn lets a few clusters fill their caches at a time. Hundreds at once
-// would starve each other until their probes failed. Only a cluster that has
-// answered takes a turn, and one that is slow keeps it no longer than longestTurn.
-func (l *link) awaitTurn() error {
-	if err := l.fleet.turns.Acquire(l.ctx, 1); err != nil {
-		return err
-	}
-	go func() {
-		defer l.fleet.turns.Release(1)
-		ctx, cancel := context.WithTimeout(l.ctx, longestTurn)
-		defer cancel()
-		_ = poll(ctx, func() (bool, error) {
-			return !slices.ContainsFunc(l.features, func(c *featureCaches) bool { return c.state.Load().starting() }), nil
-		})
-	}()
-	return nil
-}
-
 // start runs something for as long as the link lasts, and ends the link if that stops first.
 func (l *link) start(runnable manager.Runnable) {
 	go func() {
@@ -159,7 +138,13 @@ func (l *link) newHTTPClient(config *rest.Config) (*rest.Config, *http.Client, e
 	context.AfterFunc(l.ctx, dialer.CloseAll)
 
 	config = rest.CopyConfig(config)
-	config.Dial = dialer.DialContext
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dialer.DialContext(ctx, network, address)
+		if err == nil && l.ctx.Err() != nil {
+			return nil, errors.Join(l.ctx.Err(), conn.Close()) // It came too late for CloseAll.
+		}
+		return conn, err
+	}
 	config.QPS = -1 // Unless it has a RateLimiter, Concurrency alone bounds the load.
 	config.UserAgent = version.UserAgent()
 	config.WarningHandler = rest.NoWarnings{}
@@ -217,7 +202,7 @@ func (l *link) watchCRDs() error {
 	if err != nil {
 		return err
 	}
-	_, err = informer.AddEventHandler(onChange(func(before, after client.Object, initial bool) {
+	_, err = listen(informer, onChange(func(before, after client.Object, initial bool) {
 		for _, caches := range l.features {
 			if !initial && slices.Contains(caches.crdNames, cmp.Or(after, before).GetName()) {
 				caches.recheck.send()

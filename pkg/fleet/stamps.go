@@ -76,14 +76,15 @@ func (s *stamps) watch() (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := informer.AddEventHandler(onChange(func(client.Object, client.Object, bool) { s.recheck.send() })); err != nil {
-		return err
-	}
 	l.start(s.cache)
 
 	ctx, cancel := context.WithTimeout(l.ctx, syncTimeout)
 	defer cancel()
-	return poll(ctx, func() (bool, error) { return informer.HasSynced(), nil })
+	if err := poll(ctx, func() (bool, error) { return informer.HasSynced(), nil }); err != nil {
+		return err
+	}
+	_, err = listen(informer, onChange(func(client.Object, client.Object, bool) { s.recheck.send() }))
+	return err
 }
 
 func (s *stamps) run() {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
 // newInformer drains each watch that is stopped. controller-runtime passes
@@ -34,4 +35,21 @@ func (w drainedWatch) Stop() {
 	for open := true; open; {
 		_, open = <-w.ResultChan()
 	}
+}
+
+// listen adds a handler to a full informer, and returns once it has seen what
+// is there. For a handler that is stopped before that, controller-runtime leaves
+// a goroutine waiting for ever, which holds the whole cluster in memory.
+func listen(informer cache.Informer, handler toolscache.ResourceEventHandler) (remove func(), err error) {
+	registration, err := informer.AddEventHandler(handler)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	select {
+	case <-registration.HasSyncedChecker().Done():
+	case <-ctx.Done():
+	}
+	return func() { _ = informer.RemoveEventHandler(registration) }, nil
 }
