@@ -2,12 +2,14 @@ package fleet
 
 import (
 	"context"
+	"net"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/connrotation"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
@@ -52,4 +54,23 @@ func listen(informer cache.Informer, handler toolscache.ResourceEventHandler) (r
 	case <-ctx.Done():
 	}
 	return func() { _ = informer.RemoveEventHandler(registration) }, nil
+}
+
+// dialUntil returns a dialer of one link's own, so that no two clusters share a
+// connection and none outlives ctx. client-go caches transports with their
+// dialers, so this must hold nothing that leads back to the link.
+func dialUntil(ctx context.Context) connrotation.DialFunc {
+	dialer := connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
+	context.AfterFunc(ctx, dialer.CloseAll)
+	ended := ctx.Done()
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dialer.DialContext(ctx, network, address)
+		select {
+		case <-ended:
+			dialer.CloseAll() // This one came too late for the first time.
+			return nil, net.ErrClosed
+		default:
+			return conn, err
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -24,7 +23,6 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/connrotation"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -133,18 +131,8 @@ func (l *link) newHTTPClient(config *rest.Config) (*rest.Config, *http.Client, e
 	if err != nil {
 		return nil, nil, err
 	}
-	// With a dialer of its own, no two clusters share a connection, and none outlives its link.
-	dialer := connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
-	context.AfterFunc(l.ctx, dialer.CloseAll)
-
 	config = rest.CopyConfig(config)
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dialer.DialContext(ctx, network, address)
-		if err == nil && l.ctx.Err() != nil {
-			return nil, errors.Join(l.ctx.Err(), conn.Close()) // It came too late for CloseAll.
-		}
-		return conn, err
-	}
+	config.Dial = dialUntil(l.ctx)
 	config.QPS = -1 // Unless it has a RateLimiter, Concurrency alone bounds the load.
 	config.UserAgent = version.UserAgent()
 	config.WarningHandler = rest.NoWarnings{}
