@@ -7,7 +7,9 @@ import (
 )
 
 const (
-	recoveryWindow = 40 * time.Second
+	// recoveryWindow outlasts the 90 s for which Go's HTTP/2 client keeps a closed
+	// connection, and takes in the garbage collection that follows two idle minutes.
+	recoveryWindow = 150 * time.Second
 	// The starting level varies a little by itself, so it is given these margins.
 	residentMargin  = 0.10
 	goroutineMargin = 0.05

@@ -69,7 +69,7 @@ func TestTheSpecificRuleWinsWhateverTheOrderOfBindings(t *testing.T) {
 		bound("c", subject{FQDN: "shop.example.com", Path: "/api"}, subject{FQDN: "example.com"}),
 		bound("d", subject{FQDN: "shop.example.com", Path: "/api/v2"}),
 	}
-	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // Seeded on purpose.
+	random := rand.New(rand.NewPCG(1, 1))
 	for range 20 {
 		random.Shuffle(len(bindings), func(i, j int) { bindings[i].Name, bindings[j].Name = bindings[j].Name, bindings[i].Name })
 		assert.Equal(t, []string{
@@ -193,11 +193,12 @@ func TestTheMarkOnRecordsNeverChanges(t *testing.T) {
 }
 
 func TestHostnamesAsPeopleTypeThem(t *testing.T) {
+	const untidy = " Shop.Example.COM. "
 	for typed, want := range map[string]string{
-		" Shop.Example.COM. ": "shop.example.com",
-		"*.Example.com":       "*.example.com",
-		"bücher.example.com":  "xn--bcher-kva.example.com",
-		"_acme.example.com":   "_acme.example.com",
+		untidy:               "shop.example.com",
+		"*.Example.com":      "*.example.com",
+		"bücher.example.com": "xn--bcher-kva.example.com",
+		"_acme.example.com":  "_acme.example.com",
 	} {
 		got, err := Hostname(typed)
 		require.NoError(t, err)
