@@ -64,7 +64,8 @@ func (m *mapper) discover(api schema.GroupVersion) error {
 			mapping.Scope = meta.RESTScopeNamespace
 		}
 		if isSubresource := strings.Contains(resource.Name, "/"); !isSubresource {
-			m.known[mapping.GroupVersionKind] = mapping
+			// Caches of several namespaces ask by the list's kind.
+			m.known[mapping.GroupVersionKind], m.known[api.WithKind(resource.Kind+"List")] = mapping, mapping
 		}
 	}
 	return nil
