@@ -67,7 +67,7 @@ func TestClusterAddDeclaresTheNamespacesBeforeTheCredential(t *testing.T) {
 
 	var written []string
 	for _, write := range writesBy(t, s.Cluster, s.Cluster.Admin().User) {
-		if write.ObjectRef.Namespace == s.Namespace && write.ObjectRef.Name == "east" {
+		if write.ObjectRef.Namespace == s.Namespace && write.ObjectRef.Name == "east" && !strings.Contains(write.RequestURI, "dryRun=All") {
 			written = append(written, write.ObjectRef.Resource)
 		}
 	}
