@@ -22,6 +22,8 @@ POD_TESTS = bin/pods.test -test.v -test.timeout=10m -version=$(VERSION) -image=$
 GOLANGCI_LINT_VERSION := v2.12.2
 PINNED_GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),$(PINNED_GOLANGCI_LINT))
+# A cache shared with another checkout reports its findings under that one's paths.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 # The race detector needs cgo. Go turns cgo off where it finds no C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
