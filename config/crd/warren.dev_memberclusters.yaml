@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "1d04cb2c76f5729e41f5466fc2535cac9b853d82"
+    warren.dev/content-hash: "b35d3310725bbcd38a64cf28211a1479aac1ea73"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -68,6 +68,20 @@ spec:
           spec:
             description: MemberClusterSpec says how Warren treats a cluster.
             properties:
+              adopt:
+                description: |-
+                  Adopt names the operators whose objects Warren takes over in this
+                  cluster. Stop the operator first.
+                items:
+                  description: Predecessor names an operator that Warren can take
+                    over from.
+                  enum:
+                  - cloudflare
+                  - ngrok
+                  - keyvault
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
               clusterDomain:
                 description: |-
                   ClusterDomain is the cluster's DNS domain, as in
@@ -82,6 +96,10 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              keyVault:
+                description: KeyVault overrides the hub's settings for certificates
+                  from Azure Key Vault.
+                type: object
               namespaces:
                 description: |-
                   Namespaces are the only ones that Warren watches and writes to. Empty

@@ -1,6 +1,9 @@
 package main
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // scenario is one experiment. It makes its own fleets and adds rows to the report.
 type scenario struct {
@@ -11,7 +14,7 @@ type scenario struct {
 }
 
 // scenarios run in this order, with those that leave the most objects behind last.
-var scenarios = []scenario{
+var scenarios = slices.Concat(cloudflareScenarios, ngrokScenarios, agentScenarios, gatewayScenarios, []scenario{
 	scaleOutScenario,
 	sigtermScenario,
 	upgradeScenario,
@@ -22,7 +25,7 @@ var scenarios = []scenario{
 	clustersScenario,
 	objectsScenario,
 	secretsScenario,
-}
+}, placeholderScenarios)
 
 func scenarioNames() []string {
 	names := make([]string, len(scenarios))

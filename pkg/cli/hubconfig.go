@@ -14,6 +14,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/version"
 )
 
 const (
@@ -48,6 +49,11 @@ type hubConfig struct {
 	concurrency    int
 	spokeRateLimit float64
 	imageRegistry  string
+	// image is Warren's own, which agents and proxies run.
+	image string
+
+	ngrok       ngrokConfig
+	placeholder placeholderConfig
 
 	cloudflareURL string
 	ngrokURL      string
@@ -84,6 +90,9 @@ func (c *hubConfig) bind(flags *pflag.FlagSet) {
 	bind(flags, &c.concurrency, "concurrency", "4", parseConcurrency, "the `number` of one cluster's objects that a controller works on at once")
 	bind(flags, &c.spokeRateLimit, "spoke-rate-limit", "0", parseRate, "the most `requests` a second to one spoke; 0 is no limit")
 	bind(flags, &c.imageRegistry, "image-registry", "", parseRegistry, "a `registry` that mirrors the images that Warren runs in spokes")
+	flags.StringVar(&c.image, "image", "localhost/warren:"+version.Get(), "the `image` of Warren itself, which agents and proxies run in spokes")
+	c.ngrok.bind(flags)
+	c.placeholder.bind(flags)
 
 	bind(flags, &c.cloudflareURL, "cloudflare-api-url", cloudflare.DefaultURL, parseBaseURL, "the base `URL` of Cloudflare's API")
 	bind(flags, &c.ngrokURL, "ngrok-api-url", ngrok.DefaultURL, parseBaseURL, "the base `URL` of ngrok's API")

@@ -16,6 +16,7 @@
   "log-level" $v.logLevel
   "user-agent-suffix" $v.userAgentSuffix
   "former-hub-ids" (join "," $v.formerHubIDs)
+  "image" (include "warren.image" .)
   "image-registry" $v.imageRegistry
   "cloudflare-api-url" $v.providers.cloudflareURL
   "ngrok-api-url" $v.providers.ngrokURL

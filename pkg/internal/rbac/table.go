@@ -16,10 +16,11 @@ const (
 	Cloudflare  Feature = "cloudflare"
 	Ngrok       Feature = "ngrok"
 	Placeholder Feature = "placeholder"
+	Gateway     Feature = "gateway"
 )
 
 // Features returns every feature.
-func Features() []Feature { return []Feature{Cloudflare, Ngrok, Placeholder} }
+func Features() []Feature { return []Feature{Cloudflare, Ngrok, Placeholder, Gateway} }
 
 // Option is a setting that calls for further permissions.
 type Option string
@@ -65,9 +66,6 @@ const (
 	authentication = "authentication.k8s.io"
 	authorization  = "authorization.k8s.io"
 	warren         = "warren.dev"
-	cloudflare     = "networking.cfargotunnel.com"
-	ngrok          = "ngrok.k8s.ngrok.com"
-	secretsStore   = "secrets-store.csi.x-k8s.io"
 
 	crdResource = "customresourcedefinitions"
 	stampName   = "warren-hub"
@@ -83,17 +81,13 @@ var (
 	finalize = slices.Concat(read, patch)
 	own      = slices.Concat(read, []string{"create", "update", "delete"})
 
-	hubCRDs        = []string{"memberclusters." + warren, "provideraccounts." + warren}
-	ngrokCRDs      = []string{"agentendpoints." + ngrok}
-	cloudflareCRDs = []string{
-		"accesstunnels." + cloudflare, "clustertunnels." + cloudflare, "tunnelbindings." + cloudflare, "tunnels." + cloudflare,
-	}
+	hubCRDs = []string{"memberclusters." + warren, "provideraccounts." + warren}
 )
 
 // SpokeTable returns what the hub may need in a spoke. RBAC cannot limit create
 // to a name, so each create stands apart from the verbs that it can limit.
 func SpokeTable() []Grant {
-	return []Grant{
+	return slices.Concat([]Grant{
 		// The UID of kube-system identifies the cluster.
 		{Scope: Cluster, Rule: rule(get, core, "namespaces", "kube-system")},
 		// Features start and stop as CRDs come and go.
@@ -104,34 +98,7 @@ func SpokeTable() []Grant {
 		{Scope: Served, Rule: rule(create, coordination, "leases")},
 		{Scope: Served, Rule: rule([]string{"update", "delete"}, coordination, "leases", stampName)},
 		{Scope: Served, Rule: rule(create, core, "events")},
-
-		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(create, extensions, crdResource)},
-		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(update, extensions, crdResource, cloudflareCRDs...)},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(finalize, cloudflare, "tunnels")},
-		// A binding updates its Tunnel's status too.
-		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(update, patch), cloudflare, "tunnels/status")},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(finalize, cloudflare, "tunnelbindings")},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(patch, cloudflare, "tunnelbindings/status")},
-		// These two kinds are only told that they are not served.
-		{Feature: Cloudflare, Scope: Served, Rule: rule(read, cloudflare, "accesstunnels")},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(patch, cloudflare, "accesstunnels/status")},
-		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(read, cloudflare, "clustertunnels")},
-		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(patch, cloudflare, "clustertunnels/status")},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(read, core, "services")},
-		// A Tunnel's token and connectors. They are patched to outlive it when its CRD goes.
-		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), core, "secrets")},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), apps, "deployments")},
-
-		{Feature: Ngrok, Option: InstallCRDs, Scope: Cluster, Rule: rule(create, extensions, crdResource)},
-		{Feature: Ngrok, Option: InstallCRDs, Scope: Cluster, Rule: rule(update, extensions, crdResource, ngrokCRDs...)},
-		{Feature: Ngrok, Scope: Served, Rule: rule(finalize, core, "services")},
-		{Feature: Ngrok, Scope: Served, Rule: rule(patch, core, "services/status")},
-		{Feature: Ngrok, Scope: Served, Rule: rule(own, ngrok, "agentendpoints")},
-
-		// A class gets no finalizer and no status.
-		{Feature: Placeholder, Scope: Served, Rule: rule(read, secretsStore, "secretproviderclasses")},
-		{Feature: Placeholder, Scope: Served, Rule: rule(own, apps, "deployments")},
-	}
+	}, cloudflareGrants(), ngrokGrants(), placeholderGrants(), gatewayGrants())
 }
 
 // HubTable returns what the hub may need in its own cluster, given the value of --webhook-name.

@@ -76,7 +76,32 @@ type MemberClusterSpec struct {
 	// +optional
 	// +listType=set
 	DisabledFeatures []string `json:"disabledFeatures,omitempty"`
+
+	// Adopt names the operators whose objects Warren takes over in this
+	// cluster. Stop the operator first.
+	// +optional
+	// +listType=set
+	Adopt []Predecessor `json:"adopt,omitempty"`
+
+	// KeyVault overrides the hub's settings for certificates from Azure Key Vault.
+	// +optional
+	KeyVault *KeyVaultSettings `json:"keyVault,omitempty"`
 }
+
+// Predecessor names an operator that Warren can take over from.
+//
+// +kubebuilder:validation:Enum=cloudflare;ngrok;keyvault
+type Predecessor string
+
+// The operators that Warren can take over from.
+const (
+	// AdoptCloudflare is cloudflare-operator.
+	AdoptCloudflare Predecessor = "cloudflare"
+	// AdoptNgrok is ngrok-operator.
+	AdoptNgrok Predecessor = "ngrok"
+	// AdoptKeyVault is the Key Vault path of AKS's application routing add-on.
+	AdoptKeyVault Predecessor = "keyvault"
+)
 
 // MemberClusterStatus is what the owning replica last saw.
 type MemberClusterStatus struct {
