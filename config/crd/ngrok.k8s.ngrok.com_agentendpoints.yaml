@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "be33db14e77909297d18b1e654928c38aeb16ca7"
+    warren.dev/content-hash: "b166eba5b1ecca2c9cc678ab3698f0cf50b06195"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -84,10 +84,16 @@ spec:
                   ClientCertificateRefs names Secrets, each with tls.crt and tls.key, that
                   the agent identifies itself with to the upstream.
                 items:
-                  description: ObjectRef points at an object in the same namespace.
+                  description: ClientCertificateRef points at a Secret with tls.crt
+                    and tls.key.
                   properties:
                     name:
-                      description: Name is the object's name.
+                      description: Name is the Secret's name.
+                      type: string
+                    namespace:
+                      description: |-
+                        Namespace is kept for objects from older releases of ngrok-operator. Any
+                        but the endpoint's own is refused.
                       type: string
                   required:
                   - name
@@ -188,6 +194,27 @@ spec:
                     description: URL is the address that the agent dials, such as
                       tcp://db.shop:5432.
                     type: string
+                  verifyTLS:
+                    description: |-
+                      VerifyTLS makes the agent check the certificate of an https:// or tls://
+                      upstream. Without it any certificate is accepted, as by ngrok-operator.
+                    properties:
+                      caRef:
+                        description: |-
+                          CAsRef names the Secret whose ca.crt holds the trusted authorities. By
+                          default they are the public ones.
+                        properties:
+                          name:
+                            description: Name is the object's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      serverName:
+                        description: ServerName is the name to ask for and expect.
+                          By default it is the upstream's host.
+                        type: string
+                    type: object
                 required:
                 - url
                 type: object
@@ -206,6 +233,151 @@ spec:
           status:
             description: AgentEndpointStatus is the observed state of an AgentEndpoint.
             properties:
+              admitted:
+                description: |-
+                  Admitted is what agents serve: the latest spec that the hub accepted, with
+                  its policy resolved. Without it the endpoint is not served.
+                properties:
+                  agent:
+                    description: Agent names the Deployment, in the same namespace,
+                      that serves the endpoint.
+                    type: string
+                  binding:
+                    description: Binding is public, internal or kubernetes. By default
+                      ngrok infers it.
+                    type: string
+                  clientCertificateRefs:
+                    description: ClientCertificateRefs names the Secrets that the
+                      agent identifies itself with to the upstream.
+                    items:
+                      description: ObjectRef points at an object in the same namespace.
+                      properties:
+                        name:
+                          description: Name is the object's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  description:
+                    description: Description is shown beside the endpoint in ngrok's
+                      dashboard.
+                    type: string
+                  metadata:
+                    description: Metadata is stored with the endpoint at ngrok.
+                    type: string
+                  shared:
+                    description: Shared says that other clusters serve the URL too,
+                      so that it must be pooled.
+                    type: boolean
+                  tlsTermination:
+                    description: TLSTermination ends TLS at the agent.
+                    properties:
+                      mutualTLS:
+                        description: MutualTLS makes the agent check clients' certificates.
+                        properties:
+                          clientCAsRef:
+                            description: ClientCAsRef names the Secret whose ca.crt
+                              holds the trusted authorities.
+                            properties:
+                              name:
+                                description: Name is the object's name.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          mode:
+                            default: require
+                            description: |-
+                              Mode is "require" to turn away clients without a certificate, or "request"
+                              to verify one only when it is offered.
+                            enum:
+                            - require
+                            - request
+                            type: string
+                        required:
+                        - clientCAsRef
+                        type: object
+                      serverCertificateRef:
+                        description: ServerCertificateRef names the Secret whose tls.crt
+                          and tls.key the agent serves.
+                        properties:
+                          name:
+                            description: Name is the object's name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - serverCertificateRef
+                    type: object
+                  trafficPolicy:
+                    description: TrafficPolicy is the whole policy as JSON, or empty
+                      for none.
+                    type: string
+                  uid:
+                    description: UID is that of the AgentEndpoint that was admitted.
+                      A copy has another, and is not served.
+                    type: string
+                  upstream:
+                    description: Upstream is where the agent sends the traffic.
+                    properties:
+                      protocol:
+                        description: Protocol is the HTTP version that the upstream
+                          speaks. Unset means http1.
+                        enum:
+                        - http1
+                        - http2
+                        type: string
+                      proxyProtocolVersion:
+                        description: |-
+                          ProxyProtocolVersion opens each connection with a PROXY protocol header of
+                          this version.
+                        enum:
+                        - "1"
+                        - "2"
+                        type: string
+                      url:
+                        description: URL is the address that the agent dials, such
+                          as tcp://db.shop:5432.
+                        type: string
+                      verifyTLS:
+                        description: |-
+                          VerifyTLS makes the agent check the certificate of an https:// or tls://
+                          upstream. Without it any certificate is accepted, as by ngrok-operator.
+                        properties:
+                          caRef:
+                            description: |-
+                              CAsRef names the Secret whose ca.crt holds the trusted authorities. By
+                              default they are the public ones.
+                            properties:
+                              name:
+                                description: Name is the object's name.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          serverName:
+                            description: ServerName is the name to ask for and expect.
+                              By default it is the upstream's host.
+                            type: string
+                        type: object
+                    required:
+                    - url
+                    type: object
+                  url:
+                    description: URL is where ngrok listens.
+                    type: string
+                  whileReady:
+                    description: WhileReady names a Service. The endpoint is offline
+                      while that has no ready endpoint.
+                    type: string
+                required:
+                - agent
+                - uid
+                - upstream
+                - url
+                type: object
               assignedURL:
                 description: AssignedURL is the URL that ngrok gave the endpoint.
                 type: string

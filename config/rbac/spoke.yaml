@@ -173,6 +173,10 @@ rules:
   - apiextensions.k8s.io
   resourceNames:
   - agentendpoints.ngrok.k8s.ngrok.com
+  - cloudendpoints.ngrok.k8s.ngrok.com
+  - ngroktrafficpolicies.ngrok.k8s.ngrok.com
+  - domains.ingress.k8s.ngrok.com
+  - ippolicies.ingress.k8s.ngrok.com
   resources:
   - customresourcedefinitions
   verbs:

@@ -4,13 +4,14 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/controller/serviceendpoint"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 )
 
-var ngrokKinds = runtime.NewSchemeBuilder(ngrokv1alpha1.AddToScheme)
+var ngrokKinds = runtime.NewSchemeBuilder(ngrokv1alpha1.AddToScheme, ingressv1alpha1.AddToScheme)
 
 type ngrokConfig struct{}
 

@@ -1,8 +1,14 @@
 package rbac
 
-const ngrok = "ngrok.k8s.ngrok.com"
+const (
+	ngrok        = "ngrok.k8s.ngrok.com"
+	ngrokIngress = "ingress.k8s.ngrok.com"
+)
 
-var ngrokCRDs = []string{"agentendpoints." + ngrok}
+var ngrokCRDs = []string{
+	"agentendpoints." + ngrok, "cloudendpoints." + ngrok, "ngroktrafficpolicies." + ngrok,
+	"domains." + ngrokIngress, "ippolicies." + ngrokIngress,
+}
 
 func ngrokGrants() []Grant {
 	return []Grant{

@@ -61,7 +61,7 @@ type AgentEndpointSpec struct {
 
 	// ClientCertificateRefs names Secrets, each with tls.crt and tls.key, that
 	// the agent identifies itself with to the upstream.
-	ClientCertificateRefs []ObjectRef `json:"clientCertificateRefs,omitempty"`
+	ClientCertificateRefs []ClientCertificateRef `json:"clientCertificateRefs,omitempty"`
 
 	// TLSTermination ends TLS at the agent, so that ngrok never sees plaintext.
 	TLSTermination *TLSTermination `json:"tlsTermination,omitempty"`
@@ -80,6 +80,30 @@ type Upstream struct {
 	// this version.
 	// +kubebuilder:validation:Enum="1";"2"
 	ProxyProtocolVersion string `json:"proxyProtocolVersion,omitempty"`
+
+	// VerifyTLS makes the agent check the certificate of an https:// or tls://
+	// upstream. Without it any certificate is accepted, as by ngrok-operator.
+	VerifyTLS *VerifyTLS `json:"verifyTLS,omitempty"`
+}
+
+// VerifyTLS says which certificate to expect of an upstream.
+type VerifyTLS struct {
+	// CAsRef names the Secret whose ca.crt holds the trusted authorities. By
+	// default they are the public ones.
+	CAsRef *ObjectRef `json:"caRef,omitempty"`
+
+	// ServerName is the name to ask for and expect. By default it is the upstream's host.
+	ServerName string `json:"serverName,omitempty"`
+}
+
+// ClientCertificateRef points at a Secret with tls.crt and tls.key.
+type ClientCertificateRef struct {
+	// Name is the Secret's name.
+	Name string `json:"name"`
+
+	// Namespace is kept for objects from older releases of ngrok-operator. Any
+	// but the endpoint's own is refused.
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // TrafficPolicy gives a policy in place or by reference.
@@ -137,6 +161,10 @@ type AgentEndpointStatus struct {
 	// DomainRef is the Domain that reserves the endpoint's host, if it needs one.
 	// +nullable
 	DomainRef *DomainRef `json:"domainRef,omitempty"`
+
+	// Admitted is what agents serve: the latest spec that the hub accepted, with
+	// its policy resolved. Without it the endpoint is not served.
+	Admitted *Admission `json:"admitted,omitempty"`
 
 	// Conditions holds Ready and the conditions that it sums up.
 	// +listType=map

@@ -18,6 +18,8 @@ var GroupVersion = schema.GroupVersion{Group: "ngrok.k8s.ngrok.com", Version: "v
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&AgentEndpoint{}, &AgentEndpointList{},
+		&CloudEndpoint{}, &CloudEndpointList{},
+		&NgrokTrafficPolicy{}, &NgrokTrafficPolicyList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -1,0 +1,202 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+    warren.dev/content-hash: "a5a4bc8bbec5b89d6fb8372f57e7e06ebdccf2be"
+    warren.dev/version: v0.1.0
+  labels:
+    app.kubernetes.io/part-of: warren
+  name: ippolicies.ingress.k8s.ngrok.com
+spec:
+  group: ingress.k8s.ngrok.com
+  names:
+    kind: IPPolicy
+    listKind: IPPolicyList
+    plural: ippolicies
+    singular: ippolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.id
+      name: ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          IPPolicy is a list of address ranges at ngrok. A restrict-ips action uses it
+          by naming its status.id under ip_policies.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: IPPolicySpec lists the ranges.
+            properties:
+              description:
+                default: Created by ngrok-operator
+                description: Description is shown beside the policy in ngrok's dashboard.
+                type: string
+              metadata:
+                default: '{"owned-by":"ngrok-operator"}'
+                description: |-
+                  Metadata is stored with the policy at ngrok. It is either a map of
+                  strings or a string that holds JSON.
+                x-kubernetes-preserve-unknown-fields: true
+              rules:
+                description: Rules admit a source that matches an allow and no deny.
+                items:
+                  description: IPPolicyRule allows or denies one range.
+                  properties:
+                    action:
+                      description: Action is allow or deny.
+                      enum:
+                      - allow
+                      - deny
+                      type: string
+                    cidr:
+                      description: CIDR is an IPv4 or IPv6 range, such as 192.0.2.0/24.
+                      type: string
+                    description:
+                      default: Created by ngrok-operator
+                      description: Description is shown beside the rule in ngrok's
+                        dashboard.
+                      maxLength: 255
+                      type: string
+                    metadata:
+                      default: '{"owned-by":"ngrok-operator"}'
+                      description: |-
+                        Metadata is stored with the rule at ngrok. It is either a map of
+                        strings or a string that holds JSON.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - action
+                  - cidr
+                  type: object
+                type: array
+            type: object
+          status:
+            description: IPPolicyStatus is the observed state of an IPPolicy.
+            properties:
+              conditions:
+                description: Conditions holds Ready and the conditions that it sums
+                  up.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              id:
+                description: ID is the policy's ID at ngrok.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              rules:
+                description: Rules is kept for objects from older releases of ngrok-operator.
+                items:
+                  description: IPPolicyRuleStatus is a rule as ngrok has it.
+                  properties:
+                    action:
+                      description: Action is allow or deny.
+                      type: string
+                    cidr:
+                      description: CIDR is the rule's range.
+                      type: string
+                    id:
+                      description: ID is the rule's ID at ngrok.
+                      type: string
+                  type: object
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

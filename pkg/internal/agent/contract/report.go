@@ -1,0 +1,113 @@
+package contract
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+)
+
+// Report is what one replica says of itself, as JSON.
+type Report struct {
+	// Renewed changes with each heartbeat.
+	Renewed time.Time `json:"renewed"`
+	// ValidSeconds is how long the report holds if no other follows.
+	ValidSeconds int32 `json:"validSeconds"`
+	// Problem is why the replica has no session with the edge.
+	Problem   *Problem                     `json:"problem,omitempty"`
+	Endpoints map[types.UID]EndpointReport `json:"endpoints,omitempty"`
+}
+
+// EndpointReport is how one replica stands with one endpoint.
+type EndpointReport struct {
+	// Revision is that of the latest admission that the replica has acted on.
+	Revision string `json:"revision"`
+	// URL is set while the replica is bound. Beside a Problem, it serves as an earlier admission said.
+	URL string `json:"url,omitempty"`
+	// Problem is why the replica does not serve that admission.
+	Problem *Problem `json:"problem,omitempty"`
+}
+
+// Problem is a cause and its remedy, fit for a condition.
+type Problem struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Reason is the kind of a Problem.
+type Reason string
+
+// The reasons. Agents keep trying whatever the reason.
+const (
+	// WaitingForAgent means that no live replica has acted on the admission yet.
+	WaitingForAgent Reason = "WaitingForAgent"
+	// EdgeUnreachable means that the replica has no connection to ngrok.
+	EdgeUnreachable Reason = "EdgeUnreachable"
+	// NoReadyEndpoints means that the Service of WhileReady has none.
+	NoReadyEndpoints Reason = "NoReadyEndpoints"
+	// URLInUse means that something is online at the URL, and does not pool.
+	URLInUse Reason = "URLInUse"
+	// NgrokAPIError is any other refusal, or the edge's stopping the endpoint.
+	NgrokAPIError Reason = "NgrokAPIError"
+
+	// AuthtokenRefused means that the token is missing, wrong or revoked.
+	AuthtokenRefused Reason = "AuthtokenRefused"
+	// NotAllowed means that the token's ACL lacks the URL.
+	NotAllowed Reason = "NotAllowed"
+	// NotReserved means that the account does not hold the address or domain.
+	NotReserved Reason = "NotReserved"
+	// PlanLimit means that the plan lacks a feature, or that a quota is used up.
+	PlanLimit Reason = "PlanLimit"
+	// TrafficPolicyError means that the edge refused the policy.
+	TrafficPolicyError Reason = "TrafficPolicyError"
+	// ConfigurationError means that a URL or a Secret cannot be used.
+	ConfigurationError Reason = "ConfigurationError"
+)
+
+// Stalled says whether only the user can help.
+func (r Reason) Stalled() bool {
+	return r == PlanLimit || r == TrafficPolicyError || r == ConfigurationError
+}
+
+// Summary is how all replicas stand with one endpoint.
+type Summary struct {
+	// Serving counts the replicas that serve the admission as it is now.
+	Serving int
+	// URLs has each one that a replica is bound to, under this admission or an earlier one.
+	URLs []string
+	// Problem is nil if and only if a replica serves the admission.
+	Problem *Problem
+}
+
+// Summarize judges an endpoint by the reports of its agent's live replicas. Of
+// one that has no admission, only URLs says anything.
+func Summarize(endpoint *ngrokv1alpha1.AgentEndpoint, live []Report) Summary {
+	var summary Summary
+	var refusal, inUse, offline *Problem
+	revision := Revision(endpoint.Status.Admitted)
+	for _, replica := range live {
+		offline = cmp.Or(offline, replica.Problem)
+		report := replica.Endpoints[endpoint.UID]
+		if report.URL != "" && !slices.Contains(summary.URLs, report.URL) {
+			summary.URLs = append(summary.URLs, report.URL)
+		}
+		switch {
+		case report.Revision != revision:
+		case report.Problem == nil:
+			summary.Serving++
+		case report.Problem.Reason == URLInUse: // All that a standby has to say.
+			inUse = cmp.Or(inUse, report.Problem)
+		default:
+			refusal = cmp.Or(refusal, report.Problem)
+		}
+	}
+	if summary.Serving == 0 {
+		summary.Problem = cmp.Or(refusal, inUse, offline, &Problem{WaitingForAgent, "no agent replica serves the endpoint; look at the agent's pods if this lasts"})
+	}
+	return summary
+}

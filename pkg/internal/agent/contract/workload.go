@@ -1,0 +1,116 @@
+package contract
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/workload"
+)
+
+// The keys of an agent's Secret.
+const (
+	AuthtokenKey = "authtoken"
+	// EdgeCAKey, if present, replaces ngrok's root certificate. It is PEM.
+	EdgeCAKey = "ca.crt"
+)
+
+// The flags that the hub sets. Each also reads WARREN_<FLAG>.
+const (
+	FlagName       = "name"
+	FlagNamespace  = "namespace"
+	FlagReplica    = "replica-name"
+	FlagServerAddr = "server-addr"
+)
+
+// What an agent's pod offers, and how long it takes to stop.
+const (
+	ContainerName = "agent"
+	MetricsPort   = 8080
+	ProbePort     = 8081
+	LivenessPath  = "/healthz"
+	ReadinessPath = "/readyz"
+	// DrainTimeout is how long open connections get to finish, by default.
+	DrainTimeout = 25 * time.Second
+)
+
+// Name returns the name of the agent for an account, however the hub identifies that.
+func Name(account string) string { return "warren-agent-" + names.Digest(account)[:8] }
+
+// Rules returns the Role of the agent that serves these admissions. The hub must
+// itself hold every right in it.
+func Rules(name string, admissions []ngrokv1alpha1.Admission) []rbacv1.PolicyRule {
+	secrets := []string{name}
+	for i := range admissions {
+		secrets = append(secrets, Secrets(&admissions[i])...)
+	}
+	slices.Sort(secrets)
+	rule := func(group, resource string, names []string, more ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{
+			Verbs: append([]string{"list", "watch"}, more...), APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names,
+		}
+	}
+	return []rbacv1.PolicyRule{
+		rule(ngrokv1alpha1.GroupVersion.Group, "agentendpoints", nil),
+		rule(discoveryv1.GroupName, "endpointslices", nil),
+		rule(corev1.GroupName, "secrets", slices.Compact(secrets)),
+		rule(corev1.GroupName, "configmaps", []string{name}, "patch"),
+	}
+}
+
+// Pod returns the pod of an agent. serverAddr is the edge's host and port, or
+// empty for ngrok's own. Nothing in it depends on the endpoints or the token.
+func Pod(name, image, serverAddr string) corev1.PodSpec {
+	const user = 65532
+	args := []string{"agent", fmt.Sprintf("--%s=%s", FlagName, name)}
+	if serverAddr != "" {
+		args = append(args, fmt.Sprintf("--%s=%s", FlagServerAddr, serverAddr))
+	}
+	pod := workload.Pod(corev1.Container{
+		Name:  ContainerName,
+		Image: image,
+		Args:  args,
+		Env:   []corev1.EnvVar{fromField("WARREN_NAMESPACE", "metadata.namespace"), fromField("WARREN_REPLICA_NAME", "metadata.name")},
+		Ports: []corev1.ContainerPort{
+			{Name: "metrics", ContainerPort: MetricsPort, Protocol: corev1.ProtocolTCP},
+			{Name: "probes", ContainerPort: ProbePort, Protocol: corev1.ProtocolTCP},
+		},
+		LivenessProbe:  probe(LivenessPath, 10),
+		ReadinessProbe: probe(ReadinessPath, 2),
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
+		}},
+	}, user)
+	pod.ServiceAccountName = name
+	pod.AutomountServiceAccountToken = new(true)
+	pod.TerminationGracePeriodSeconds = new(int64(DrainTimeout/time.Second) + 5)
+	return pod
+}
+
+// Strategy starts a replica before it stops one, so that a successor is always waiting.
+func Strategy() appsv1.DeploymentStrategy {
+	return appsv1.DeploymentStrategy{
+		Type:          appsv1.RollingUpdateDeploymentStrategyType,
+		RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0))},
+	}
+}
+
+func fromField(variable, path string) corev1.EnvVar {
+	return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
+}
+
+func probe(path string, periodSeconds int32) *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("probes")}},
+		PeriodSeconds: periodSeconds, TimeoutSeconds: 2, FailureThreshold: 3,
+	}
+}
