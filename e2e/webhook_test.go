@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -57,6 +59,15 @@ func TestAWebhookOnlyProcessRefusesMistakesAndTakesNoLease(t *testing.T) {
 		})
 	}
 	s.hub.create(memberCluster("west"), ngrokAccount())
+
+	// A connection that stayed open would be cut in mid-request when this process stops.
+	caller := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // Only the reply's headers matter.
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, fmt.Sprint("https://", address, "/validate-warren-dev-v1alpha1-membercluster"), nil)
+	require.NoError(t, err)
+	reply, err := caller.Do(req)
+	require.NoError(t, err)
+	require.NoError(t, reply.Body.Close())
+	assert.True(t, reply.Close, "the webhook hangs up after each reply")
 
 	var leases coordinationv1.LeaseList
 	require.NoError(t, hubServer.List(t.Context(), &leases, client.InNamespace(s.hub.namespace)))

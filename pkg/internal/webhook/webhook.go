@@ -41,14 +41,14 @@ func Add(mgr manager.Manager, options Options) error {
 		Host: options.Host, Port: options.Port,
 		TLSOpts: []func(*tls.Config){func(config *tls.Config) { config.GetCertificate = certificates.get }},
 	})
-	server.Register("/validate-warren-dev-v1alpha1-membercluster", admission.WithValidator(mgr.GetScheme(),
+	server.Register("/validate-warren-dev-v1alpha1-membercluster", hangingUp(admission.WithValidator(mgr.GetScheme(),
 		validator[*v1alpha1.MemberCluster]{"MemberCluster", func(c *v1alpha1.MemberCluster) field.ErrorList {
 			return validateFeatures(c.Spec.DisabledFeatures, options.Features)
-		}}))
-	server.Register("/validate-warren-dev-v1alpha1-provideraccount", admission.WithValidator(mgr.GetScheme(),
+		}})))
+	server.Register("/validate-warren-dev-v1alpha1-provideraccount", hangingUp(admission.WithValidator(mgr.GetScheme(),
 		validator[*v1alpha1.ProviderAccount]{"ProviderAccount", func(a *v1alpha1.ProviderAccount) field.ErrorList {
 			return account.Validate(a.Spec)
-		}}))
+		}})))
 
 	listening := server.StartedChecker()
 	return errors.Join(mgr.Add(server), mgr.Add(certificates), mgr.AddReadyzCheck("webhooks", func(req *http.Request) error {
@@ -57,6 +57,15 @@ func Add(mgr manager.Manager, options Options) error {
 		}
 		return listening(req)
 	}))
+}
+
+// hangingUp keeps no connection open. The API server would go on using one after
+// its pod had left the Service, and fail the request that meets the pod's exit.
+func hangingUp(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Connection", "close")
+		next.ServeHTTP(w, req)
+	})
 }
 
 func validateFeatures(named, known []string) (errs field.ErrorList) {
