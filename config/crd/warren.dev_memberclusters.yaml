@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "b35d3310725bbcd38a64cf28211a1479aac1ea73"
+    warren.dev/content-hash: "59253cb52faa98516c9dd38d469c797eadbf43a2"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -96,6 +96,11 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              drain:
+                description: |-
+                  Drain moves shared hostnames to other clusters and leaves shared pools,
+                  as for maintenance. Names that only this cluster serves stay.
+                type: boolean
               keyVault:
                 description: KeyVault overrides the hub's settings for certificates
                   from Azure Key Vault.

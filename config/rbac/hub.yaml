@@ -27,6 +27,7 @@ rules:
   resourceNames:
   - memberclusters.warren.dev
   - provideraccounts.warren.dev
+  - fleetclaims.warren.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -42,6 +43,7 @@ rules:
   resourceNames:
   - memberclusters.warren.dev
   - provideraccounts.warren.dev
+  - fleetclaims.warren.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -140,6 +142,17 @@ rules:
   - provideraccounts/status
   verbs:
   - patch
+- apiGroups:
+  - warren.dev
+  resources:
+  - fleetclaims
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
 - apiGroups:
   - ""
   resources:

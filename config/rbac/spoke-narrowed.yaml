@@ -86,6 +86,12 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
   - networking.cfargotunnel.com
   resources:
   - tunnels

@@ -1,18 +1,22 @@
 package cli
 
 import (
+	"context"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/controller/provideraccount"
 	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/rollout"
 	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
@@ -21,6 +25,9 @@ var servedKinds = slices.Concat(runtime.NewSchemeBuilder(clientgoscheme.AddToSch
 
 var featureNames = []string{"cloudflare", "ngrok", "placeholder", "gateway"}
 
+// stagedFeatures run pods whose default image follows the staged rollout.
+var stagedFeatures = []string{"cloudflare", "ngrok", "gateway"}
+
 // wiring is what all features are built from.
 type wiring struct {
 	*hubConfig
@@ -28,16 +35,32 @@ type wiring struct {
 	env      reconcile.Env
 	hub      stamp.Identity
 	accounts account.Accounts
+	replica  *fleet.Fleet
+	claims   *claim.Claims
+	rollouts rollout.Rollouts
 }
 
 // addControllers is where the product is put together.
 func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) error {
+	local := replica.Manager().GetLocalManager()
+	claims := claim.New(replica.HubClient(), c.namespace)
+	if err := local.Add(manager.RunnableFunc(func(ctx context.Context) error { return claims.Run(ctx, local.GetCache()) })); err != nil {
+		return err
+	}
+	c.providers.Replicas = replica.Replicas
 	w := wiring{
-		hubConfig: c, hub: hub,
-		env:      reconcile.Env{Clusters: replica.Manager(), Clock: clock.RealClock{}, SyncPeriod: c.syncPeriod},
-		accounts: account.Accounts{Hub: replica.Manager().GetLocalManager().GetClient(), Namespace: c.namespace},
+		hubConfig: c, hub: hub, replica: replica, claims: claims,
+		env: reconcile.Env{
+			Clusters: replica.Manager(), Clock: clock.RealClock{}, SyncPeriod: c.syncPeriod,
+			Policy: c.reconcilePolicy, References: reconcile.NewReferences(), Started: claims.Started(),
+		},
+		accounts: account.Accounts{Hub: local.GetClient(), Namespace: c.namespace, Grace: c.grantGrace},
+		rollouts: rollout.Rollouts{Claims: claims, Clock: clock.RealClock{}},
 	}
 	for _, feature := range slices.Concat(w.cloudflareFeatures(), w.ngrokFeatures(), w.placeholderFeatures(), w.gatewayFeatures()) {
+		if slices.Contains(stagedFeatures, feature.Name) {
+			feature.Controllers = append(feature.Controllers, w.rollouts.Watcher(w.env, feature.Name))
+		}
 		var err error
 		if feature.CRDs, err = crds.OfFeature(feature.Name); err != nil {
 			return err

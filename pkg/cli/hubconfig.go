@@ -14,6 +14,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/version"
 )
 
@@ -55,6 +56,10 @@ type hubConfig struct {
 	ngrok       ngrokConfig
 	placeholder placeholderConfig
 
+	reconcilePolicy reconcile.Policy
+	grantGrace      time.Duration
+	cloudflare      cloudflareConfig
+
 	cloudflareURL string
 	ngrokURL      string
 	providers     provider.Settings
@@ -91,12 +96,16 @@ func (c *hubConfig) bind(flags *pflag.FlagSet) {
 	bind(flags, &c.spokeRateLimit, "spoke-rate-limit", "0", parseRate, "the most `requests` a second to one spoke; 0 is no limit")
 	bind(flags, &c.imageRegistry, "image-registry", "", parseRegistry, "a `registry` that mirrors the images that Warren runs in spokes")
 	flags.StringVar(&c.image, "image", "localhost/warren:"+version.Get(), "the `image` of Warren itself, which agents and proxies run in spokes")
+
+	bind(flags, &c.reconcilePolicy, "reconcile-policy", string(reconcile.Manage), reconcile.ParsePolicy, "the `policy` of objects and namespaces that set none: manage, skip or detach-on-delete")
+	bind(flags, &c.grantGrace, "grant-grace-period", "1h", parseDelay, "the `duration` for which a name is still served after losing its grant")
+	c.cloudflare.bind(flags)
 	c.ngrok.bind(flags)
 	c.placeholder.bind(flags)
 
 	bind(flags, &c.cloudflareURL, "cloudflare-api-url", cloudflare.DefaultURL, parseBaseURL, "the base `URL` of Cloudflare's API")
 	bind(flags, &c.ngrokURL, "ngrok-api-url", ngrok.DefaultURL, parseBaseURL, "the base `URL` of ngrok's API")
-	bind(flags, &c.providers.RateLimit, "provider-rate-limit", "0", parseRate, "the most `requests` a second from one replica with one credential; 0 is no limit")
+	bind(flags, &c.providers.RateLimit, "provider-rate-limit", "0", parseRate, "the most `requests` a second from one replica with one credential; 0 leaves it to the shared budget")
 	bind(flags, &c.providers.UserAgentSuffix, "user-agent-suffix", "", parseHeaderText, "`text` to append to the User-Agent of every request")
 
 	bind(flags, &c.metricsAddress, "metrics-bind-address", off, parseListenAddress, "the `address` of /metrics, such as :8443; 0 is off")

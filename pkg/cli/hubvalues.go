@@ -206,3 +206,11 @@ func matchesCRD(pattern string, crd *crds.CRD) bool {
 	matched, _ := path.Match(flatten(pattern), flatten(crd.Spec.Group+"/"+crd.Spec.Names.Kind))
 	return matched
 }
+
+func parseDelay(text string) (time.Duration, error) {
+	delay, err := time.ParseDuration(text)
+	if err != nil || delay < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as 90s or 1h", text)
+	}
+	return delay, nil
+}

@@ -19,6 +19,7 @@ type target struct {
 	Kubeconfig []byte
 	Namespaces []string
 	Disabled   []string
+	Adopt      []v1alpha1.Predecessor
 	// Reason and Message are set if there is nothing to connect to.
 	Reason, Message string
 }
@@ -31,7 +32,7 @@ func targetOf(r registration, allowed []string) target {
 	case r.secret.Err != nil:
 		return target{Reason: v1alpha1.ReasonInvalidKubeconfig, Message: r.secret.Err.Error()}
 	}
-	t := target{Kubeconfig: r.secret.Kubeconfig, Namespaces: r.object.Spec.Namespaces, Disabled: r.object.Spec.DisabledFeatures}
+	t := target{Kubeconfig: r.secret.Kubeconfig, Namespaces: r.object.Spec.Namespaces, Disabled: r.object.Spec.DisabledFeatures, Adopt: r.object.Spec.Adopt}
 	for _, limit := range [][]string{r.secret.Namespaces, allowed} {
 		within := slices.DeleteFunc(slices.Clone(t.Namespaces), func(n string) bool { return !slices.Contains(limit, n) })
 		switch {

@@ -76,7 +76,11 @@ func (f *Fleet) newController(spec Controller, reconciler mcreconcile.Reconciler
 	c := &controller{Controller: spec, queue: fairqueue.New(f.options.Concurrency)}
 	logger := f.manager.GetLogger().WithValues("controller", spec.Name)
 	_, err := mccontroller.New(spec.Name, f.manager, mccontroller.Options{
-		Reconciler:              reconciler,
+		Reconciler: mcreconcile.Func(func(ctx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
+			return reconciler.Reconcile(context.WithValue(ctx, wakerKey{}, func(key types.NamespacedName) {
+				c.queue.Add(mcreconcile.Request{ClusterName: req.ClusterName, Request: reconcile.Request{NamespacedName: key}})
+			}), req)
+		}),
 		MaxConcurrentReconciles: busyClusters * f.options.Concurrency,
 		SkipNameValidation:      f.options.Manager.Controller.SkipNameValidation,
 		NewQueue: func(_ string, limiter workqueue.TypedRateLimiter[mcreconcile.Request]) workqueue.TypedRateLimitingInterface[mcreconcile.Request] {
@@ -113,7 +117,7 @@ func (f *Fleet) ownerOnly(feature *feature, next mcreconcile.Reconciler) mcrecon
 
 		ctx, cancel := context.WithTimeout(log.IntoContext(running, log.FromContext(workerCtx)), reconcileTimeout)
 		defer cancel()
-		result, err := next.Reconcile(ctx, req)
+		result, err := next.Reconcile(context.WithValue(ctx, wakerKey{}, WakerFrom(workerCtx)), req)
 		switch {
 		case running.Err() != nil:
 			return reconcile.Result{}, nil

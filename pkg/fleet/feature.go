@@ -24,6 +24,9 @@ type Feature struct {
 	// Requires names further CRDs that it needs, which someone else installs.
 	Requires    []string
 	Controllers []Controller
+	// Adoptable lets a MemberCluster list the feature in spec.adopt, to have its
+	// CRDs replace another operator's. That waits for as long as this returns an error.
+	Adoptable func(ctx context.Context, spoke client.Reader) error
 }
 
 // Controller is a reconciler and what wakes it.
@@ -35,6 +38,9 @@ type Controller struct {
 	// WholeCluster keeps the controller off in clusters that are narrowed to
 	// some namespaces, as suits a cluster-scoped kind.
 	WholeCluster bool
+	// Home lets a WholeCluster controller run in a narrowed cluster after all, if
+	// this is one of its namespaces and the watched kinds may be listed.
+	Home string
 	// Requires names those of its Feature's CRDs that no other controller needs.
 	// Where one is missing, the Feature runs without this controller.
 	Requires []string
@@ -80,4 +86,15 @@ type memberKey struct{}
 func MemberFrom(ctx context.Context) (Member, bool) {
 	member, ok := ctx.Value(memberKey{}).(Member)
 	return member, ok
+}
+
+type wakerKey struct{}
+
+// WakerFrom returns a function that queues an object for the controller and the
+// cluster of a reconcile's context. It may be kept, and never blocks.
+func WakerFrom(ctx context.Context) func(types.NamespacedName) {
+	if wake, ok := ctx.Value(wakerKey{}).(func(types.NamespacedName)); ok {
+		return wake
+	}
+	return func(types.NamespacedName) {}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -119,16 +118,14 @@ func (c *featureCaches) sync(ctx context.Context) error {
 	}
 	if len(found.foreign) > 0 {
 		c.dropCaches()
-		c.publish(v1alpha1.FeatureForeignCRD, fmt.Sprintf(
-			"another operator installed %s, so Warren leaves these kinds alone", strings.Join(found.foreign, ", ")), false)
-		return nil
+		return c.adopt(ctx, found.foreign)
 	}
 	if !slices.Equal(found.uids, c.crdUIDs) {
 		c.dropCaches()
 	}
 
 	var installErr error
-	if s := c.link.session.Load(); len(found.installable) > 0 && s != nil && s.member.Primary && c.link.stamps.state.Load().stamped {
+	if s := c.installer(); len(found.installable) > 0 && s != nil {
 		// Success shows on the CRD watch, which brings the loop back here.
 		installErr = c.install(s.ctx, found.installable)
 		if installErr == nil || s.ctx.Err() != nil || errors.Is(installErr, ErrNotOwner) {
@@ -160,9 +157,18 @@ func (c *featureCaches) sync(ctx context.Context) error {
 	return installErr
 }
 
+// installer returns the session, if it may write CRDs.
+func (c *featureCaches) installer() *session {
+	if s := c.link.session.Load(); s != nil && s.member.Primary && c.link.stamps.state.Load().stamped {
+		return s
+	}
+	return nil
+}
+
 // crdSurvey is how a cluster's CRDs stand to a feature's needs.
 type crdSurvey struct {
-	missing, foreign []string
+	missing []string
+	foreign []*crds.CRD
 	// mismatches describe CRDs of another release that will be left as they are.
 	mismatches  []string
 	installable []*crds.CRD
@@ -189,7 +195,7 @@ func (c *featureCaches) survey(ctx context.Context) (found crdSurvey, err error)
 		}
 		switch wanted := c.feature.CRDs[own]; {
 		case !missing && crds.Compare(installed, wanted) == crds.Foreign:
-			found.foreign = append(found.foreign, name)
+			found.foreign = append(found.foreign, wanted)
 		case (missing || crds.Compare(installed, wanted) == crds.Outdated) && c.link.fleet.options.InstallCRD(wanted, !missing):
 			found.installable = append(found.installable, wanted)
 		case !missing && crds.Mismatch(installed, wanted) != "":
@@ -214,10 +220,21 @@ func (c *featureCaches) fillCaches(ctx context.Context, found crdSurvey) error {
 	if c.caches != nil {
 		return nil
 	}
+	var accessErr error
+	readable := func(ctrl *controller) bool {
+		err := c.link.informers.checkAccess(ctx, kindsOf(ctrl))
+		if !apierrors.IsForbidden(err) {
+			accessErr = cmp.Or(accessErr, err)
+		}
+		return err == nil
+	}
 	c.controllers = slices.DeleteFunc(slices.Clone(c.feature.controllers), func(ctrl *controller) bool {
-		return (ctrl.WholeCluster && len(c.link.target.Namespaces) > 0) ||
+		return !c.fits(ctrl, readable) ||
 			slices.ContainsFunc(ctrl.Requires, func(crd string) bool { return slices.Contains(found.missing, crd) })
 	})
+	if accessErr != nil {
+		return accessErr
+	}
 	release, err := c.link.informers.acquire(ctx, c.kinds())
 	if err != nil {
 		return err
@@ -229,6 +246,12 @@ func (c *featureCaches) fillCaches(ctx context.Context, found crdSurvey) error {
 		release()
 	}
 	return nil
+}
+
+// fits says whether a controller can work within the cluster's namespaces.
+func (c *featureCaches) fits(ctrl *controller, readable func(*controller) bool) bool {
+	served := c.link.target.Namespaces
+	return !ctrl.WholeCluster || len(served) == 0 || (slices.Contains(served, ctrl.Home) && readable(ctrl))
 }
 
 func (c *featureCaches) dropCaches() {
@@ -247,9 +270,11 @@ func (c *featureCaches) publish(state v1alpha1.FeatureState, message string, awa
 }
 
 // kinds returns what the feature watches in this cluster.
-func (c *featureCaches) kinds() []client.Object {
+func (c *featureCaches) kinds() []client.Object { return kindsOf(c.controllers...) }
+
+func kindsOf(controllers ...*controller) []client.Object {
 	var kinds []client.Object
-	for _, controller := range c.controllers {
+	for _, controller := range controllers {
 		for _, w := range controller.Watches {
 			if !w.OnHub && !slices.ContainsFunc(kinds, func(kind client.Object) bool { return keyOf(kind) == keyOf(w.Object) }) {
 				kinds = append(kinds, w.Object)

@@ -121,6 +121,25 @@ func (f *Fleet) newManager(hub *rest.Config) error {
 // Manager returns the multicluster manager. Start it through Run alone.
 func (f *Fleet) Manager() mcmanager.Manager { return f.manager }
 
+// HubClient returns a client of the hub that reads from no cache, and whose writes pass the Gate.
+func (f *Fleet) HubClient() client.Client { return f.hub }
+
+// Replicas returns how many replicas are alive, this one included.
+func (f *Fleet) Replicas() int { return max(1, f.driver.Replicas()) }
+
+// Owning returns a context that passes the Gate for a cluster, if this replica
+// owns it. The cluster itself may be out of reach.
+func (f *Fleet) Owning(cluster string) (context.Context, bool) {
+	f.provider.mu.RLock()
+	defer f.provider.mu.RUnlock()
+	if m := f.provider.members[cluster]; m != nil {
+		if tenure := m.tenure.Load(); tenure != nil && !tenure.Over() {
+			return tenure.Context(), true
+		}
+	}
+	return nil, false
+}
+
 // Run serves this replica's share of the clusters until ctx ends, then hands
 // them over and returns.
 func (f *Fleet) Run(ctx context.Context) error {

@@ -58,6 +58,23 @@
     verbs:
     - create
   scope: served
+- rule:
+    apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+  scope: served
+- rule:
+    apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - list
+    - watch
+  scope: wholeCluster
 - feature: cloudflare
   option: installCRDs
   rule:

@@ -15,6 +15,7 @@
     resourceNames:
     - memberclusters.warren.dev
     - provideraccounts.warren.dev
+    - fleetclaims.warren.dev
     resources:
     - customresourcedefinitions
     verbs:
@@ -83,6 +84,19 @@
   scope: home
 - rule:
     apiGroups:
+    - warren.dev
+    resources:
+    - fleetclaims
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: home
+- rule:
+    apiGroups:
     - ""
     resources:
     - events
@@ -114,6 +128,7 @@
     resourceNames:
     - memberclusters.warren.dev
     - provideraccounts.warren.dev
+    - fleetclaims.warren.dev
     resources:
     - customresourcedefinitions
     verbs:

@@ -1,4 +1,4 @@
-// Package account finds the hub credential that a cluster may use.
+// Package account finds the credential that an object uses, and what the hub's grants allow it.
 package account
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +29,8 @@ var secretKeys = map[v1alpha1.Provider]string{
 type Accounts struct {
 	Hub       client.Reader
 	Namespace string
+	// Grace is how long a name is still served after losing its grant.
+	Grace time.Duration
 }
 
 // Request is a wish to use a provider.
@@ -38,6 +41,13 @@ type Request struct {
 	Namespace     string
 	// InUse names the account that holds what the object has so far, if any.
 	InUse string
+
+	// These tell apart accounts that all have a grant for the namespace. Each may be empty.
+	AccountID string
+	// Hostname is a clean name that the grant should cover.
+	Hostname string
+	// Domain is a clean name at or below which the grant should cover something.
+	Domain string
 }
 
 // Granted returns the account that may create things for a request.
@@ -69,7 +79,7 @@ func (a Accounts) Holding(ctx context.Context, req Request) (*v1alpha1.ProviderA
 // for that one only if it holds the object's things, as a renamed one does.
 func (r Request) Lost() error {
 	return reconcile.Stalled("AccountMissing",
-		"ProviderAccount %s is gone from the hub; restore it, or delete this object and remove its finalizer to leave what it has at %s", r.InUse, r.Provider)
+		"ProviderAccount %s is gone from the hub; restore it. When deleting, %s", r.InUse, reconcile.LetGo)
 }
 
 // Credential returns an account's API key or token, and the version of the Secret that holds it.
@@ -104,29 +114,53 @@ func choose(all []v1alpha1.ProviderAccount, req Request) (*v1alpha1.ProviderAcco
 		}
 		return inUse, nil
 	}
-	var matches []string
-	for i := range all {
-		if allows(&all[i], req) {
-			matches = append(matches, all[i].Name)
+	granting := slices.DeleteFunc(slices.Clone(all), func(account v1alpha1.ProviderAccount) bool { return !allows(&account, req) })
+	if len(granting) == 0 {
+		return nil, noGrant(all, req)
+	}
+	// If none suits, the refusal of the one that is chosen says more than this could.
+	for _, suits := range []func(*v1alpha1.ProviderAccount) bool{req.isAccount, req.isCovered} {
+		if suited := slices.DeleteFunc(slices.Clone(granting), func(account v1alpha1.ProviderAccount) bool { return !suits(&account) }); len(suited) > 0 {
+			granting = suited
 		}
 	}
-	slices.Sort(matches)
-	switch len(matches) {
-	case 0:
-		return nil, reconcile.Stalled("NotGranted", "no ProviderAccount for %s has a grant for namespace %s of cluster %s; add one on the hub",
-			req.Provider, req.Namespace, req.Cluster)
-	case 1:
-		return named(all, matches[0]), nil
+	if len(granting) == 1 {
+		return &granting[0], nil
 	}
+	var matches []string
+	for _, account := range granting {
+		matches = append(matches, account.Name)
+	}
+	slices.Sort(matches)
 	return nil, reconcile.Stalled("AmbiguousAccount", "ProviderAccounts %s all have a grant for namespace %s of cluster %s; narrow them to one on the hub",
 		strings.Join(matches, ", "), req.Namespace, req.Cluster)
 }
 
+func noGrant(all []v1alpha1.ProviderAccount, req Request) error {
+	failed := "none selects the cluster by its labels"
+	switch {
+	case len(all) == 0:
+		failed = "the hub has none"
+	case slices.ContainsFunc(all, func(account v1alpha1.ProviderAccount) bool {
+		return len(GrantsOf(&account, req.Cluster, req.ClusterLabels).grants) > 0
+	}):
+		failed = "those that select the cluster do not list the namespace"
+	}
+	return reconcile.Stalled("NotGranted", "no ProviderAccount for %s has a grant for namespace %s of cluster %s: %s; add one on the hub, or store a credential in Secret %s",
+		req.Provider, req.Namespace, req.Cluster, failed, NamespaceSecret)
+}
+
+func (r Request) isAccount(account *v1alpha1.ProviderAccount) bool {
+	return r.AccountID == "" || strings.TrimSpace(account.Spec.AccountID) == r.AccountID
+}
+
+func (r Request) isCovered(account *v1alpha1.ProviderAccount) bool {
+	grants := GrantsOf(account, r.Cluster, r.ClusterLabels)
+	return grants.Allows(r.Namespace, r.Hostname) == nil && (r.Domain == "" || grants.reaches(r.Namespace, r.Domain))
+}
+
 func allows(account *v1alpha1.ProviderAccount, req Request) bool {
-	return slices.ContainsFunc(account.Spec.Grants, func(grant v1alpha1.Grant) bool {
-		clusters, err := clusterSelector(grant)
-		return err == nil && clusters.Matches(req.ClusterLabels) && (len(grant.Namespaces) == 0 || slices.Contains(grant.Namespaces, req.Namespace))
-	})
+	return GrantsOf(account, req.Cluster, req.ClusterLabels).Allows(req.Namespace, "") == nil
 }
 
 func clusterSelector(grant v1alpha1.Grant) (labels.Selector, error) {

@@ -1,13 +1,12 @@
 package account
 
 import (
-	"strings"
-
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 )
 
 // Validate finds what the schema lets through and could never match anything.
@@ -29,10 +28,10 @@ func Validate(spec v1alpha1.ProviderAccountSpec) field.ErrorList {
 			check(path.Child("namespaces").Index(j), namespace, validation.IsDNS1123Label(namespace),
 				"must be a namespace's name; leave the list out to allow all")
 		}
-		for j, hostname := range grant.Hostnames {
-			name := strings.TrimPrefix(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(hostname)), "."), "*.")
-			check(path.Child("hostnames").Index(j), hostname, validation.IsDNS1123Subdomain(name),
-				"must be like app.example.com or *.example.com")
+		for j, typed := range grant.Hostnames {
+			if _, err := hostname.Clean(typed); err != nil {
+				errs = append(errs, field.Invalid(path.Child("hostnames").Index(j), typed, "must be like app.example.com or *.example.com"))
+			}
 		}
 	}
 	return errs

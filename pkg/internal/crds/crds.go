@@ -29,20 +29,29 @@ const (
 	partOfLabel       = "app.kubernetes.io/part-of"
 	versionAnnotation = "warren.dev/version"
 	hashAnnotation    = "warren.dev/content-hash"
+	// caInjectionAnnotation has cert-manager fill in a conversion webhook.
+	caInjectionAnnotation = "cert-manager.io/inject-ca-from"
 )
 
 // CRD is a CustomResourceDefinition.
 type CRD = apiextensionsv1.CustomResourceDefinition
 
+var featureGroups = map[string][]string{
+	"cloudflare": {"networking.cfargotunnel.com"},
+	"ngrok":      {"ngrok.k8s.ngrok.com", "ingress.k8s.ngrok.com"},
+}
+
 // OfFeature returns the CRDs that Warren installs in a spoke for a feature.
 func OfFeature(name string) ([]*CRD, error) {
-	switch name {
-	case "cloudflare":
-		return OfGroup("networking.cfargotunnel.com")
-	case "ngrok":
-		return OfGroup("ngrok.k8s.ngrok.com")
+	var all []*CRD
+	for _, group := range featureGroups[name] {
+		found, err := OfGroup(group)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
 	}
-	return nil, nil
+	return all, nil
 }
 
 // OfGroup returns the embedded CRDs of an API group, stamped with this release.
@@ -108,6 +117,15 @@ func Mismatch(installed, wanted metav1.Object) string {
 // it is served. Replicas may race: each write has a precondition, and the loser
 // looks again.
 func Install(ctx context.Context, c client.Client, live client.Reader, wanted *CRD) error {
+	return install(ctx, c, live, wanted, Outdated)
+}
+
+// Adopt is Install over another operator's CRD too. Its objects stay, and its conversion webhook goes.
+func Adopt(ctx context.Context, c client.Client, live client.Reader, wanted *CRD) error {
+	return install(ctx, c, live, wanted, Outdated, Foreign)
+}
+
+func install(ctx context.Context, c client.Client, live client.Reader, wanted *CRD, replaces ...State) error {
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
 		installed := &CRD{}
 		err := live.Get(ctx, client.ObjectKeyFromObject(wanted), installed)
@@ -116,10 +134,12 @@ func Install(ctx context.Context, c client.Client, live client.Reader, wanted *C
 			err = c.Create(ctx, wanted.DeepCopy())
 		case err != nil:
 			return false, err
-		case Compare(installed, wanted) == Outdated && !servesStored(wanted, installed):
+		case slices.Contains(replaces, Compare(installed, wanted)) && !servesStored(wanted, installed):
 			return false, fmt.Errorf("its objects are stored as %q, which this release does not know; upgrade the hub", installed.Status.StoredVersions)
-		case Compare(installed, wanted) == Outdated:
+		case slices.Contains(replaces, Compare(installed, wanted)):
+			installed.Labels = labels.Merge(installed.Labels, wanted.Labels)
 			installed.Annotations = labels.Merge(installed.Annotations, wanted.Annotations)
+			delete(installed.Annotations, caInjectionAnnotation)
 			installed.Spec = *wanted.Spec.DeepCopy()
 			err = c.Update(ctx, installed)
 		default:

@@ -42,6 +42,11 @@ func HasStatus(err error, status int) bool {
 	return ok && refusal.Status == status
 }
 
+// Unsent says whether a call failed without changing anything, because the budget or the provider held it back.
+func Unsent(err error) bool {
+	return err != nil && reconcile.Explain(err).Reason == "RateLimited" || HasStatus(err, http.StatusTooManyRequests)
+}
+
 // Failure gives the error of a call its kind. doing completes "could not".
 func Failure(doing string, err error) error {
 	if err == nil {
@@ -49,7 +54,9 @@ func Failure(doing string, err error) error {
 	}
 	failure := &reconcile.Failure{Outcome: reconcile.OutcomeTransient, Reason: "ProviderUnavailable"}
 	remedy := ""
-	if refusal, ok := errors.AsType[*RefusalError](err); ok {
+	if spent, ok := errors.AsType[*reconcile.Failure](err); ok {
+		failure, err = &reconcile.Failure{Outcome: spent.Outcome, Reason: spent.Reason, RetryAfter: spent.RetryAfter}, spent.Err
+	} else if refusal, ok := errors.AsType[*RefusalError](err); ok {
 		err, failure.RetryAfter = refusal, refusal.retryAfter
 		switch status := refusal.Status; {
 		case status == http.StatusTooManyRequests:

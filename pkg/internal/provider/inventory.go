@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"sync"
 	"time"
 
@@ -87,6 +86,12 @@ func (in *Inventories[T]) Read(ctx context.Context, key Key, since time.Time, li
 	return value, err
 }
 
+// AsOf returns when an inventory was last listed.
+func (in *Inventories[T]) AsOf(key Key) time.Time {
+	l, _ := in.get(key)
+	return l.asOf
+}
+
 // Change makes a write, which returns the inventory as it then is. A write that
 // fails may have landed, or shows that the inventory was wrong, so the next Read
 // lists again. Writes of the same name share their failures.
@@ -95,7 +100,7 @@ func (in *Inventories[T]) Change(ctx context.Context, key Key, name string, writ
 		switch l.value, err = write(l.value); {
 		case err == nil && known:
 			in.set(key, &l)
-		case !HasStatus(err, http.StatusTooManyRequests):
+		case !Unsent(err):
 			in.set(key, nil)
 		}
 		return err

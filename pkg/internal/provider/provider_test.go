@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -32,7 +31,7 @@ func call(t *testing.T, client *http.Client, method, url, credential string) err
 func TestAWriteOutsideAReconcileNeverLeaves(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the write arrived") }))
 	defer server.Close()
-	err := call(t, NewHTTPClient("test", clock.RealClock{}, Settings{}), http.MethodPost, server.URL, "")
+	err := call(t, NewHTTPClient("ngrok", clock.RealClock{}, Settings{}), http.MethodPost, server.URL, "")
 	require.ErrorIs(t, Failure("write", err), fleet.ErrNotOwner)
 }
 
@@ -43,7 +42,7 @@ func TestARateLimitIsWaitedOutForAsLongAsTheProviderAsks(t *testing.T) {
 	}))
 	defer server.Close()
 	var failure *reconcile.Failure
-	require.ErrorAs(t, Failure("read", call(t, NewHTTPClient("test", clock.RealClock{}, Settings{}), http.MethodGet, server.URL, "")), &failure)
+	require.ErrorAs(t, Failure("read", call(t, NewHTTPClient("ngrok", clock.RealClock{}, Settings{}), http.MethodGet, server.URL, "")), &failure)
 	assert.Equal(t, reconcile.OutcomeWaiting, failure.Outcome)
 	assert.Equal(t, 5*time.Minute, failure.RetryAfter)
 }
@@ -57,22 +56,6 @@ func TestRefusalsAreSortedByWhoCanMendThem(t *testing.T) {
 		require.ErrorAs(t, Failure("call", &RefusalError{Status: status}), &failure)
 		assert.Equal(t, outcome, failure.Outcome, status)
 	}
-}
-
-type answerAll struct{}
-
-func (answerAll) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
-}
-
-func TestEachCredentialIsPacedAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client, began := &http.Client{Transport: limit(1, answerAll{})}, time.Now()
-		for _, credential := range []string{"a", "a", "a", "b"} {
-			require.NoError(t, call(t, client, http.MethodGet, "http://provider.invalid", credential))
-		}
-		assert.Equal(t, 2*time.Second, time.Since(began), "on the test's own clock")
-	})
 }
 
 func TestMetricsNameRoutesWithoutIDs(t *testing.T) {

@@ -19,26 +19,33 @@ const requestTimeout = 30 * time.Second
 
 // Settings are the administrator's, for calls to all providers.
 type Settings struct {
-	// RateLimit is the most requests a second for one credential. Zero is no limit.
+	// RateLimit is the most requests a second for one credential. Zero leaves it to the budget.
 	RateLimit       float64
 	UserAgentSuffix string
+	// Replicas says how many replicas share each budget. If nil, there is one.
+	Replicas func() int
 }
 
 // NewHTTPClient returns a client whose writes are gated and whose requests are
-// traced and counted. Replies that mean "later" come back as errors, before an
+// budgeted, traced and counted. Replies that mean "later" come back as errors, before an
 // SDK can blur them.
 func NewHTTPClient(name string, clock clock.PassiveClock, settings Settings) *http.Client {
-	transport := version.Suffixed(http.DefaultTransport, settings.UserAgentSuffix)
-	transport = limit(settings.RateLimit, fleet.Gate(counted{name, clock, transport}))
+	base := http.DefaultTransport.(*http.Transport).Clone()
+	base.ResponseHeaderTimeout = requestTimeout
+	transport := version.Suffixed(base, settings.UserAgentSuffix)
+	transport = &budgeted{
+		provider: name, quota: Quotas[name], settings: settings, clock: clock, budgets: map[string]*budget{},
+		base: fleet.Gate(counted{name, clock, transport}),
+	}
 	transport = telemetry.Traced(transport, func(req *http.Request) string { return req.Method + " " + route(req) })
 	return &http.Client{
 		Transport:     later{name, transport},
-		Timeout:       requestTimeout,
+		Timeout:       maxWait + requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-var idAfterCollection = regexp.MustCompile(`/(accounts|zones|cfd_tunnel|reserved_addrs)/[^/]+`)
+var idAfterCollection = regexp.MustCompile(`/(accounts|zones|cfd_tunnel|reserved_addrs|reserved_domains|endpoints|ip_policies|ip_policy_rules|credentials)/[^/]+`)
 
 // route is a request's path with no IDs in it.
 func route(req *http.Request) string {
@@ -74,9 +81,8 @@ func (t later) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, err
 	}
 	_ = resp.Body.Close()
-	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
 	return nil, &RefusalError{
 		Provider: t.provider, Status: resp.StatusCode, Message: http.StatusText(resp.StatusCode),
-		retryAfter: min(time.Duration(seconds)*time.Second, time.Hour),
+		retryAfter: retryAfter(resp),
 	}
 }

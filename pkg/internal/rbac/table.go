@@ -81,7 +81,7 @@ var (
 	finalize = slices.Concat(read, patch)
 	own      = slices.Concat(read, []string{"create", "update", "delete"})
 
-	hubCRDs = []string{"memberclusters." + warren, "provideraccounts." + warren}
+	hubCRDs = []string{"memberclusters." + warren, "provideraccounts." + warren, "fleetclaims." + warren}
 )
 
 // SpokeTable returns what the hub may need in a spoke. RBAC cannot limit create
@@ -98,6 +98,9 @@ func SpokeTable() []Grant {
 		{Scope: Served, Rule: rule(create, coordination, "leases")},
 		{Scope: Served, Rule: rule([]string{"update", "delete"}, coordination, "leases", stampName)},
 		{Scope: Served, Rule: rule(create, core, "events")},
+		// A namespace may carry a reconcile policy. A Role allows reading its own namespace, but not watching it.
+		{Scope: Served, Rule: rule(get, core, "namespaces")},
+		{Scope: WholeCluster, Rule: rule([]string{"list", "watch"}, core, "namespaces")},
 	}, cloudflareGrants(), ngrokGrants(), placeholderGrants(), gatewayGrants())
 }
 
@@ -115,6 +118,7 @@ func HubTable(webhookName string) []Grant {
 		{Scope: Home, Rule: rule(update, warren, "memberclusters/status")},
 		{Scope: Home, Rule: rule(read, warren, "provideraccounts")},
 		{Scope: Home, Rule: rule(patch, warren, "provideraccounts/status")},
+		{Scope: Home, Rule: rule(own, warren, "fleetclaims")},
 		{Scope: Home, Rule: rule(create, core, "events")},
 		{Scope: Discovered, Rule: rule([]string{"list", "watch"}, core, "secrets")},
 

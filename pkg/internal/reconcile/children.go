@@ -36,7 +36,7 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 	if err != nil {
 		return err
 	}
-	want.SetNamespace(s.object.GetNamespace())
+	want.SetNamespace(s.Home)
 	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{managedByLabel: managerName}))
 	want.SetAnnotations(labels.Merge(want.GetAnnotations(), labels.Set{digestAnnotation: names.Digest(string(encoded))}))
 	want.SetOwnerReferences([]metav1.OwnerReference{{
@@ -106,7 +106,7 @@ func (s *Scope) Controls(child metav1.Object) bool {
 // Child reads one of the object's children from the API server into child,
 // whose name must be set. It says whether there is such a child.
 func (s *Scope) Child(ctx context.Context, child client.Object) (bool, error) {
-	err := s.Live.Get(ctx, client.ObjectKey{Namespace: s.object.GetNamespace(), Name: child.GetName()}, child)
+	err := s.Live.Get(ctx, client.ObjectKey{Namespace: s.Home, Name: child.GetName()}, child)
 	return err == nil && s.Owns(child), client.IgnoreNotFound(err)
 }
 

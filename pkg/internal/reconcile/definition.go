@@ -32,6 +32,24 @@ type Env struct {
 	Clock    clock.PassiveClock
 	// SyncPeriod is how often an object is compared with the world unprompted.
 	SyncPeriod time.Duration
+	// Policy is that of objects for which none is set.
+	Policy     Policy
+	References *References
+	// Started, if set, is closed when what all controllers rely on has been read.
+	Started <-chan struct{}
+}
+
+// AwaitStart returns once controllers may work.
+func (e Env) AwaitStart(ctx context.Context) error {
+	if e.Started == nil {
+		return nil
+	}
+	select {
+	case <-e.Started:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Definition is what one controller adds to the skeleton.
@@ -56,8 +74,12 @@ type Definition[T client.Object] struct {
 	// Finalize undoes Apply.
 	Finalize func(context.Context, *Scope, T) error
 	// Detach lets go of what Apply made, leaving it running. It takes
-	// Finalize's place when an object goes only because its CRD does.
+	// Finalize's place when an object goes only because its CRD does, and
+	// under any policy but Manage.
 	Detach func(context.Context, *Scope, T) error
+	// Gone, if set, tidies up after an object with a Finalizer has lost it,
+	// whoever took it off. The object may have only its name and namespace.
+	Gone func(context.Context, *Scope, T) error
 
 	// Watches are in addition to the one on Kind.
 	Watches []fleet.Watch

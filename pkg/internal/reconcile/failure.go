@@ -51,6 +51,18 @@ func Waiting(reason, format string, args ...any) error {
 	return &Failure{Outcome: OutcomeWaiting, Reason: reason, Err: fmt.Errorf(format, args...)}
 }
 
+// Defer ends a reconcile that has nothing to report yet. Unless it is woken
+// sooner, the object is looked at again after a delay.
+func Defer(delay time.Duration) error {
+	return &Failure{Outcome: interrupted, Reason: "Deferred", Err: errors.New("it is too early to tell"), RetryAfter: max(delay, time.Millisecond)}
+}
+
+// Explain returns the reason and the kind that the skeleton would give an error.
+func Explain(err error) Failure { return classify(err) }
+
+// Inconclusive says whether a reconcile's error tells nothing about its object.
+func Inconclusive(err error) bool { return classify(err).Outcome == interrupted }
+
 // ErrStale says that a decision rested on something that has since changed.
 var ErrStale = errors.New("the object has changed")
 
@@ -90,6 +102,9 @@ func classify(err error) Failure {
 // retryAfter returns when to look at an object again, given how many times in a
 // row it has ended this way before.
 func retryAfter(f Failure, repeats int, syncPeriod time.Duration) time.Duration {
+	if f.Outcome == interrupted && f.RetryAfter > 0 {
+		return f.RetryAfter
+	}
 	first, limit := syncPeriod, syncPeriod
 	switch f.Outcome {
 	case interrupted:

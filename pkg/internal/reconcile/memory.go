@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -23,7 +24,8 @@ type recollection struct {
 	// reported is the reason of the last failure that the user was told of.
 	reported string
 	// version is the newest resource version that a reconcile saw or wrote.
-	version string
+	version  string
+	follower *follower
 }
 
 func (m *memory) recall(req mcreconcile.Request) recollection {
@@ -36,9 +38,11 @@ func (m *memory) recall(req mcreconcile.Request) recollection {
 func (m *memory) keep(ctx context.Context, req mcreconcile.Request, r recollection) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if ctx.Err() != nil {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		r.follower.end()
 		return
 	}
+	m.clusters[req.ClusterName][req.NamespacedName].follower.end()
 	if m.clusters == nil {
 		m.clusters = map[multicluster.ClusterName]map[types.NamespacedName]recollection{}
 	}
@@ -51,11 +55,17 @@ func (m *memory) keep(ctx context.Context, req mcreconcile.Request, r recollecti
 func (m *memory) forget(req mcreconcile.Request) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.clusters[req.ClusterName][req.NamespacedName].follower.end()
 	delete(m.clusters[req.ClusterName], req.NamespacedName)
 }
 
+// forgetCluster may be late, and forget what a new run in the cluster has kept.
 func (m *memory) forgetCluster(name multicluster.ClusterName) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	for _, r := range m.clusters[name] {
+		r.follower.end()
+		r.follower.wake() // Only a new run takes the request, and follows anew.
+	}
 	delete(m.clusters, name)
 }

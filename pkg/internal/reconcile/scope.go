@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/warren-operator/warren/pkg/fleet"
 )
@@ -26,11 +27,36 @@ type Scope struct {
 	Member fleet.Member
 	// FreshSince is the oldest that a listing from a provider may be.
 	FreshSince time.Time
+	// Policy is the object's. Under DetachOnDelete, what the object stops asking for may be worth keeping too.
+	Policy Policy
+	// Home is the namespace of the object's children. A cluster-scoped object's controller sets it.
+	Home string
+
+	cluster       cluster.Cluster
+	references    *References
+	follower      *follower
+	defaultPolicy Policy
+	namespaces    map[namespaceRead]*corev1.Namespace
+	// again is zero unless the controller asked for another look.
+	again time.Duration
 
 	kind schema.GroupVersionKind
 	crd  string
 	// object is the one being reconciled, and stored is how the API server has it.
 	object, stored client.Object
+}
+
+// Object returns the object that is being reconciled.
+func (s *Scope) Object() client.Object { return s.object }
+
+// Kind returns its kind.
+func (s *Scope) Kind() schema.GroupVersionKind { return s.kind }
+
+// LookAgain has the object reconciled again within a delay, whatever the outcome.
+func (s *Scope) LookAgain(within time.Duration) {
+	if within = max(within, time.Millisecond); s.again == 0 || within < s.again {
+		s.again = within
+	}
 }
 
 // EditMetadata stores a change to the object's finalizers or annotations at

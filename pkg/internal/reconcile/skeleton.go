@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,6 +35,9 @@ type skeleton[T client.Object] struct {
 
 // Reconcile returns no error but fleet.ErrNotOwner: it schedules its own retries.
 func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
+	if err := s.AwaitStart(ctx); err != nil {
+		return reconcile.Result{}, err
+	}
 	last := s.memory.recall(req)
 	scope, err := s.newScope(ctx, req, last)
 	if errors.Is(err, multicluster.ErrClusterNotFound) {
@@ -44,14 +48,17 @@ func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (r
 	ctx, finish := s.observe(ctx, req, scope.kind.Kind)
 
 	next := last
+	next.follower = scope.follower
 	finished, err := s.handle(ctx, scope, req, &next)
 	failure := classify(err)
 	finish(failure)
 
 	switch {
 	case errors.Is(err, fleet.ErrNotOwner):
+		scope.follower.end()
 		return reconcile.Result{}, fleet.ErrNotOwner
 	case finished:
+		scope.follower.end()
 		s.memory.forget(req)
 		return reconcile.Result{}, nil
 	}
@@ -60,10 +67,10 @@ func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (r
 		next.repeats = last.repeats + 1
 	}
 	s.memory.keep(ctx, req, next)
-	if failure.Outcome == Success && s.SyncPeriod == Never {
-		return reconcile.Result{}, nil
+	if failure.Outcome != Success || s.SyncPeriod != Never {
+		scope.LookAgain(retryAfter(failure, next.repeats, s.SyncPeriod))
 	}
-	return reconcile.Result{RequeueAfter: retryAfter(failure, next.repeats, s.SyncPeriod)}, nil
+	return reconcile.Result{RequeueAfter: scope.again}, nil
 }
 
 // handle says whether the object needs no further look.
@@ -73,14 +80,18 @@ func (s *skeleton[T]) handle(ctx context.Context, scope *Scope, req mcreconcile.
 	if err != nil && !gone {
 		return false, err
 	}
-	scope.object, scope.stored = obj, clone(obj)
+	scope.object, scope.stored, scope.Home = obj, clone(obj), req.Namespace
 	defer func() { memo.version = obj.GetResourceVersion() }()
 
 	if !gone && obj.GetDeletionTimestamp() == nil && s.wanted(obj) {
 		return false, s.report(ctx, scope, obj, memo, s.apply(ctx, scope, obj))
 	}
 	if (gone || obj.GetDeletionTimestamp() != nil) && s.Finalizer != "" && !controllerutil.ContainsFinalizer(obj, s.Finalizer) {
-		return true, nil // Either it is finalized, or the user has let go of what it made.
+		// Either it is finalized, or the user has let go of what it made.
+		if s.Gone != nil {
+			err = s.Gone(ctx, scope, obj)
+		}
+		return err == nil, err
 	}
 	if err := s.finalize(ctx, scope, obj); err != nil {
 		if gone {
@@ -113,7 +124,13 @@ func (s *skeleton[T]) blank(req mcreconcile.Request) T {
 
 func (s *skeleton[T]) wanted(obj T) bool { return s.Wanted == nil || s.Wanted(obj) }
 
-func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) error {
+func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) (err error) {
+	if scope.Policy, err = scope.PolicyOf(ctx, obj); err != nil {
+		return err
+	}
+	if scope.Policy == Skip {
+		return Waiting("Skipped", "nothing is changed while the reconcile policy is %s", Skip)
+	}
 	if s.Finalizer != "" {
 		if err := scope.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, s.Finalizer) }); err != nil {
 			return err
@@ -123,10 +140,13 @@ func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) error {
 }
 
 func (s *skeleton[T]) finalize(ctx context.Context, scope *Scope, obj T) (err error) {
-	if s.Finalize != nil {
+	if scope.Policy, err = scope.PolicyOf(ctx, obj); err != nil {
+		return err
+	}
+	if s.Finalize != nil && scope.Policy == Manage {
 		err = s.Finalize(ctx, scope, obj)
 	}
-	if errors.Is(err, errCRDGoing) {
+	if errors.Is(err, errCRDGoing) || scope.Policy != Manage {
 		err = nil
 		if s.Detach != nil {
 			err = s.Detach(ctx, scope, obj)
@@ -148,7 +168,12 @@ func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, las
 	if err != nil {
 		return nil, err
 	}
-	scope := &Scope{Client: cluster.GetClient(), Live: cluster.GetAPIReader(), crd: s.CRD}
+	wake := fleet.WakerFrom(ctx)
+	scope := &Scope{
+		Client: cluster.GetClient(), Live: cluster.GetAPIReader(), crd: s.CRD,
+		cluster: cluster, references: s.References, defaultPolicy: s.Policy, namespaces: map[namespaceRead]*corev1.Namespace{},
+		follower: &follower{wake: func() { wake(req.NamespacedName) }},
+	}
 	scope.Member, _ = fleet.MemberFrom(ctx)
 	maxAge := s.SyncPeriod / 2
 	if last.outcome == OutcomeStalled {

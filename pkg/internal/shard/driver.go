@@ -35,9 +35,10 @@ type Driver struct {
 	clock   clock.WithTickerAndDelayedExecution
 	runtime Runtime
 
-	inputs chan input
-	poked  chan struct{}
-	joined atomic.Bool
+	inputs   chan input
+	poked    chan struct{}
+	joined   atomic.Bool
+	replicas atomic.Int64
 	// steppedAt is when the loop last ran.
 	steppedAt atomic.Pointer[time.Time]
 
@@ -156,10 +157,14 @@ func (d *Driver) step(ctx context.Context) Decision {
 	if !decision.FreshUntil.IsZero() {
 		d.joined.Store(true)
 	}
+	d.replicas.Store(int64(decision.Replicas))
 	telemetry.Replicas.Set(float64(decision.Replicas))
 	telemetry.ClustersUnowned.Set(float64(decision.Unowned))
 	return decision
 }
+
+// Replicas returns how many replicas have a live heartbeat.
+func (d *Driver) Replicas() int { return int(d.replicas.Load()) }
 
 // assume starts, drains and ends tenures to match the duties.
 func (d *Driver) assume(ctx context.Context, decision Decision) map[string]*gate.Tenure {

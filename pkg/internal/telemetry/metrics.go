@@ -57,6 +57,27 @@ var (
 	}, []string{"provider", "method", "route"})
 )
 
+// Budgets, claims, failover and rollouts.
+var (
+	BudgetWait = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "warren_provider_budget_wait_seconds",
+		Help:    "Time that a call waited for its turn within a credential's budget.",
+		Buckets: []float64{0.01, 0.1, 0.5, 1, 2, 5, 10, 30, 60},
+	}, []string{"provider"})
+	ClaimWrites = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "warren_claim_writes_total",
+		Help: "FleetClaims that this replica created or changed.",
+	}, []string{"type"})
+	Failovers = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "warren_failovers_total",
+		Help: "Shared hostnames that this replica moved, by cause: failure, failback, drain or leaving.",
+	}, []string{"cause"})
+	RolloutsFailed = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "warren_rollout_failures_total",
+		Help: "Deployments that did not come up with a new default image, which stops its rollout.",
+	}, []string{"workload"})
+)
+
 // ForgetCluster drops the series of a cluster that has left this replica.
 func ForgetCluster(name string) {
 	cluster := prometheus.Labels{"cluster": name}

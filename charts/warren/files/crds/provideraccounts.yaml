@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 374bb4fe2916ae894fa6d8322b3cee889e37e36e
+    warren.dev/content-hash: cdfa9c1d45696e4f279c2ff33ce55c2f9fabc166
   labels:
     app.kubernetes.io/part-of: warren
   name: provideraccounts.warren.dev
@@ -127,6 +127,27 @@ spec:
                       items:
                         type: string
                       type: array
+                    limits:
+                      description: Limits cap what each selected cluster may hold
+                        in the account.
+                      properties:
+                        addresses:
+                          description: Addresses defaults to 20.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        hostnames:
+                          description: Hostnames defaults to 150. At ngrok it caps
+                            domains, endpoint URLs and IP policies, each by itself.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        tunnels:
+                          description: Tunnels defaults to 10.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                      type: object
                     namespaces:
                       description: Namespaces are the namespaces of those clusters
                         that may use the account.
@@ -162,6 +183,31 @@ spec:
           status:
             description: ProviderAccountStatus says whether the account can be used.
             properties:
+              budget:
+                description: Budget is how many calls all replicas together make at
+                  most.
+                properties:
+                  burst:
+                    description: Burst is how many more it may make at once.
+                    format: int32
+                    type: integer
+                  limit:
+                    description: Limit is the provider's number of calls in a window.
+                    format: int32
+                    type: integer
+                  steady:
+                    description: Steady is how many of those Warren spreads over each
+                      window.
+                    format: int32
+                    type: integer
+                  window:
+                    type: string
+                required:
+                - burst
+                - limit
+                - steady
+                - window
+                type: object
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -225,6 +271,36 @@ spec:
                 description: SecretVersion is the resource version of the Secret that
                   was last read.
                 type: string
+              users:
+                description: Users are the clusters that hold something in the account.
+                items:
+                  description: AccountUser counts what one cluster holds.
+                  properties:
+                    addresses:
+                      format: int32
+                      type: integer
+                    cluster:
+                      type: string
+                    hostnames:
+                      format: int32
+                      type: integer
+                    tunnels:
+                      format: int32
+                      type: integer
+                  required:
+                  - cluster
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - cluster
+                x-kubernetes-list-type: map
+              zones:
+                description: Zones are the DNS zones that the credential sees in the
+                  account.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

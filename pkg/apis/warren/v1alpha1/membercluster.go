@@ -72,6 +72,11 @@ type MemberClusterSpec struct {
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
+	// Drain moves shared hostnames to other clusters and leaves shared pools,
+	// as for maintenance. Names that only this cluster serves stay.
+	// +optional
+	Drain bool `json:"drain,omitempty"`
+
 	// DisabledFeatures names features that stay off in this cluster.
 	// +optional
 	// +listType=set

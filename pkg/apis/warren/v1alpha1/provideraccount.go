@@ -75,6 +75,29 @@ type Grant struct {
 	// AllowSharing lets several clusters serve one hostname.
 	// +optional
 	AllowSharing bool `json:"allowSharing,omitempty"`
+
+	// Limits cap what each selected cluster may hold in the account.
+	// +optional
+	Limits GrantLimits `json:"limits,omitzero"`
+}
+
+// GrantLimits are the most that one cluster may hold. Lowering one stops new
+// names, and takes none away.
+type GrantLimits struct {
+	// Tunnels defaults to 10.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Tunnels *int32 `json:"tunnels,omitempty"`
+
+	// Hostnames defaults to 150. At ngrok it caps domains, endpoint URLs and IP policies, each by itself.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Hostnames *int32 `json:"hostnames,omitempty"`
+
+	// Addresses defaults to 20.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Addresses *int32 `json:"addresses,omitempty"`
 }
 
 // ProviderAccountStatus says whether the account can be used.
@@ -83,10 +106,47 @@ type ProviderAccountStatus struct {
 	// +optional
 	SecretVersion string `json:"secretVersion,omitempty"`
 
+	// Zones are the DNS zones that the credential sees in the account.
+	// +optional
+	// +listType=atomic
+	Zones []string `json:"zones,omitempty"`
+
+	// Budget is how many calls all replicas together make at most.
+	// +optional
+	Budget *AccountBudget `json:"budget,omitempty"`
+
+	// Users are the clusters that hold something in the account.
+	// +optional
+	// +listType=map
+	// +listMapKey=cluster
+	Users []AccountUser `json:"users,omitempty"`
+
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// AccountBudget is a provider's rate limit, and the part of it that Warren uses.
+type AccountBudget struct {
+	Window metav1.Duration `json:"window"`
+	// Limit is the provider's number of calls in a window.
+	Limit int32 `json:"limit"`
+	// Steady is how many of those Warren spreads over each window.
+	Steady int32 `json:"steady"`
+	// Burst is how many more it may make at once.
+	Burst int32 `json:"burst"`
+}
+
+// AccountUser counts what one cluster holds.
+type AccountUser struct {
+	Cluster string `json:"cluster"`
+	// +optional
+	Tunnels int32 `json:"tunnels,omitempty"`
+	// +optional
+	Hostnames int32 `json:"hostnames,omitempty"`
+	// +optional
+	Addresses int32 `json:"addresses,omitempty"`
 }
 
 // ProviderAccountList is a list of ProviderAccounts.

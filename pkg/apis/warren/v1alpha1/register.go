@@ -18,6 +18,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&MemberCluster{}, &MemberClusterList{},
 		&ProviderAccount{}, &ProviderAccountList{},
+		&FleetClaim{}, &FleetClaimList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
@@ -29,4 +30,14 @@ const (
 	ConditionReady = "Ready"
 	// ConditionStalled is present while only the user can make the object ready.
 	ConditionStalled = "Stalled"
+)
+
+// The annotations that users set on objects in a spoke.
+const (
+	// ReconcilePolicyAnnotation is manage, skip or detach-on-delete. It can be set on a namespace too.
+	ReconcilePolicyAnnotation = "warren.dev/reconcile-policy"
+	// CredentialFromAnnotation names a Secret in the same namespace that holds a provider's credential.
+	CredentialFromAnnotation = "warren.dev/credential-from"
+	// FailoverPriorityAnnotation lets a TunnelBinding share its hostnames with other clusters. The lowest number is preferred.
+	FailoverPriorityAnnotation = "warren.dev/failover-priority"
 )

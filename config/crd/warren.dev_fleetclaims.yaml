@@ -1,0 +1,312 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+    warren.dev/content-hash: "7218933746b9039eeac3326f4f792a3b87e1ff16"
+    warren.dev/version: v0.1.0
+  labels:
+    app.kubernetes.io/part-of: warren
+  name: fleetclaims.warren.dev
+spec:
+  group: warren.dev
+  names:
+    categories:
+    - warren
+    kind: FleetClaim
+    listKind: FleetClaimList
+    plural: fleetclaims
+    singular: fleetclaim
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.name
+      name: Claimed
+      type: string
+    - jsonPath: .spec.holders[0].cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.holders[0].kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.holders[0].namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.holders[0].name
+      name: Object
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          FleetClaim says who in the fleet holds one name at a provider. Warren writes
+          these; `warren cluster release` frees those of a cluster that is gone.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: FleetClaimSpec is a name and its holders.
+            properties:
+              active:
+                description: Active is the ID of the tunnel that a shared hostname
+                  is to point at.
+                type: string
+              created:
+                description: Created says that Warren made the thing, or is about
+                  to, and so may delete it.
+                type: boolean
+              finished:
+                description: Finished counts the clusters that a rollout has been
+                  through.
+                format: int32
+                type: integer
+              holders:
+                description: |-
+                  Holders has one entry, unless all of them share the name. The first
+                  writes to the provider. With none, the name is free.
+                items:
+                  description: ClaimHolder is an object in a spoke.
+                  properties:
+                    account:
+                      description: Account is the ProviderAccount that it uses, unless
+                        it has a credential of its own.
+                      type: string
+                    candidate:
+                      description: Candidate is how fit it is to serve a shared hostname.
+                      properties:
+                        connected:
+                          description: Connected is what Cloudflare has said of the
+                            tunnel since ConnectedAsOf.
+                          type: boolean
+                        connectedAsOf:
+                          format: date-time
+                          type: string
+                        failed:
+                          description: Failed says that it was healthy and is not
+                            now.
+                          type: boolean
+                        leaving:
+                          description: Leaving says that it no longer wants the hostname.
+                          type: boolean
+                        priority:
+                          description: Priority is lowest for the preferred one.
+                          format: int32
+                          type: integer
+                        ready:
+                          description: Ready says that their Services had a ready
+                            endpoint when the hub last saw the cluster.
+                          type: boolean
+                        routed:
+                          description: Routed says that the tunnel has the hostname's
+                            rules.
+                          type: boolean
+                        steadyAt:
+                          description: SteadyAt is when it may take the hostname back,
+                            having recovered.
+                          format: date-time
+                          type: string
+                        tunnelID:
+                          type: string
+                      required:
+                      - priority
+                      - tunnelID
+                      type: object
+                    cluster:
+                      description: Cluster is the name of its MemberCluster.
+                      type: string
+                    clusterID:
+                      description: ClusterID is the UID of that cluster's kube-system
+                        namespace.
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    progress:
+                      description: 'Progress is how far it is with a rollout: Rolling,
+                        Done or Failed.'
+                      type: string
+                    shared:
+                      description: Shared lets in other holders that say the same.
+                      type: boolean
+                    since:
+                      description: Since is when it joined a rollout's wave, or began
+                        to create what the claim is for.
+                      format: date-time
+                      type: string
+                    withdrawAt:
+                      description: WithdrawAt is when it stops being served, having
+                        lost its grant.
+                      format: date-time
+                      type: string
+                  required:
+                  - cluster
+                  - clusterID
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              movedAt:
+                description: MovedAt is when Active or the first holder last changed.
+                format: date-time
+                type: string
+              name:
+                type: string
+              providerID:
+                description: ProviderID is the provider's ID of the thing, where the
+                  name is not that.
+                type: string
+              released:
+                description: |-
+                  Released are former holders whose mark may still be on the name at the
+                  provider. It does not keep the next holder out.
+                items:
+                  description: ClaimHolder is an object in a spoke.
+                  properties:
+                    account:
+                      description: Account is the ProviderAccount that it uses, unless
+                        it has a credential of its own.
+                      type: string
+                    candidate:
+                      description: Candidate is how fit it is to serve a shared hostname.
+                      properties:
+                        connected:
+                          description: Connected is what Cloudflare has said of the
+                            tunnel since ConnectedAsOf.
+                          type: boolean
+                        connectedAsOf:
+                          format: date-time
+                          type: string
+                        failed:
+                          description: Failed says that it was healthy and is not
+                            now.
+                          type: boolean
+                        leaving:
+                          description: Leaving says that it no longer wants the hostname.
+                          type: boolean
+                        priority:
+                          description: Priority is lowest for the preferred one.
+                          format: int32
+                          type: integer
+                        ready:
+                          description: Ready says that their Services had a ready
+                            endpoint when the hub last saw the cluster.
+                          type: boolean
+                        routed:
+                          description: Routed says that the tunnel has the hostname's
+                            rules.
+                          type: boolean
+                        steadyAt:
+                          description: SteadyAt is when it may take the hostname back,
+                            having recovered.
+                          format: date-time
+                          type: string
+                        tunnelID:
+                          type: string
+                      required:
+                      - priority
+                      - tunnelID
+                      type: object
+                    cluster:
+                      description: Cluster is the name of its MemberCluster.
+                      type: string
+                    clusterID:
+                      description: ClusterID is the UID of that cluster's kube-system
+                        namespace.
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    progress:
+                      description: 'Progress is how far it is with a rollout: Rolling,
+                        Done or Failed.'
+                      type: string
+                    shared:
+                      description: Shared lets in other holders that say the same.
+                      type: boolean
+                    since:
+                      description: Since is when it joined a rollout's wave, or began
+                        to create what the claim is for.
+                      format: date-time
+                      type: string
+                    withdrawAt:
+                      description: WithdrawAt is when it stops being served, having
+                        lost its grant.
+                      format: date-time
+                      type: string
+                  required:
+                  - cluster
+                  - clusterID
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              rules:
+                description: Rules are those that Warren wrote to a tunnel.
+                items:
+                  description: ClaimedRule identifies a rule of a tunnel. The catch-all
+                    has no hostname.
+                  properties:
+                    hostname:
+                      type: string
+                    namespace:
+                      description: Namespace is its binding's.
+                      type: string
+                    pathDigest:
+                      description: PathDigest stands for the rule's path, if it has
+                        one.
+                      type: string
+                    withdrawAt:
+                      description: WithdrawAt is when it goes, having lost its grant.
+                      format: date-time
+                      type: string
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              scope:
+                description: Scope is the zone or account in which the name is unique,
+                  by an ID that the provider confirmed.
+                type: string
+              type:
+                description: ClaimType says what sort of name is claimed.
+                type: string
+            required:
+            - name
+            - scope
+            - type
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}

@@ -1,0 +1,185 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// FleetClaim says who in the fleet holds one name at a provider. Warren writes
+// these; `warren cluster release` frees those of a cluster that is gone.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=warren
+// +kubebuilder:metadata:labels="app.kubernetes.io/part-of=warren"
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=`.spec.type`
+// +kubebuilder:printcolumn:name="Claimed",type=string,JSONPath=`.spec.name`
+// +kubebuilder:printcolumn:name="Cluster",type=string,JSONPath=`.spec.holders[0].cluster`
+// +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.holders[0].kind`
+// +kubebuilder:printcolumn:name="Namespace",type=string,JSONPath=`.spec.holders[0].namespace`
+// +kubebuilder:printcolumn:name="Object",type=string,JSONPath=`.spec.holders[0].name`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type FleetClaim struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec FleetClaimSpec `json:"spec"`
+}
+
+// ClaimType says what sort of name is claimed.
+type ClaimType string
+
+// The types of claim.
+const (
+	ClaimHostname ClaimType = "Hostname"
+	ClaimTunnel   ClaimType = "Tunnel"
+	ClaimAddress  ClaimType = "Address"
+	ClaimDomain   ClaimType = "Domain"
+	ClaimURL      ClaimType = "URL"
+	ClaimIPPolicy ClaimType = "IPPolicy"
+	// ClaimRollout is held by the Deployments whose turn it is to change to an image.
+	ClaimRollout ClaimType = "Rollout"
+)
+
+// FleetClaimSpec is a name and its holders.
+type FleetClaimSpec struct {
+	Type ClaimType `json:"type"`
+	// Scope is the zone or account in which the name is unique, by an ID that the provider confirmed.
+	Scope string `json:"scope"`
+	Name  string `json:"name"`
+
+	// Holders has one entry, unless all of them share the name. The first
+	// writes to the provider. With none, the name is free.
+	// +optional
+	// +listType=atomic
+	Holders []ClaimHolder `json:"holders,omitempty"`
+
+	// Released are former holders whose mark may still be on the name at the
+	// provider. It does not keep the next holder out.
+	// +optional
+	// +listType=atomic
+	Released []ClaimHolder `json:"released,omitempty"`
+
+	// Created says that Warren made the thing, or is about to, and so may delete it.
+	// +optional
+	Created bool `json:"created,omitempty"`
+
+	// ProviderID is the provider's ID of the thing, where the name is not that.
+	// +optional
+	ProviderID string `json:"providerID,omitempty"`
+
+	// Rules are those that Warren wrote to a tunnel.
+	// +optional
+	// +listType=atomic
+	Rules []ClaimedRule `json:"rules,omitempty"`
+
+	// Active is the ID of the tunnel that a shared hostname is to point at.
+	// +optional
+	Active string `json:"active,omitempty"`
+
+	// MovedAt is when Active or the first holder last changed.
+	// +optional
+	MovedAt *metav1.MicroTime `json:"movedAt,omitempty"`
+
+	// Finished counts the clusters that a rollout has been through.
+	// +optional
+	Finished int32 `json:"finished,omitempty"`
+}
+
+// ClaimHolder is an object in a spoke.
+type ClaimHolder struct {
+	// Cluster is the name of its MemberCluster.
+	Cluster string `json:"cluster"`
+	// ClusterID is the UID of that cluster's kube-system namespace.
+	ClusterID types.UID `json:"clusterID"`
+	Kind      string    `json:"kind"`
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+
+	// Account is the ProviderAccount that it uses, unless it has a credential of its own.
+	// +optional
+	Account string `json:"account,omitempty"`
+
+	// Shared lets in other holders that say the same.
+	// +optional
+	Shared bool `json:"shared,omitempty"`
+
+	// WithdrawAt is when it stops being served, having lost its grant.
+	// +optional
+	WithdrawAt *metav1.Time `json:"withdrawAt,omitempty"`
+
+	// Candidate is how fit it is to serve a shared hostname.
+	// +optional
+	Candidate *Candidate `json:"candidate,omitempty"`
+
+	// Progress is how far it is with a rollout: Rolling, Done or Failed.
+	// +optional
+	Progress RolloutProgress `json:"progress,omitempty"`
+
+	// Since is when it joined a rollout's wave, or began to create what the claim is for.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
+}
+
+// RolloutProgress is how far a Deployment is with a new image.
+type RolloutProgress string
+
+// The steps of a rollout.
+const (
+	RolloutRolling RolloutProgress = "Rolling"
+	RolloutDone    RolloutProgress = "Done"
+	RolloutFailed  RolloutProgress = "Failed"
+)
+
+// Candidate is one tunnel that can serve a shared hostname.
+type Candidate struct {
+	TunnelID string `json:"tunnelID"`
+	// Priority is lowest for the preferred one.
+	Priority int32 `json:"priority"`
+
+	// Routed says that the tunnel has the hostname's rules.
+	// +optional
+	Routed bool `json:"routed,omitempty"`
+	// Ready says that their Services had a ready endpoint when the hub last saw the cluster.
+	// +optional
+	Ready bool `json:"ready,omitempty"`
+	// Connected is what Cloudflare has said of the tunnel since ConnectedAsOf.
+	// +optional
+	Connected bool `json:"connected,omitempty"`
+	// +optional
+	ConnectedAsOf *metav1.MicroTime `json:"connectedAsOf,omitempty"`
+	// Leaving says that it no longer wants the hostname.
+	// +optional
+	Leaving bool `json:"leaving,omitempty"`
+
+	// Failed says that it was healthy and is not now.
+	// +optional
+	Failed bool `json:"failed,omitempty"`
+	// SteadyAt is when it may take the hostname back, having recovered.
+	// +optional
+	SteadyAt *metav1.MicroTime `json:"steadyAt,omitempty"`
+}
+
+// ClaimedRule identifies a rule of a tunnel. The catch-all has no hostname.
+type ClaimedRule struct {
+	// +optional
+	Hostname string `json:"hostname,omitempty"`
+	// PathDigest stands for the rule's path, if it has one.
+	// +optional
+	PathDigest string `json:"pathDigest,omitempty"`
+	// Namespace is its binding's.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	// WithdrawAt is when it goes, having lost its grant.
+	// +optional
+	WithdrawAt *metav1.Time `json:"withdrawAt,omitempty"`
+}
+
+// FleetClaimList is a list of FleetClaims.
+//
+// +kubebuilder:object:root=true
+type FleetClaimList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []FleetClaim `json:"items"`
+}

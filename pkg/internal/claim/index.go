@@ -1,0 +1,223 @@
+package claim
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// Usage is what a limit counts.
+type Usage struct {
+	Account, Cluster string
+	Type             v1alpha1.ClaimType
+}
+
+// index is the hub's claims as watched, together with this replica's own writes,
+// which the watch may have yet to show.
+type index struct {
+	started chan struct{}
+	changes reconcile.Topics[Key]
+	// room is announced when a cluster lets go of something.
+	room reconcile.Topics[Usage]
+
+	mu       sync.RWMutex
+	claims   map[Key]*v1alpha1.FleetClaim
+	byHolder map[Identity]sets.Set[Key]
+	counts   map[Usage]int
+	// deleted has the last version of each claim that is known to be gone before the watch shows it.
+	deleted map[Key]string
+	// watched is the newest version that the watch has shown.
+	watched string
+}
+
+func newIndex() *index {
+	return &index{
+		started: make(chan struct{}), claims: map[Key]*v1alpha1.FleetClaim{},
+		byHolder: map[Identity]sets.Set[Key]{}, counts: map[Usage]int{}, deleted: map[Key]string{},
+	}
+}
+
+// Run follows the hub's claims, and returns once it has read them all.
+func (x *index) Run(ctx context.Context, hub cache.Informers) error {
+	informer, err := hub.GetInformer(ctx, &v1alpha1.FleetClaim{})
+	if err != nil {
+		return err
+	}
+	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(item any) { x.observe(item, false) },
+		UpdateFunc: func(_, item any) { x.observe(item, false) },
+		DeleteFunc: func(item any) { x.observe(item, true) },
+	})
+	if err == nil && toolscache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
+		close(x.started)
+	}
+	return err
+}
+
+// Started is closed once all claims have been read.
+func (x *index) Started() <-chan struct{} { return x.started }
+
+// Get returns a claim, which has no holders if there is none.
+func (x *index) Get(key Key) *Spec { return &x.object(key).Spec }
+
+// Follow is Get, and wakes the scope's object when the claim changes.
+func (x *index) Follow(scope *reconcile.Scope, key Key) *Spec {
+	x.changes.Follow(scope, key)
+	return x.Get(key)
+}
+
+// FollowRoom wakes the scope's object when its cluster lets go of a claim that counts towards a limit.
+func (x *index) FollowRoom(scope *reconcile.Scope, usage Usage) { x.room.Follow(scope, usage) }
+
+// HeldBy returns a holder's claims of one type, by name.
+func (x *index) HeldBy(h Holder, of v1alpha1.ClaimType) (held []*Spec) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for key := range x.byHolder[IdentityOf(h)] {
+		if key.Type == of {
+			held = append(held, &x.claims[key].Spec)
+		}
+	}
+	return sorted(held)
+}
+
+// OfType returns all claims of a type, by name.
+func (x *index) OfType(of v1alpha1.ClaimType) (all []*Spec) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for key, claim := range x.claims {
+		if key.Type == of {
+			all = append(all, &claim.Spec)
+		}
+	}
+	return sorted(all)
+}
+
+// Count returns how many claims a cluster holds.
+func (x *index) Count(usage Usage) int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.counts[usage]
+}
+
+// Counts returns all that are not zero.
+func (x *index) Counts() map[Usage]int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return maps.Clone(x.counts)
+}
+
+func sorted(claims []*Spec) []*Spec {
+	slices.SortFunc(claims, func(a, b *Spec) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Scope, b.Scope)) })
+	return claims
+}
+
+func (x *index) object(key Key) *v1alpha1.FleetClaim {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if found := x.claims[key]; found != nil {
+		return found
+	}
+	return blank(key)
+}
+
+func (x *index) observe(item any, gone bool) {
+	if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+		item = tombstone.Obj
+	}
+	claim, ok := item.(*v1alpha1.FleetClaim)
+	if !ok || claim.Name != KeyOf(&claim.Spec).objectName() {
+		return
+	}
+	x.update(claim, gone, true)
+}
+
+func (x *index) put(claim *v1alpha1.FleetClaim)    { x.update(claim, false, false) }
+func (x *index) remove(claim *v1alpha1.FleetClaim) { x.update(claim, true, false) }
+
+// update takes in news of a claim, unless it has later news.
+func (x *index) update(claim *v1alpha1.FleetClaim, gone, fromWatch bool) {
+	key := KeyOf(&claim.Spec)
+	x.mu.Lock()
+	before, version := x.claims[key], claim.ResourceVersion
+	var news bool
+	switch {
+	case gone:
+		news = before != nil && !newer(before.ResourceVersion, version)
+	case before != nil:
+		news = newer(version, before.ResourceVersion)
+	default:
+		// If the watch is past an own write and lacks the claim, it has been deleted since.
+		news = newer(version, x.deleted[key]) && (fromWatch || newer(version, x.watched))
+	}
+	if fromWatch && newer(version, x.watched) {
+		x.watched = version
+	}
+	if gone && fromWatch && !newer(x.deleted[key], version) {
+		delete(x.deleted, key)
+	} else if gone && news {
+		x.deleted[key] = version
+	}
+	var freed []Usage
+	if news {
+		freed = x.replace(key, before, claim, gone)
+	}
+	x.mu.Unlock()
+
+	if news {
+		x.changes.Announce(key)
+	}
+	for _, usage := range freed {
+		x.room.Announce(usage)
+	}
+}
+
+// replace returns the counts that went down.
+func (x *index) replace(key Key, before, after *v1alpha1.FleetClaim, gone bool) (freed []Usage) {
+	change := map[Usage]int{}
+	if before != nil {
+		for _, h := range before.Spec.Holders {
+			change[Usage{h.Account, h.Cluster, key.Type}]--
+			if id := IdentityOf(h); x.byHolder[id].Delete(key).Len() == 0 {
+				delete(x.byHolder, id)
+			}
+		}
+	}
+	delete(x.claims, key)
+	if !gone {
+		x.claims[key] = after
+		for _, h := range after.Spec.Holders {
+			change[Usage{h.Account, h.Cluster, key.Type}]++
+			if id := IdentityOf(h); x.byHolder[id] == nil {
+				x.byHolder[id] = sets.New(key)
+			} else {
+				x.byHolder[id].Insert(key)
+			}
+		}
+	}
+	for usage, by := range change {
+		if x.counts[usage] += by; x.counts[usage] == 0 {
+			delete(x.counts, usage)
+		}
+		if by < 0 {
+			freed = append(freed, usage)
+		}
+	}
+	return freed
+}
+
+// newer takes an empty version as the oldest.
+func newer(version, than string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, than)
+	return order > 0 || (err != nil && version != "")
+}

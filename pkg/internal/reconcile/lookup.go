@@ -1,0 +1,55 @@
+package reconcile
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Lookup reads an object of a kind that is not cached, such as a user's Secret,
+// and wakes the reconciled object when that is created, changed or deleted.
+func (s *Scope) Lookup(ctx context.Context, key client.ObjectKey, obj client.Object) error {
+	return s.refer(ctx, obj, key, obj, func(into runtime.Object) error { return s.Live.Get(ctx, key, into.(client.Object)) })
+}
+
+// HasReadyEndpoint says whether a Service has somewhere to send a request, and
+// wakes the reconciled object when its endpoints change.
+func (s *Scope) HasReadyEndpoint(ctx context.Context, service client.ObjectKey) (bool, error) {
+	list := &discoveryv1.EndpointSliceList{}
+	err := s.refer(ctx, &discoveryv1.EndpointSlice{}, service, list, func(into runtime.Object) error {
+		return s.Live.List(ctx, into.(client.ObjectList), client.InNamespace(service.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
+	})
+	return slices.ContainsFunc(list.Items, func(slice discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) })
+	}), err
+}
+
+// refer fills into with what read last gave for a key, unless that has changed since.
+func (s *Scope) refer(ctx context.Context, kind client.Object, key client.ObjectKey, into runtime.Object, read func(runtime.Object) error) error {
+	if s.references == nil {
+		return read(into)
+	}
+	entry, err := s.references.follow(ctx, s, kind, key)
+	if err != nil {
+		return err
+	}
+	last := entry.Load()
+	if last.object == nil || reflect.TypeOf(last.object) != reflect.TypeOf(into) {
+		fresh := &reading{object: into.DeepCopyObject()}
+		if fresh.err = read(fresh.object); fresh.err != nil && !apierrors.IsNotFound(fresh.err) {
+			return fresh.err
+		}
+		entry.CompareAndSwap(last, fresh) // It fails if the object changed meanwhile.
+		last = fresh
+	}
+	if last.err == nil {
+		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(last.object.DeepCopyObject()).Elem())
+	}
+	return last.err
+}

@@ -1,0 +1,88 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// Policy says how far Warren goes with an object.
+type Policy string
+
+// The policies.
+const (
+	Manage Policy = "manage"
+	// Skip changes nothing, and deletes nothing when the object goes.
+	Skip Policy = "skip"
+	// DetachOnDelete manages the object, and leaves what it made when it goes.
+	DetachOnDelete Policy = "detach-on-delete"
+)
+
+// LetGo ends a message about a deletion that cannot finish.
+const LetGo = "to leave what is at the provider instead, annotate the object with " + v1alpha1.ReconcilePolicyAnnotation + "=" + string(DetachOnDelete)
+
+// ParsePolicy reads a policy as people type it.
+func ParsePolicy(typed string) (Policy, error) {
+	if policy := Policy(strings.ToLower(strings.TrimSpace(typed))); slices.Contains([]Policy{Manage, Skip, DetachOnDelete}, policy) {
+		return policy, nil
+	}
+	return "", fmt.Errorf("%.40q is not one of %s, %s and %s", typed, Manage, Skip, DetachOnDelete)
+}
+
+// PolicyOf returns the policy of an object of the cluster: its own, its namespace's or the hub's.
+func (s *Scope) PolicyOf(ctx context.Context, obj metav1.Object) (Policy, error) {
+	if s.Member.Name == "" {
+		return Manage, nil // It is on the hub.
+	}
+	where := "this object"
+	typed, set := obj.GetAnnotations()[v1alpha1.ReconcilePolicyAnnotation]
+	if !set && obj.GetNamespace() != "" {
+		namespace, err := s.namespace(ctx, obj)
+		if err != nil {
+			return "", err
+		}
+		where = "namespace " + namespace.Name
+		typed, set = namespace.Annotations[v1alpha1.ReconcilePolicyAnnotation]
+	}
+	if !set {
+		return cmp.Or(s.defaultPolicy, Manage), nil
+	}
+	policy, err := ParsePolicy(typed)
+	if err != nil {
+		return "", Stalled("InvalidPolicy", "nothing is changed until the annotation %s on %s is corrected: %w", v1alpha1.ReconcilePolicyAnnotation, where, err)
+	}
+	return policy, nil
+}
+
+// namespace asks the API server itself before a deletion, and in a narrowed
+// cluster, whose roles can allow reading a namespace but not watching it.
+func (s *Scope) namespace(ctx context.Context, of metav1.Object) (_ *corev1.Namespace, err error) {
+	read := namespaceRead{name: of.GetNamespace(), live: of.GetDeletionTimestamp() != nil || len(s.Member.Spec.Namespaces) > 0}
+	if known := s.namespaces[read]; known != nil {
+		return known, nil
+	}
+	namespace := &corev1.Namespace{}
+	if read.live {
+		err = s.Live.Get(ctx, client.ObjectKey{Name: read.name}, namespace)
+	} else {
+		err = s.Lookup(ctx, client.ObjectKey{Name: read.name}, namespace)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading the policy of namespace %s: %w", read.name, err)
+	}
+	s.namespaces[read] = namespace
+	return namespace, nil
+}
+
+type namespaceRead struct {
+	name string
+	live bool
+}

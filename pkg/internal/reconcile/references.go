@@ -1,0 +1,189 @@
+package reconcile
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+	toolscache "k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/internal/keylock"
+)
+
+// rewatchAfter keeps a watch that fails at once from spinning.
+const rewatchAfter = 2 * time.Second
+
+// References holds the objects that were looked up, and no others of their
+// kinds. One watch for each kind and cluster streams metadata and stores none.
+type References struct {
+	topics   Topics[reference]
+	starting keylock.Locks[stream]
+
+	mu      sync.Mutex
+	streams map[stream]*openStream
+}
+
+// stream names a watch. Its namespace is empty unless the cluster is narrowed.
+type stream struct {
+	cluster   cluster.Cluster
+	kind      schema.GroupVersionKind
+	namespace string
+}
+
+type reference struct {
+	stream
+
+	key client.ObjectKey
+}
+
+type openStream struct {
+	// stop is nil while no watch runs.
+	stop    context.CancelFunc
+	entries map[client.ObjectKey]*atomic.Pointer[reading]
+}
+
+// reading has no object if it is out of date.
+type reading struct {
+	object runtime.Object
+	err    error
+}
+
+// NewReferences returns References that hold nothing.
+func NewReferences() *References {
+	r := &References{streams: map[stream]*openStream{}}
+	r.topics.Abandoned = r.drop
+	return r
+}
+
+// follow returns the entry of a key, once any change to it would be noticed.
+func (r *References) follow(ctx context.Context, scope *Scope, kind client.Object, key client.ObjectKey) (*atomic.Pointer[reading], error) {
+	gvk, err := scope.Client.GroupVersionKindFor(kind)
+	if err != nil {
+		return nil, err
+	}
+	ref := reference{stream{cluster: scope.cluster, kind: gvk}, key}
+	if len(scope.Member.Spec.Namespaces) > 0 {
+		ref.namespace = key.Namespace
+	}
+	r.topics.Follow(scope, ref)
+
+	unlock, err := r.starting.Lock(ctx, ref.stream)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	open, entry, watching := r.enter(ref)
+	if !watching {
+		err = r.watch(ctx, ref.stream, open)
+	}
+	return entry, err
+}
+
+func (r *References) enter(ref reference) (open *openStream, entry *atomic.Pointer[reading], watching bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.streams[ref.stream] == nil {
+		r.streams[ref.stream] = &openStream{entries: map[client.ObjectKey]*atomic.Pointer[reading]{}}
+	}
+	open = r.streams[ref.stream]
+	if open.entries[ref.key] == nil {
+		open.entries[ref.key] = &atomic.Pointer[reading]{}
+		open.entries[ref.key].Store(&reading{})
+	}
+	return open, open.entries[ref.key], open.stop != nil
+}
+
+func (r *References) drop(ref reference) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if open := r.streams[ref.stream]; open != nil {
+		if delete(open.entries, ref.key); len(open.entries) == 0 {
+			delete(r.streams, ref.stream)
+			if open.stop != nil {
+				open.stop()
+			}
+		}
+	}
+}
+
+func (r *References) watch(ctx context.Context, s stream, open *openStream) error {
+	mapping, err := s.cluster.GetRESTMapper().RESTMapping(s.kind.GroupKind(), s.kind.Version)
+	if err != nil {
+		return err
+	}
+	all, err := metadata.NewForConfigAndClient(s.cluster.GetConfig(), s.cluster.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	resource := all.Resource(mapping.Resource).Namespace(s.namespace)
+	now, err := resource.List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return err
+	}
+	// It outlives this reconcile, and ends with its last follower.
+	watching, stop := context.WithCancel(log.IntoContext(context.Background(), log.FromContext(ctx).V(1)))
+	changes, err := watchtools.NewRetryWatcherWithContext(watching, now.ResourceVersion, &toolscache.ListWatch{WatchFuncWithContext: resource.Watch})
+	if err != nil {
+		stop()
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	open.stop = stop
+	go r.relay(watching, s, open, changes)
+	return nil
+}
+
+func (r *References) relay(ctx context.Context, s stream, open *openStream, changes watch.Interface) {
+	for change := range changes.ResultChan() {
+		changed, ok := change.Object.(*metav1.PartialObjectMetadata)
+		if !ok {
+			break
+		}
+		key := client.ObjectKeyFromObject(changed)
+		if s.kind.Group == discoveryv1.GroupName {
+			key.Name = changed.Labels[discoveryv1.LabelServiceName]
+		}
+		r.outdate(s, open, key)
+	}
+	changes.Stop()
+	select {
+	case <-ctx.Done():
+		return
+	case <-time.After(rewatchAfter):
+	}
+
+	// Anything may have changed unseen. The next lookup starts another watch.
+	r.mu.Lock()
+	open.stop()
+	open.stop = nil
+	var keys []client.ObjectKey
+	for key := range open.entries {
+		keys = append(keys, key)
+	}
+	r.mu.Unlock()
+	for _, key := range keys {
+		r.outdate(s, open, key)
+	}
+}
+
+func (r *References) outdate(s stream, open *openStream, key client.ObjectKey) {
+	r.mu.Lock()
+	entry := open.entries[key]
+	r.mu.Unlock()
+	if entry != nil {
+		entry.Store(&reading{})
+		r.topics.Announce(reference{s, key})
+	}
+}
