@@ -56,6 +56,13 @@ func (f *Fleet) AddFeature(spec Feature) error {
 			return err
 		}
 		added.controllers = append(added.controllers, built)
+		for _, w := range c.Watches {
+			for field, extract := range w.Indexes {
+				if err := f.provider.IndexField(context.Background(), w.Object, field, extract); err != nil {
+					return err
+				}
+			}
+		}
 	}
 	f.features = append(f.features, added)
 	return nil

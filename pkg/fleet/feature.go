@@ -56,6 +56,13 @@ type Watch struct {
 	// Selector, if set, narrows what is cached of a built-in kind. All watches
 	// of that kind must agree on it.
 	Selector labels.Selector
+	// Requires names the kind's CRD, if the controller can do without it. The
+	// Feature must list it too. WholeCluster leaves the watch out in clusters that
+	// are narrowed to some namespaces. A kind that is left out cannot be read.
+	Requires     string
+	WholeCluster bool
+	// Indexes are fields by which the cached kind can be listed. A name is unique within its kind.
+	Indexes map[string]client.IndexerFunc
 	// Changed, if set, says whether an update matters.
 	Changed func(before, after client.Object) bool
 	// Map names the objects to reconcile. It may read the cluster's cache and

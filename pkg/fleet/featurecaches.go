@@ -235,6 +235,13 @@ func (c *featureCaches) fillCaches(ctx context.Context, found crdSurvey) error {
 	if accessErr != nil {
 		return accessErr
 	}
+	for i, whole := range c.controllers {
+		part := *whole
+		part.Watches = slices.DeleteFunc(slices.Clone(whole.Watches), func(w Watch) bool {
+			return (w.WholeCluster && len(c.link.target.Namespaces) > 0) || slices.Contains(found.missing, w.Requires)
+		})
+		c.controllers[i] = &part
+	}
 	release, err := c.link.informers.acquire(ctx, c.kinds())
 	if err != nil {
 		return err
@@ -284,7 +291,9 @@ func kindsOf(controllers ...*controller) []client.Object {
 	return kinds
 }
 
-// canDoWithout says whether a CRD is only one controller's.
+// canDoWithout says whether a CRD is only one controller's, or one watch's.
 func (f *feature) canDoWithout(crd string) bool {
-	return slices.ContainsFunc(f.controllers, func(c *controller) bool { return slices.Contains(c.Requires, crd) })
+	return slices.ContainsFunc(f.controllers, func(c *controller) bool {
+		return slices.Contains(c.Requires, crd) || slices.ContainsFunc(c.Watches, func(w Watch) bool { return w.Requires == crd })
+	})
 }

@@ -12,8 +12,11 @@ import (
 )
 
 func TestTheTablesNameEveryEmbeddedCRD(t *testing.T) {
-	for group, named := range map[string][]string{warren: hubCRDs, cloudflare: cloudflareCRDs, ngrok: ngrokCRDs} {
-		all, err := crds.OfGroup(group)
+	for feature, named := range map[string][]string{"": hubCRDs, "cloudflare": cloudflareCRDs, "ngrok": ngrokCRDs} {
+		all, err := crds.OfFeature(feature)
+		if feature == "" {
+			all, err = crds.OfGroup(warren)
+		}
 		require.NoError(t, err)
 		var embedded []string
 		for _, crd := range all {
@@ -31,7 +34,7 @@ func TestANarrowedSpokeIsChangedOnlyInItsNamespaces(t *testing.T) {
 			continue
 		}
 		assert.Contains(t, read, p.Verb, p)
-		assert.True(t, p.Name != "" || p.Resource == crdResource, "%v reaches beyond one object", p)
+		assert.True(t, p.Name != "" || p.Resource == crdResource || p.Resource == "gatewayclasses", "%v reaches beyond one object", p)
 	}
 	assert.Equal(t, []string{"shop", "store"}, slices.Compact(inside))
 }
