@@ -24,7 +24,7 @@ import (
 // object, and returns that error together with any of its own.
 func (s *skeleton[T]) report(ctx context.Context, scope *Scope, obj T, memo *recollection, err error) error {
 	failure := classify(err)
-	if failure.Outcome == interrupted {
+	if _, journaled := errors.AsType[journaledError](err); journaled || failure.Outcome == interrupted {
 		return err
 	}
 	ready := metav1.Condition{
@@ -81,29 +81,40 @@ func (s *Scope) storeStatus(ctx context.Context) error {
 // recordEvent writes within the reconcile, unlike client-go's recorder, so that
 // no event outlives ownership. Its name makes it unique to the object's version.
 func (s *Scope) recordEvent(ctx context.Context, ready metav1.Condition, outcome Outcome) {
-	obj := s.object
-	event := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault),
-			Name: names.Fit(obj.GetName()+"."+names.Digest(string(obj.GetUID()), obj.GetResourceVersion(), ready.Reason),
-				validation.DNS1123SubdomainMaxLength),
-		},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: s.kind.GroupVersion().String(), Kind: s.kind.Kind,
-			Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),
-		},
-		Type:           corev1.EventTypeNormal,
-		Reason:         ready.Reason,
-		Message:        conditions.Shorten(cmp.Or(ready.Message, "the object is ready")),
-		Source:         corev1.EventSource{Component: managerName},
-		FirstTimestamp: ready.LastTransitionTime,
-		LastTimestamp:  ready.LastTransitionTime,
-		Count:          1,
-	}
-	if outcome == OutcomeStalled || outcome == OutcomeTransient {
-		event.Type = corev1.EventTypeWarning
-	}
+	standing := Standing{Outcome: outcome, Reason: ready.Reason, Message: cmp.Or(ready.Message, "the object is ready")}
+	event := s.event(standing, ready.LastTransitionTime, s.object.GetResourceVersion())
 	if err := s.Client.Create(ctx, event); client.IgnoreAlreadyExists(err) != nil {
 		log.FromContext(ctx).V(1).Info("Could not record an event", "error", err.Error())
+	}
+}
+
+// event is named after the object, the reason and the occasion.
+func (s *Scope) event(standing Standing, at metav1.Time, occasion string) *corev1.Event {
+	name := s.object.GetName() + "." + names.Digest(string(s.object.GetUID()), occasion, standing.Reason)
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: s.eventNamespace(), Name: names.Fit(name, validation.DNS1123SubdomainMaxLength)},
+		InvolvedObject: s.reference(),
+		Type:           corev1.EventTypeNormal,
+		Reason:         standing.Reason,
+		Message:        conditions.Shorten(standing.Message),
+		Source:         corev1.EventSource{Component: managerName},
+		FirstTimestamp: at,
+		LastTimestamp:  at,
+		Count:          1,
+	}
+	if standing.Outcome == OutcomeStalled || standing.Outcome == OutcomeTransient {
+		event.Type = corev1.EventTypeWarning
+	}
+	return event
+}
+
+func (s *Scope) eventNamespace() string {
+	return cmp.Or(s.object.GetNamespace(), metav1.NamespaceDefault)
+}
+
+func (s *Scope) reference() corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: s.kind.GroupVersion().String(), Kind: s.kind.Kind,
+		Namespace: s.object.GetNamespace(), Name: s.object.GetName(), UID: s.object.GetUID(),
 	}
 }
