@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"net"
 	"net/http"
 	"time"
 
@@ -31,12 +32,20 @@ func (r *Rig) startCloudflare() (Cloudflare, error) {
 type Ngrok struct {
 	*ngroksim.Server
 	// URL is the API's base URL.
-	URL     string
-	Account *ngroksim.Account
+	URL string
+	// AgentAddr is the host and port that agents connect to.
+	AgentAddr string
+	Account   *ngroksim.Account
 }
 
 func (r *Rig) startNgrok() (Ngrok, error) {
 	server := ngroksim.New(time.Now)
+	r.onClose(server.Close)
+	agents, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback})
+	if err != nil {
+		return Ngrok{}, err
+	}
+	go server.ServeAgents(agents)
 	address, err := r.serve(&http.Server{Handler: server, ReadHeaderTimeout: Patience})
-	return Ngrok{Server: server, URL: address, Account: server.AddAccount()}, err
+	return Ngrok{Server: server, URL: address, AgentAddr: agents.Addr().String(), Account: server.AddAccount()}, err
 }

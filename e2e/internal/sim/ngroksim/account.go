@@ -1,74 +1,76 @@
 package ngroksim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/warren-operator/warren/e2e/internal/sim"
 )
 
-const (
-	requestsPerMinute   = 120
-	payAsYouGoAddresses = 100
-)
+const requestsPerMinute = 120
 
 // Account is one ngrok account. Its methods act as a person in the dashboard
 // would: they obey the API's rules, but are neither logged nor rate limited.
 type Account struct {
 	// APIKey authenticates calls.
 	APIKey string
-	// Authtoken is for agents. The API refuses it.
+	// Authtoken is for agents, and has no ACL. The API refuses it, and does not list it.
 	Authtoken string
 
-	server    *Server
-	window    sim.Window
-	quota     int
-	addresses []Address // oldest first
+	server *Server
+	window sim.Window
+	plan   Plan
+
+	addresses   table[Address]
+	domains     table[Domain]
+	endpoints   table[Endpoint]
+	ipPolicies  table[IPPolicy]
+	ipRules     table[IPRule]
+	credentials table[Credential]
+
+	revoked  []string
+	sessions []*session
+	binds    []Bind
 }
 
-// AddAccount opens an account on the pay-as-you-go plan, which allows 100 addresses.
+// AddAccount opens an account on the PayAsYouGo plan.
 func (s *Server) AddAccount() *Account {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	account := &Account{
-		APIKey:    newCredential(),
-		Authtoken: newCredential(),
+		APIKey:    newSecret(),
+		Authtoken: newSecret(),
 		server:    s,
 		window:    sim.Window{Limit: requestsPerMinute, Length: time.Minute},
-		quota:     payAsYouGoAddresses,
+		plan:      PayAsYouGo(),
 	}
 	s.accounts = append(s.accounts, account)
 	return account
 }
 
-func newCredential() string {
+func newSecret() string {
 	return randomText(idLength) + "_" + randomText(21)
+}
+
+// SetPlan changes what the account may have from now on.
+func (a *Account) SetPlan(plan Plan) {
+	a.server.mu.Lock()
+	defer a.server.mu.Unlock()
+	a.plan = plan
 }
 
 // SetAddressQuota changes how many addresses the account may hold. Zero is the free plan.
 func (a *Account) SetAddressQuota(addresses int) {
 	a.server.mu.Lock()
 	defer a.server.mu.Unlock()
-	a.quota = addresses
+	a.plan.Addresses = addresses
 }
 
-// Addresses returns the reserved addresses, oldest first.
-func (a *Account) Addresses() []Address {
-	a.server.mu.Lock()
-	defer a.server.mu.Unlock()
-	return slices.Clone(a.addresses)
-}
-
-// Reserve reserves an address in the default region.
-func (a *Account) Reserve(description, metadata string) (Address, error) {
-	a.server.mu.Lock()
-	defer a.server.mu.Unlock()
-	return a.reserve(reservation{Description: description, Metadata: metadata})
-}
-
-// Release gives up the address with this ID, for good.
-func (a *Account) Release(id string) error {
-	a.server.mu.Lock()
-	defer a.server.mu.Unlock()
-	return a.release(id)
+// holder returns the account that has something, or nil.
+func (s *Server) holder(has func(*Account) bool) *Account {
+	for _, account := range s.accounts {
+		if has(account) {
+			return account
+		}
+	}
+	return nil
 }

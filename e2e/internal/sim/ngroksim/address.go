@@ -4,104 +4,75 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 )
 
-const (
-	addressIDPrefix     = "ra_"
-	defaultRegion       = "us"
-	maxDescriptionBytes = 255
-	maxMetadataBytes    = 4096
-)
+const defaultRegion = "us"
 
 var regions = []string{defaultRegion, "ap", "au", "eu", "in", "jp", "sa"}
 
 // Address is a reserved TCP address.
 type Address struct {
-	ID string `json:"id"`
+	Record
 	// Addr is host and port, such as 1.tcp.ngrok.io:27919.
-	Addr        string    `json:"addr"`
-	Region      string    `json:"region"`
-	Description string    `json:"description,omitempty"`
-	Metadata    string    `json:"metadata,omitempty"`
-	CreatedAt   time.Time `json:"created_at"`
+	Addr   string `json:"addr"`
+	Region string `json:"region"`
 }
 
-type reservation struct {
-	Description string `json:"description"`
-	Metadata    string `json:"metadata"`
-	Region      string `json:"region"`
+type newAddress struct {
+	notes
+	Region string `json:"region"`
 }
 
-func (a *Account) reserve(want reservation) (Address, error) {
+var addressKind = &kind{
+	path: "reserved_addrs", idPrefix: "ra_", filterable: []string{"addr", "region"},
+	descriptionTooLong: 504, metadataTooLong: 505, emptyPatch: 506,
+}
+
+var addressAPI = collection[Address, newAddress, notes]{
+	kind:   addressKind,
+	of:     func(a *Account) table[Address] { return a.addresses },
+	create: (*Account).reserve,
+	update: func(_ *Account, address Address, patch notes) (_ Address, err error) {
+		address.Record, err = addressKind.annotate(address.Record, patch)
+		return address, err
+	},
+	remove: func(a *Account, id string) error { return a.addresses.remove(addressKind, id) },
+}
+
+// Addresses returns the reserved addresses, oldest first.
+func (a *Account) Addresses() []Address { return snapshot(a, &a.addresses) }
+
+// Reserve reserves an address in the default region.
+func (a *Account) Reserve(description, metadata string) (Address, error) {
+	a.server.mu.Lock()
+	defer a.server.mu.Unlock()
+	return a.reserve(newAddress{notes: notes{&description, &metadata}})
+}
+
+// Release gives up the address with this ID, for good. What is bound to it stays until it reconnects.
+func (a *Account) Release(id string) error {
+	a.server.mu.Lock()
+	defer a.server.mu.Unlock()
+	return addressAPI.remove(a, id)
+}
+
+func (a *Account) reserve(want newAddress) (Address, error) {
 	region := cmp.Or(want.Region, defaultRegion)
 	switch {
 	case !slices.Contains(regions, region):
 		return Address{}, badRequest(codeBadRegion, "there is no region %q", region)
-	case a.quota == 0:
-		return Address{}, badRequest(codeNotInPlan, "the account's plan has no reserved addresses")
-	case len(a.addresses) >= a.quota:
-		return Address{}, badRequest(codeAddressQuota, "the account is limited to %d reserved addresses", a.quota)
+	case a.plan.Addresses == 0:
+		return Address{}, badRequest(codeAddressesNotInPlan, "the account's plan has no reserved addresses")
+	case len(a.addresses) >= a.plan.Addresses:
+		return Address{}, badRequest(codeAddressQuota, "the account is limited to %d reserved addresses", a.plan.Addresses)
 	}
-	if err := checkSizes(want.Description, want.Metadata); err != nil {
+	record, err := a.server.newRecord(addressKind, want.notes)
+	if err != nil {
 		return Address{}, err
 	}
-
-	a.server.issued++
-	address := Address{
-		ID:          addressID(a.server.issued),
-		Addr:        hostAndPort(a.server.issued, region),
-		Region:      region,
-		Description: want.Description,
-		Metadata:    want.Metadata,
-		CreatedAt:   a.server.now().UTC().Truncate(time.Second),
-	}
+	address := Address{Record: record, Addr: hostAndPort(a.server.issued, region), Region: region}
 	a.addresses = append(a.addresses, address)
 	return address, nil
-}
-
-func (a *Account) release(id string) error {
-	i, err := a.indexOf(id)
-	if err != nil {
-		return err
-	}
-	a.addresses = slices.Delete(a.addresses, i, i+1)
-	return nil
-}
-
-func (a *Account) indexOf(id string) (int, error) {
-	if err := checkIDPrefix(id); err != nil {
-		return 0, err
-	}
-	i := slices.IndexFunc(a.addresses, func(address Address) bool { return address.ID == id })
-	if i < 0 {
-		return 0, errNotFound
-	}
-	return i, nil
-}
-
-func checkIDPrefix(id string) error {
-	if !strings.HasPrefix(id, addressIDPrefix) {
-		return badRequest(codeWrongIDPrefix, "%q is not the ID of a reserved address", id)
-	}
-	return nil
-}
-
-func checkSizes(description, metadata string) error {
-	switch {
-	case len(description) > maxDescriptionBytes:
-		return badRequest(codeDescriptionTooLong, "the description is over %d bytes", maxDescriptionBytes)
-	case len(metadata) > maxMetadataBytes:
-		return badRequest(codeMetadataTooLong, "the metadata is over %d bytes", maxMetadataBytes)
-	}
-	return nil
-}
-
-// addressID sorts by age, so that before_id still works once that address is gone.
-func addressID(serial int) string {
-	const digits = 8
-	return fmt.Sprintf("%s%0*d%s", addressIDPrefix, digits, serial, randomText(idLength-digits))
 }
 
 // hostAndPort scatters serial numbers over the ports. The stride is coprime with

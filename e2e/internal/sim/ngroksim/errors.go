@@ -10,19 +10,67 @@ import (
 
 // The n of ERR_NGROK_n.
 const (
-	codeUnparsableBody     = 213
-	codeUnknownField       = 214
-	codeBadValue           = 215
-	codeNoContentType      = 216
-	codeBadVersion         = 217
-	codeNoVersion          = 218
-	codeWrongIDPrefix      = 227
+	// Any request.
+	codeUnparsableBody = 213
+	codeUnknownField   = 214
+	codeBadValue       = 215
+	codeNoContentType  = 216
+	codeBadVersion     = 217
+	codeNoVersion      = 218
+	codeWrongIDPrefix  = 227
+
+	// Addresses and domains.
 	codeBadRegion          = 500
-	codeNotInPlan          = 501
+	codeAddressesNotInPlan = 501
 	codeAddressQuota       = 502
-	codeDescriptionTooLong = 504
-	codeMetadataTooLong    = 505
-	codeEmptyPatch         = 506
+	codeDomainsNotInPlan   = 401
+	codeDomainYours        = 413
+	codeDomainTheirs       = 414
+	codeDomainQuota        = 415
+	codeDomainInUse        = 446
+
+	// Endpoints.
+	codeBadURL            = 18001
+	codeBadCloudPolicy    = 18002
+	codeBadPort           = 18003
+	codeFixedField        = 18005
+	codeNothingReserved   = 18006
+	codeEndpointNotInPlan = 18008
+	codeEndpointQuota     = 18010
+	codeMissingField      = 18015
+	codeUnpooledHolder    = 18016
+	codeUnpooledNewcomer  = 18017
+	codePoolingNotInPlan  = 18019
+	codePoolFull          = 18020
+	codeWrongPort         = 18023
+	codeNoTerminalAction  = 6029
+	codeNotInternal       = 9029
+	codeTooManyLabels     = 9031
+
+	// IP policies and credentials.
+	codeBadCIDR         = 1406
+	codeDuplicateCIDR   = 1408
+	codeHostBits        = 1409
+	codeIPPolicyQuota   = 1410
+	codeIPRuleQuota     = 1411
+	codeNoMask          = 1413
+	codeBadACL          = 600
+	codeCredentialQuota = 602
+	codeACLsNotInPlan   = 620
+
+	// Agents.
+	codeMalformedAuthtoken = 105
+	codeUnknownAuthtoken   = 107
+	codeAgentQuota         = 108
+	codeNoAuthtoken        = 4018
+	codeAddressNotReserved = 307
+	codeAddressNotAllowed  = 308
+	codeAddressTheirs      = 309
+	codeNameNotAllowed     = 316
+	codeNameNotReserved    = 319
+	codeNameTheirs         = 320
+	codeAlreadyOnline      = 334
+	codeBadAgentPolicy     = 2201
 )
 
 var (
@@ -31,7 +79,8 @@ var (
 	errUnknownKey      = &apiError{http.StatusForbidden, 203, "the API key is not valid"}
 	errAuthtokenAsKey  = &apiError{http.StatusForbidden, 206, "an agent authtoken is not an API key"}
 	errRateLimited     = &apiError{http.StatusTooManyRequests, 226, "the account has made too many requests"}
-	errNotFound        = &apiError{status: http.StatusNotFound, message: "resource not found"}
+	errRevoked         = &apiError{code: 300, message: "the authtoken has been revoked"}
+	errUnknownTunnel   = &apiError{code: 333, message: "there is no such tunnel"}
 )
 
 type apiError struct {
@@ -45,6 +94,18 @@ func (e *apiError) Error() string { return e.message }
 
 func badRequest(code int, format string, args ...any) error {
 	return &apiError{http.StatusBadRequest, code, fmt.Sprintf(format, args...)}
+}
+
+func notFound(code int) error {
+	return &apiError{http.StatusNotFound, code, "resource not found"}
+}
+
+// codeOf returns ERR_NGROK_n, or nothing for an error that has no code.
+func codeOf(err error) string {
+	if refusal, ok := errors.AsType[*apiError](err); ok && refusal.code != 0 {
+		return fmt.Sprintf("ERR_NGROK_%d", refusal.code)
+	}
+	return ""
 }
 
 func badBody(err error) error {
@@ -68,12 +129,9 @@ type errorBody struct {
 }
 
 func writeError(w http.ResponseWriter, err error) {
-	body := errorBody{StatusCode: http.StatusInternalServerError, Message: err.Error()}
+	body := errorBody{ErrorCode: codeOf(err), StatusCode: http.StatusInternalServerError, Message: err.Error()}
 	if refusal, ok := errors.AsType[*apiError](err); ok {
 		body.StatusCode = refusal.status
-		if refusal.code != 0 {
-			body.ErrorCode = fmt.Sprintf("ERR_NGROK_%d", refusal.code)
-		}
 	}
 	body.Details.OperationID = stampOperation(w)
 	sim.WriteJSON(w, body.StatusCode, body)

@@ -1,41 +1,56 @@
-// Package ngroksim simulates ngrok's REST API for reserved TCP addresses.
+// Package ngroksim simulates ngrok: its REST API, and an edge to which the real
+// agent SDK connects and through which clients reach it.
 //
 // It follows ngrok's documentation, not observation of the live service. Most
 // error codes have no documented HTTP status; those answer 400, or 401 and 403
-// for credentials.
+// for credentials. Where the documentation is silent or of two minds, it takes the
+// stricter reading. Every public URL must be reserved: none is assigned at random.
+//
+// The edge applies the actions restrict-ips, forward-internal, terminate-tls, deny
+// and custom-response, and skips the others. Expressions can use conn.client_ip,
+// req.host, req.method and req.url.path.
 package ngroksim
 
 import (
+	"context"
 	"crypto/rand"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/warren-operator/warren/e2e/internal/pki"
 	"github.com/warren-operator/warren/e2e/internal/sim"
 )
 
-// Server is the API, served from the root path. It is safe for concurrent use.
+// Server is the API, served from the root path, and the edge. It is safe for concurrent use.
 type Server struct {
 	*sim.Tap
 
-	now func() time.Time
+	now       func() time.Time
+	authority authority
+	running   context.Context
+	stop      context.CancelFunc
 
 	mu       sync.Mutex
 	accounts []*Account
-	// issued counts the addresses ever reserved, in all accounts.
+	// issued counts the resources ever made, in all accounts.
 	issued int
+	// doors are the loopback addresses that stand for public ones.
+	doors map[string]string
 }
 
 // New returns a simulator with no accounts that reads the time from now.
 func New(now func() time.Time) *Server {
-	s := &Server{now: now}
+	s := &Server{now: now, authority: authority{CA: pki.NewCA()}, doors: map[string]string{}}
+	s.running, s.stop = context.WithCancel(context.Background())
 	mux := http.NewServeMux()
-	mux.Handle("POST /reserved_addrs", s.endpoint(http.StatusCreated, createAddress))
-	mux.Handle("GET /reserved_addrs", s.endpoint(http.StatusOK, listAddresses))
-	mux.Handle("GET /reserved_addrs/{id}", s.endpoint(http.StatusOK, getAddress))
-	mux.Handle("PATCH /reserved_addrs/{id}", s.endpoint(http.StatusOK, patchAddress))
-	mux.Handle("DELETE /reserved_addrs/{id}", s.endpoint(http.StatusNoContent, deleteAddress))
+	addressAPI.mount(s, mux)
+	domainAPI.mount(s, mux)
+	endpointAPI.mount(s, mux)
+	ipPolicyAPI.mount(s, mux)
+	ipRuleAPI.mount(s, mux)
+	credentialAPI.mount(s, mux)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { writeStatus(w, http.StatusNotFound) })
 	s.Tap = sim.NewTap(now, mux, writeStatus)
 	return s
@@ -96,10 +111,10 @@ func (s *Server) authenticate(authorization string) (*Account, error) {
 		return nil, errMalformedKey
 	}
 	for _, account := range s.accounts {
-		switch key {
-		case account.APIKey:
+		switch {
+		case key == account.APIKey:
 			return account, nil
-		case account.Authtoken:
+		case account.credentialOf(key) != nil:
 			return nil, errAuthtokenAsKey
 		}
 	}
