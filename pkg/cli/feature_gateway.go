@@ -3,12 +3,18 @@ package cli
 import (
 	"k8s.io/apimachinery/pkg/runtime"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
+	mcsv1alpha1 "sigs.k8s.io/mcs-api/pkg/apis/v1alpha1"
 
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/controller/gateway"
 )
 
-var gatewayKinds = runtime.NewSchemeBuilder(gatewayv1.Install)
+var gatewayKinds = runtime.NewSchemeBuilder(gatewayv1.Install, gatewayv1beta1.Install, mcsv1alpha1.Install)
 
 func (w wiring) gatewayFeatures() []fleet.Feature {
-	return nil
+	return []fleet.Feature{{Name: "gateway", Requires: gateway.CRDs(), Controllers: []fleet.Controller{
+		gateway.ClassController(w.env),
+		gateway.Controller(w.env, gateway.Settings{Image: w.image, Rollouts: w.rollouts, ClusterResourceNamespace: w.cloudflare.clusterNamespace}),
+	}}}
 }

@@ -310,3 +310,243 @@
     - update
     - delete
   scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gatewayclasses
+    verbs:
+    - get
+    - list
+    - watch
+  scope: cluster
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gatewayclasses/status
+    verbs:
+    - patch
+  scope: wholeCluster
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways/status
+    verbs:
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - httproutes
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - httproutes/status
+    verbs:
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - grpcroutes
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - grpcroutes/status
+    verbs:
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - referencegrants
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - multicluster.x-k8s.io
+    resources:
+    - serviceimports
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - serviceaccounts
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - roles
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - rolebindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - networking.cfargotunnel.com
+    resources:
+    - tunnelbindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - agentendpoints
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served

@@ -1,0 +1,174 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/names"
+)
+
+const (
+	namePrefix = "warren-gateway-"
+	// gatewayAnnotation gives a child's Gateway as NAMESPACE/NAME. Some children are
+	// outposts, in other namespaces, where no owner reference can reach.
+	gatewayAnnotation = "warren.dev/gateway"
+)
+
+type childKey struct {
+	kind reflect.Type
+	key  client.ObjectKey
+}
+
+func keyOf(child client.Object) childKey {
+	return childKey{reflect.TypeOf(child), client.ObjectKeyFromObject(child)}
+}
+
+// proxyName is that of each child that makes up the proxy. It suits a Service, whose rules are strictest.
+func proxyName(gateway *gatewayv1.Gateway) string {
+	name := gateway.Name
+	if strings.Contains(name, ".") {
+		name = strings.ReplaceAll(name, ".", "-") + "-" + names.Digest(name)
+	}
+	return names.Fit(namePrefix+name, validation.DNS1035LabelMaxLength)
+}
+
+// outpostName leads the name of each child that may be in another namespace.
+func outpostName(gateway *gatewayv1.Gateway) string {
+	return namePrefix + names.Digest(gateway.Namespace, gateway.Name)
+}
+
+func gatewayOf(child client.Object) []types.NamespacedName {
+	if namespace, name, ok := strings.Cut(child.GetAnnotations()[gatewayAnnotation], "/"); ok && strings.HasPrefix(child.GetName(), namePrefix) {
+		return []types.NamespacedName{{Namespace: namespace, Name: name}}
+	}
+	return nil
+}
+
+// findChildren lists them in the order to delete them: the way in first.
+func (p *pass) findChildren(ctx context.Context) error {
+	for _, list := range []client.ObjectList{
+		&cloudflarev1alpha1.TunnelBindingList{}, &ngrokv1alpha1.AgentEndpointList{}, &corev1.ServiceList{}, &appsv1.DeploymentList{},
+		&corev1.SecretList{}, &corev1.ConfigMapList{}, &rbacv1.RoleBindingList{}, &rbacv1.RoleList{}, &corev1.ServiceAccountList{},
+	} {
+		err := p.Client.List(ctx, list, client.MatchingFields{childIndex: client.ObjectKeyFromObject(p.gateway).String()}, client.UnsafeDisableDeepCopy)
+		if isUnwatched(err) {
+			continue
+		}
+		if err := errors.Join(err, meta.EachListItem(list, func(item runtime.Object) error {
+			if child := item.(client.Object); p.isOutpost(child) || (child.GetNamespace() == p.Home && p.Controls(child)) {
+				p.existing = append(p.existing, child)
+			}
+			return nil
+		})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) isOutpost(child client.Object) bool {
+	return child.GetNamespace() != p.Home && strings.HasPrefix(child.GetName(), outpostName(p.gateway)) && p.Owns(child)
+}
+
+// existingChild returns the cache's own object, or nil.
+func existingChild[T client.Object](p *pass, name string) (found T) {
+	for _, child := range p.existing {
+		if typed, ok := child.(T); ok && child.GetName() == name && child.GetNamespace() == p.Home {
+			return typed
+		}
+	}
+	return found
+}
+
+// metadata is that of a child in the Gateway's namespace, with what spec.infrastructure asks for.
+func (p *pass) metadata(name string) metav1.ObjectMeta {
+	object := metav1.ObjectMeta{Namespace: p.Home, Name: name, Labels: map[string]string{}, Annotations: map[string]string{}}
+	if infrastructure := p.gateway.Spec.Infrastructure; infrastructure != nil {
+		for key, value := range infrastructure.Labels {
+			object.Labels[string(key)] = string(value)
+		}
+		for key, value := range infrastructure.Annotations {
+			object.Annotations[string(key)] = string(value)
+		}
+	}
+	object.Labels[gatewayv1.GatewayNameLabelKey] = names.Fit(p.gateway.Name, validation.LabelValueMaxLength)
+	return object
+}
+
+// ensure stops at the first failure, but keeps all of the children from being pruned.
+func (p *pass) ensure(ctx context.Context, children ...client.Object) error {
+	for _, child := range children {
+		p.wanted[keyOf(child)] = true
+	}
+	for _, child := range children {
+		child.SetAnnotations(labels.Merge(child.GetAnnotations(), labels.Set{gatewayAnnotation: client.ObjectKeyFromObject(p.gateway).String()}))
+		ensure := p.Ensure
+		if child.GetNamespace() != p.Home {
+			ensure = p.EnsureElsewhere
+		}
+		if err := ensure(ctx, child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prune deletes the children that were not ensured.
+func (p *pass) prune(ctx context.Context) error {
+	unwanted := slices.DeleteFunc(slices.Clone(p.existing), func(child client.Object) bool {
+		return p.wanted[keyOf(child)] || child.GetDeletionTimestamp() != nil
+	})
+	if len(unwanted) == 0 {
+		return nil
+	}
+	if err := p.confirmDeletion(ctx); err != nil {
+		return err
+	}
+	for _, child := range unwanted {
+		if err := p.delete(ctx, child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) confirmDeletion(ctx context.Context) error {
+	return p.ConfirmDeletion(ctx, classCRD, httpRouteCRD, grpcRouteCRD, grantCRD)
+}
+
+// delete fails if the child is no longer as the cache has it.
+func (p *pass) delete(ctx context.Context, child client.Object) error {
+	err := p.Client.Delete(ctx, child, client.Preconditions{UID: new(child.GetUID()), ResourceVersion: new(child.GetResourceVersion())})
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("could not delete %T %s: %w", child, client.ObjectKeyFromObject(child), err)
+	}
+	return nil
+}
+
+// orphan leaves a child for the next Gateway of the same name to take up.
+func (p *pass) orphan(ctx context.Context, child client.Object) error {
+	freed := child.DeepCopyObject().(client.Object)
+	delete(freed.GetAnnotations(), gatewayAnnotation)
+	freed.SetOwnerReferences(slices.DeleteFunc(freed.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		return ref.Controller != nil && *ref.Controller
+	}))
+	return client.IgnoreNotFound(p.Client.Update(ctx, freed))
+}

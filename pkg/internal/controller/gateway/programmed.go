@@ -1,0 +1,102 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// proxies is how a Gateway's pods stand.
+type proxies struct {
+	name string
+	// ready is the Deployment's count, and current that of reports on the latest listeners.
+	ready, current int
+	// behind names the pods that last reported on earlier ones.
+	behind  []string
+	failure string
+}
+
+func readProxies(name string, deployment *appsv1.Deployment, reports *corev1.ConfigMap, listeners string) proxies {
+	state := proxies{name: name}
+	if deployment != nil {
+		state.ready = int(deployment.Status.ReadyReplicas)
+	}
+	if reports == nil {
+		return state
+	}
+	for _, pod := range slices.Sorted(maps.Keys(reports.Data)) {
+		var report snapshot.Report
+		switch err := json.Unmarshal([]byte(reports.Data[pod]), &report); {
+		case report.Error != "":
+			state.failure = cmp.Or(state.failure, fmt.Sprintf("pod %s: %s", pod, report.Error))
+		case err == nil && report.Listeners == listeners:
+			state.current++
+		default:
+			state.behind = append(state.behind, pod)
+		}
+	}
+	return state
+}
+
+// accountedFor says that every ready pod is current, so that other reports are of pods that have gone.
+func (s proxies) accountedFor() bool { return s.ready > 0 && s.current >= s.ready }
+
+func isAccepted(result *translate.Result) bool {
+	return meta.IsStatusConditionTrue(result.Conditions, string(gatewayv1.GatewayConditionAccepted))
+}
+
+// programmed takes what went wrong in making the proxy. Only a lasting failure counts.
+func programmed(result *translate.Result, state proxies, hasAddress bool, err error) metav1.Condition {
+	not := func(reason gatewayv1.GatewayConditionReason, format string, args ...any) metav1.Condition {
+		return metav1.Condition{Status: metav1.ConditionFalse, Reason: string(reason), Message: conditions.Shorten(fmt.Sprintf(format, args...))}
+	}
+	failure, known := errors.AsType[*reconcile.Failure](err)
+	switch {
+	case !isAccepted(result):
+		return not(gatewayv1.GatewayReasonInvalid, "the Gateway is not accepted")
+	case known:
+		return not(gatewayv1.GatewayConditionReason(failure.Reason), "%v", failure)
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
+		return not(gatewayv1.GatewayReasonNoResources, "%v", err)
+	case len(result.Snapshot.Listeners) == 0:
+		return not(gatewayv1.GatewayReasonInvalid, "no listener can be served")
+	case !hasAddress:
+		return not(gatewayv1.GatewayReasonAddressNotAssigned, "Service %s has no address yet", state.name)
+	case state.failure != "" && !state.accountedFor():
+		return not(gatewayv1.GatewayReasonInvalid, "%s", state.failure)
+	case state.ready == 0:
+		return not(gatewayv1.GatewayReasonPending, "Deployment %s has no ready pod", state.name)
+	case state.current == 0, len(state.behind) > 0 && !state.accountedFor():
+		return not(gatewayv1.GatewayReasonPending, "not every pod has loaded the listeners yet")
+	default:
+		return metav1.Condition{Status: metav1.ConditionTrue, Reason: string(gatewayv1.GatewayReasonProgrammed)}
+	}
+}
+
+// dropReports clears out those of pods that ended without withdrawing theirs.
+func (p *pass) dropReports(ctx context.Context, reports *corev1.ConfigMap, state proxies) error {
+	if len(state.behind) == 0 || !state.accountedFor() {
+		return nil
+	}
+	reports = reports.DeepCopy()
+	for _, pod := range state.behind {
+		delete(reports.Data, pod)
+	}
+	return p.Client.Update(ctx, reports)
+}

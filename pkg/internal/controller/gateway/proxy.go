@@ -1,0 +1,165 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/rollout"
+	"github.com/warren-operator/warren/pkg/internal/workload"
+)
+
+const (
+	// selectorLabel can never change, as a selector is immutable.
+	selectorLabel = "warren.dev/proxy"
+	// routesAnnotation counts the routes in a snapshot.
+	routesAnnotation = "warren.dev/routes"
+
+	containerName = "proxy"
+	user          = 65532
+	// gracePeriod covers the proxy's shutdown delay and its drain.
+	gracePeriod = 40
+)
+
+func (p *pass) storeSnapshot(ctx context.Context, s *snapshot.Snapshot) error {
+	stored, err := snapshot.Encode(s)
+	if errors.Is(err, snapshot.ErrTooLarge) {
+		return reconcile.Stalled("Invalid", "%w; the last one that fitted stays in use, so move some routes to another Gateway", err)
+	} else if err != nil {
+		return err
+	}
+	secret := &corev1.Secret{ObjectMeta: p.metadata(proxyName(p.gateway)), Data: map[string][]byte{snapshot.Key: stored}}
+	secret.Annotations[routesAnnotation] = strconv.Itoa(len(s.Routes))
+	// Routes that go with their CRD were not deleted by anyone's choice.
+	if last := existingChild[*corev1.Secret](p, secret.Name); last != nil {
+		if had, _ := strconv.Atoi(last.Annotations[routesAnnotation]); had > len(s.Routes) {
+			if err := p.ConfirmDeletion(ctx, httpRouteCRD, grpcRouteCRD); err != nil {
+				return err
+			}
+		}
+	}
+	return p.ensure(ctx, secret)
+}
+
+// grantEndpoints lets the proxy read EndpointSlices in the other namespaces that it sends to.
+func (p *pass) grantEndpoints(ctx context.Context, s *snapshot.Snapshot) error {
+	namespaces := map[string]bool{}
+	for source := range s.Sources() {
+		namespaces[source.Namespace] = true
+	}
+	delete(namespaces, p.Home)
+	var errs []error
+	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
+		errs = append(errs, p.ensureRole(ctx, metav1.ObjectMeta{Namespace: namespace, Name: outpostName(p.gateway)}))
+	}
+	return errors.Join(errs...)
+}
+
+func (p *pass) ensureRole(ctx context.Context, object metav1.ObjectMeta, more ...rbacv1.PolicyRule) error {
+	endpoints := rbacv1.PolicyRule{Verbs: []string{"list", "watch"}, APIGroups: []string{discoveryv1.GroupName}, Resources: []string{"endpointslices"}}
+	return p.ensure(ctx, &rbacv1.Role{ObjectMeta: object, Rules: append(more, endpoints)}, &rbacv1.RoleBinding{
+		ObjectMeta: object,
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: object.Name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Home, Name: proxyName(p.gateway)}},
+	})
+}
+
+func (p *pass) runProxy(ctx context.Context, result *translate.Result) error {
+	name := proxyName(p.gateway)
+	// The role names the Secret and the ConfigMap, so it comes once they are known to be the Gateway's.
+	if err := p.ensure(ctx, &corev1.ConfigMap{ObjectMeta: p.metadata(name)}, &corev1.ServiceAccount{ObjectMeta: p.metadata(name)}); err != nil {
+		return err
+	}
+	own := func(resource string, verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{corev1.GroupName}, Resources: []string{resource}, ResourceNames: []string{name}}
+	}
+	if err := p.ensureRole(ctx, p.metadata(name), own("secrets", "list", "watch"), own("configmaps", "list", "watch", "patch")); err != nil {
+		return err
+	}
+	image, err := p.Rollouts.Image(ctx, p.Scope, rollout.Workload{Name: "proxy", Image: p.Image}, name, containerName)
+	if err != nil {
+		return err
+	}
+	if err := p.ensure(ctx, p.deployment(name, image, result.Parameters)); err != nil {
+		return err
+	}
+	return p.ensureService(ctx, result)
+}
+
+// deployment says nothing of listeners or routes, so that no change to them restarts a pod.
+func (p *pass) deployment(name, image string, parameters translate.Parameters) *appsv1.Deployment {
+	selector, template := labels.Set{selectorLabel: name}, p.metadata("")
+	replicas := parameters.Replicas
+	if running := existingChild[*appsv1.Deployment](p, name); running != nil && replicas == nil {
+		replicas = running.Spec.Replicas
+	}
+	pod := workload.Pod(container(name, image, parameters), user)
+	pod.ServiceAccountName, pod.AutomountServiceAccountToken = name, new(true)
+	pod.TerminationGracePeriodSeconds = new(int64(gracePeriod))
+	// This lets it listen on 80 and 443 with no capability, and the restricted standard allows it.
+	pod.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
+	pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway,
+		LabelSelector: &metav1.LabelSelector{MatchLabels: selector},
+	}}
+	return &appsv1.Deployment{
+		ObjectMeta: p.metadata(name),
+		Spec: appsv1.DeploymentSpec{
+			Replicas:             replicas,
+			RevisionHistoryLimit: new(int32(2)),
+			Selector:             &metav1.LabelSelector{MatchLabels: selector},
+			Strategy: appsv1.DeploymentStrategy{
+				Type:          appsv1.RollingUpdateDeploymentStrategyType,
+				RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("25%")), MaxUnavailable: new(intstr.FromInt32(0))},
+			},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(template.Labels, selector), Annotations: template.Annotations},
+				Spec:       pod,
+			},
+		},
+	}
+}
+
+func container(name, image string, parameters translate.Parameters) corev1.Container {
+	probe := func(path string, period int32) *corev1.Probe {
+		return &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("metrics")}},
+			PeriodSeconds: period, TimeoutSeconds: 5, FailureThreshold: 6,
+		}
+	}
+	field := func(variable, path string) corev1.EnvVar {
+		return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
+	}
+	c := corev1.Container{
+		Name:           containerName,
+		Image:          image,
+		Args:           []string{"proxy", "--namespace=$(POD_NAMESPACE)", "--name=" + name, "--pod-name=$(POD_NAME)"},
+		Env:            []corev1.EnvVar{field("POD_NAMESPACE", "metadata.namespace"), field("POD_NAME", "metadata.name")},
+		Ports:          []corev1.ContainerPort{{Name: "metrics", ContainerPort: snapshot.AdminPort, Protocol: corev1.ProtocolTCP}},
+		ReadinessProbe: probe("/readyz", 1),
+		LivenessProbe:  probe("/healthz", 10),
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
+		}},
+	}
+	if parameters.OTLPEndpoint != "" {
+		// The kubelet would expand $(NAME).
+		c.Env = append(c.Env, corev1.EnvVar{Name: "OTEL_EXPORTER_OTLP_ENDPOINT", Value: strings.ReplaceAll(parameters.OTLPEndpoint, "$", "$$")})
+	}
+	return c
+}

@@ -1,0 +1,152 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// discardPort fills a field. A Service with no port would get EndpointSlices that name none.
+const discardPort = 9
+
+// tunnel is how a Gateway's hostnames are published at present. Each has a
+// TunnelBinding or an AgentEndpoint, which their own controllers serve as they
+// would a user's, under the same claims and grants.
+type tunnel struct {
+	snapshot.Tunnel
+
+	publications map[string]metav1.Condition
+	// peers select the connectors or agents, so that the proxy learns their addresses as it does any other pods'.
+	peers []*corev1.Service
+}
+
+func (p *pass) readTunnel(ctx context.Context) (*tunnel, error) {
+	t := &tunnel{publications: map[string]metav1.Condition{}}
+	domain := cmp.Or(strings.TrimSuffix(p.Member.Spec.ClusterDomain, "."), "cluster.local")
+	t.ServerName = strings.ToLower(fmt.Sprintf("%s.%s.svc.%s", proxyName(p.gateway), p.Home, domain))
+
+	// The carriers' Deployments are known by their own names, or their controllers'.
+	agents, tunnels := map[string]bool{}, map[cloudflarev1alpha1.TunnelRef]bool{}
+	for _, child := range p.existing {
+		switch typed := child.(type) {
+		case *cloudflarev1alpha1.TunnelBinding:
+			tunnels[typed.TunnelRef] = true
+			for _, subject := range typed.Subjects {
+				t.note(subject.Spec.FQDN, typed, typed.Status.Conditions)
+			}
+		case *ngrokv1alpha1.AgentEndpoint:
+			if typed.Status.Admitted != nil {
+				agents[typed.Status.Admitted.Agent] = true
+			}
+			t.note(strings.TrimPrefix(typed.Spec.URL, "https://"), typed, typed.Status.Conditions)
+		}
+	}
+	if len(agents)+len(tunnels) == 0 {
+		return t, nil
+	}
+	var deployments appsv1.DeploymentList
+	if err := p.Client.List(ctx, &deployments, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(deployments.Items, func(a, b appsv1.Deployment) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	for i := range deployments.Items {
+		if d := &deployments.Items[i]; (d.Namespace == p.Home && agents[d.Name]) || p.connects(d, tunnels) {
+			t.trust(p.peersOf(d))
+		}
+	}
+	return t, nil
+}
+
+// connects says whether a Deployment runs the connectors of one of the tunnels.
+func (p *pass) connects(d *appsv1.Deployment, tunnels map[cloudflarev1alpha1.TunnelRef]bool) bool {
+	owner := metav1.GetControllerOfNoCopy(d)
+	if owner == nil || !tunnels[cloudflarev1alpha1.TunnelRef{Kind: owner.Kind, Name: owner.Name}] {
+		return false
+	}
+	if owner.Kind == "ClusterTunnel" {
+		return d.Namespace == p.ClusterResourceNamespace
+	}
+	return d.Namespace == p.Home
+}
+
+func (t *tunnel) note(hostname string, child client.Object, conditions []metav1.Condition) {
+	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
+	if ready != nil && ready.ObservedGeneration == child.GetGeneration() && child.GetDeletionTimestamp() == nil {
+		t.publications[hostname] = *ready
+	}
+}
+
+func (t *tunnel) trust(peers *corev1.Service) {
+	t.peers, t.Peers = append(t.peers, peers), append(t.Peers, snapshot.Source{Namespace: peers.Namespace, Service: peers.Name})
+}
+
+func (p *pass) peersOf(carrier *appsv1.Deployment) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: carrier.Namespace, Name: outpostName(p.gateway) + "-" + names.Digest(carrier.Name)},
+		Spec: corev1.ServiceSpec{
+			ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Selector: maps.Clone(carrier.Spec.Selector.MatchLabels),
+			IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack),
+			Ports:          []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: discardPort, TargetPort: intstr.FromInt32(discardPort)}},
+		},
+	}
+}
+
+func (p *pass) publish(ctx context.Context, result *translate.Result, t *tunnel) error {
+	var errs []error
+	for _, peers := range t.peers {
+		errs = append(errs, p.ensure(ctx, peers))
+	}
+	for _, host := range result.Hosts {
+		err := p.ensure(ctx, p.publication(host, t.ServerName, result.Parameters.Cloudflare))
+		if isUnwatched(err) {
+			return reconcile.Stalled("CRDMissing", "the tunnel's feature is not running in this cluster; see the MemberCluster: %w", err)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// publication does not verify the proxy's certificate, which is for the public hostname and not the Service's.
+func (p *pass) publication(host translate.Host, server string, cloudflare *cloudflarev1alpha1.TunnelRef) client.Object {
+	scheme := "http://"
+	if host.TLS {
+		scheme = "https://"
+	}
+	origin := scheme + net.JoinHostPort(server, strconv.Itoa(int(host.Port)))
+	object := p.metadata(proxyName(p.gateway) + "-" + names.Digest(host.Name))
+	if cloudflare != nil {
+		return &cloudflarev1alpha1.TunnelBinding{ObjectMeta: object, TunnelRef: *cloudflare, Subjects: []cloudflarev1alpha1.Subject{{
+			Name: proxyName(p.gateway), Spec: cloudflarev1alpha1.SubjectSpec{FQDN: host.Name, Target: origin, NoTLSVerify: host.TLS},
+		}}}
+	}
+	endpoint := &ngrokv1alpha1.AgentEndpoint{ObjectMeta: object, Spec: ngrokv1alpha1.AgentEndpointSpec{
+		URL: "https://" + host.Name, Upstream: ngrokv1alpha1.Upstream{URL: origin},
+	}}
+	if host.GRPC {
+		endpoint.Spec.Upstream.Protocol = "http2"
+	}
+	return endpoint
+}

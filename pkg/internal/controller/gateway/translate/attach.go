@@ -1,0 +1,98 @@
+package translate
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
+)
+
+var otherKind = map[gatewayv1.Kind]gatewayv1.Kind{HTTPRoute: GRPCRoute, GRPCRoute: HTTPRoute}
+
+// placement is a route's hostnames on one listener.
+type placement struct {
+	listener  *listener
+	hostnames []string
+}
+
+func (t *translation) addRoute(route *Route) {
+	status := RouteStatus{Route: route}
+	rules := t.readRules(route)
+	var attached []*listener
+	for _, ref := range route.ParentRefs {
+		if parent, ok := route.Parent(ref); !ok || parent != client.ObjectKeyFromObject(t.Gateway) {
+			continue
+		}
+		placements, refusal := t.place(route, ref)
+		if refusal == nil && len(rules.kept) == 0 && rules.dropped != nil {
+			placements, refusal = nil, rules.dropped
+		}
+		for _, p := range placements {
+			if !slices.Contains(attached, p.listener) {
+				attached = append(attached, p.listener)
+				t.attach(route, p)
+			}
+		}
+		entry := gatewayv1.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: []metav1.Condition{
+			verdict(route, gatewayv1.RouteConditionAccepted, refusal),
+			verdict(route, gatewayv1.RouteConditionResolvedRefs, rules.unresolved),
+		}}
+		if refusal == nil && rules.dropped != nil {
+			entry.Conditions = append(entry.Conditions, warning(route, gatewayv1.RouteConditionPartiallyInvalid, rules.dropped))
+		}
+		if refusal == nil && t.result.Parameters.Publishes() {
+			entry.Conditions = append(entry.Conditions, verdict(route, ConditionPublished, t.checkPublished(route, placements)))
+		}
+		status.Parents = append(status.Parents, entry)
+	}
+	if len(attached) > 0 {
+		t.result.Snapshot.Routes = append(t.result.Snapshot.Routes, snapshot.Route{Name: route.String(), Rules: rules.kept})
+	}
+	t.result.Routes = append(t.result.Routes, status)
+}
+
+func (t *translation) attach(route *Route, p placement) {
+	l := p.listener
+	l.served.Attachments = append(l.served.Attachments, snapshot.Attachment{Route: len(t.result.Snapshot.Routes), Hostnames: p.hostnames})
+	l.taken[route.Kind].add(route, p.hostnames)
+}
+
+// place judges each listener alone. If none takes the route, the one that came closest says why.
+func (t *translation) place(route *Route, ref gatewayv1.ParentReference) ([]placement, *problem) {
+	var (
+		placements      []placement
+		named, admitted bool
+		rival           *Route
+	)
+	for _, l := range t.listeners {
+		if (ref.SectionName != nil && *ref.SectionName != l.Name) || (ref.Port != nil && *ref.Port != l.Port) {
+			continue
+		}
+		if named = true; !t.admits(l, route) {
+			continue
+		}
+		admitted = true
+		hostnames := intersect(l.served.Hostname, route.hostnames)
+		if older := l.taken[otherKind[route.Kind]].overlap(hostnames); older != nil {
+			rival = cmp.Or(rival, older)
+		} else if len(hostnames) > 0 {
+			placements = append(placements, placement{l, hostnames})
+		}
+	}
+	switch {
+	case len(placements) > 0:
+		return placements, nil
+	case rival != nil:
+		return nil, problemOf("HostnameConflict", "the older %s shares a hostname with it; an HTTPRoute and a GRPCRoute need separate hostnames or listeners", rival)
+	case admitted:
+		return nil, problemOf(gatewayv1.RouteReasonNoMatchingListenerHostname, "no listener that admits the route has a hostname in common with it")
+	case named:
+		return nil, problemOf(gatewayv1.RouteReasonNotAllowedByListeners, "no accepted listener's allowedRoutes admits a %s from %s", route.Kind, route.GetNamespace())
+	default:
+		return nil, problemOf(gatewayv1.RouteReasonNoMatchingParent, "no listener has that sectionName and port")
+	}
+}

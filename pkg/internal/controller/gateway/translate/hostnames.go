@@ -1,0 +1,88 @@
+package translate
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+)
+
+// covering yields the patterns that match all that a hostname does: itself, each
+// wildcard above it, and the empty one. Unlike in DNS or TLS, a wildcard spans labels.
+func covering(hostname string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !yield(hostname) || hostname == "" {
+			return
+		}
+		for rest := strings.TrimPrefix(hostname, "*."); strings.Contains(rest, "."); {
+			_, rest, _ = strings.Cut(rest, ".")
+			if !yield("*." + rest) {
+				return
+			}
+		}
+		yield("")
+	}
+}
+
+func covers(pattern, hostname string) bool {
+	return pattern == "" || pattern == hostname || (pattern[0] == '*' && strings.HasSuffix(hostname, pattern[1:]))
+}
+
+// intersect returns the hostnames that a route has on a listener.
+func intersect(ofListener string, ofRoute []gatewayv1.Hostname) []string {
+	if len(ofRoute) == 0 {
+		return []string{ofListener}
+	}
+	var common []string
+	for _, hostname := range ofRoute {
+		if covers(ofListener, string(hostname)) {
+			common = append(common, string(hostname))
+		} else if covers(string(hostname), ofListener) {
+			common = append(common, ofListener)
+		}
+	}
+	slices.Sort(common)
+	return slices.Compact(common)
+}
+
+// hostnameSet finds overlaps without comparing every pair.
+type hostnameSet struct {
+	// members maps a hostname to a route that has it, and below a pattern to a route that has a hostname under it.
+	members, below map[string]*Route
+}
+
+func (s *hostnameSet) add(route *Route, hostnames []string) {
+	if s.members == nil {
+		s.members, s.below = map[string]*Route{}, map[string]*Route{}
+	}
+	for _, hostname := range hostnames {
+		if s.members[hostname] != nil {
+			continue
+		}
+		s.members[hostname] = route
+		for pattern := range covering(hostname) {
+			if s.below[pattern] == nil {
+				s.below[pattern] = route
+			}
+		}
+	}
+}
+
+// overlap returns a route that could get a request for one of the hostnames.
+func (s *hostnameSet) overlap(hostnames []string) *Route {
+	if len(s.members) == 0 {
+		return nil
+	}
+	for _, hostname := range hostnames {
+		if route := s.below[hostname]; route != nil {
+			return route
+		}
+		for pattern := range covering(hostname) {
+			if route := s.members[pattern]; route != nil {
+				return route
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package translate
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	mcsv1alpha1 "sigs.k8s.io/mcs-api/pkg/apis/v1alpha1"
+)
+
+// The kinds that references can name.
+var (
+	GatewayKind = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "Gateway"}
+	ServiceKind = schema.GroupKind{Kind: "Service"}
+	ImportKind  = schema.GroupKind{Group: mcsv1alpha1.GroupName, Kind: mcsv1alpha1.ServiceImportKindName}
+	SecretKind  = schema.GroupKind{Kind: "Secret"}
+)
+
+// Reference is one with its defaults filled in.
+type Reference struct {
+	Kind schema.GroupKind
+	Key  types.NamespacedName
+}
+
+func (r Reference) String() string { return r.Kind.String() + " " + r.Key.String() }
+
+func referenceTo(usual schema.GroupKind, home string, group *gatewayv1.Group, kind *gatewayv1.Kind, namespace *gatewayv1.Namespace, name gatewayv1.ObjectName) Reference {
+	return Reference{
+		Kind: schema.GroupKind{Group: string(ptr.Deref(group, gatewayv1.Group(usual.Group))), Kind: string(ptr.Deref(kind, gatewayv1.Kind(usual.Kind)))},
+		Key:  types.NamespacedName{Namespace: string(ptr.Deref(namespace, gatewayv1.Namespace(home))), Name: string(name)},
+	}
+}
+
+// Certificates returns what a Gateway's listeners refer to.
+func Certificates(gateway *gatewayv1.Gateway) []Reference {
+	var refs []Reference
+	for i := range gateway.Spec.Listeners {
+		refs = append(refs, certificatesOf(gateway, &gateway.Spec.Listeners[i])...)
+	}
+	return refs
+}
+
+func certificatesOf(gateway *gatewayv1.Gateway, l *gatewayv1.Listener) []Reference {
+	if l.Protocol != gatewayv1.HTTPSProtocolType || l.TLS == nil {
+		return nil
+	}
+	var refs []Reference
+	for _, ref := range l.TLS.CertificateRefs {
+		refs = append(refs, referenceTo(SecretKind, gateway.Namespace, ref.Group, ref.Kind, ref.Namespace, ref.Name))
+	}
+	return refs
+}
+
+// Grants are ReferenceGrants, by namespace.
+type Grants map[string][]gatewayv1.ReferenceGrantSpec
+
+// Permit says whether an object of one of Gateway API's kinds may use a
+// reference. Grants add up, but one grant must name both ends.
+func (g Grants) Permit(kind, namespace string, to Reference) bool {
+	from := gatewayv1.ReferenceGrantFrom{Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(kind), Namespace: gatewayv1.Namespace(namespace)}
+	names := func(granted gatewayv1.ReferenceGrantTo) bool {
+		return string(granted.Group) == to.Kind.Group && string(granted.Kind) == to.Kind.Kind && (granted.Name == nil || string(*granted.Name) == to.Key.Name)
+	}
+	return namespace == to.Key.Namespace || slices.ContainsFunc(g[to.Key.Namespace], func(grant gatewayv1.ReferenceGrantSpec) bool {
+		return slices.Contains(grant.From, from) && slices.ContainsFunc(grant.To, names)
+	})
+}
+
+// MayRead says whether a Gateway's reference is to a Secret that it may use.
+func (g Grants) MayRead(gateway *gatewayv1.Gateway, ref Reference) bool {
+	return ref.Kind == SecretKind && isName(ref.Key.Name) && g.Permit(GatewayKind.Kind, gateway.Namespace, ref)
+}
+
+func notPermitted(kind, namespace string, to Reference) *problem {
+	return problemOf(gatewayv1.RouteReasonRefNotPermitted, "no ReferenceGrant in %s lets a %s in %s refer to %s", to.Key.Namespace, kind, namespace, to)
+}

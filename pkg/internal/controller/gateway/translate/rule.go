@@ -1,0 +1,135 @@
+package translate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
+)
+
+const (
+	defaultRetries = 2
+	maxRetries     = 10
+	defaultBackoff = 25 * time.Millisecond
+)
+
+// rules is what came of one route's rules.
+type rules struct {
+	kept []snapshot.Rule
+	// unresolved and dropped are the first problems of their kind.
+	unresolved, dropped *problem
+	// targets lacks the references that are invalid.
+	targets map[*gatewayv1.BackendObjectReference]*snapshot.Target
+}
+
+func (t *translation) readRules(route *Route) *rules {
+	r := &rules{targets: map[*gatewayv1.BackendObjectReference]*snapshot.Target{}}
+	for written, ref := range route.Backends() {
+		target, why := t.resolve(route, ref, written.Port)
+		r.targets[written], r.unresolved = target, cmp.Or(r.unresolved, why)
+	}
+	for i := range route.rules {
+		rule, err := r.readRule(&route.rules[i], route.matches(i))
+		if err != nil {
+			// Gateway API prescribes the first two words.
+			r.dropped = cmp.Or(r.dropped, problemOf(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule spec.rules[%d]: %v", i, err))
+			continue
+		}
+		r.kept = append(r.kept, rule)
+	}
+	return r
+}
+
+func (r *rules) readRule(spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match) (rule snapshot.Rule, err error) {
+	if spec.SessionPersistence != nil {
+		return rule, errors.New("sessionPersistence is not supported")
+	}
+	if rule.Matches, err = checkMatches(matches); err != nil {
+		return rule, err
+	}
+	if err := readPatience(spec, &rule); err != nil {
+		return rule, err
+	}
+	// Requests that a filter would have seen must fail if it cannot run, and not find another rule.
+	if !r.canRun(spec.Filters) {
+		return rule, nil
+	}
+	if rule.Filters, err = r.readFilters(spec.Filters); err != nil {
+		return rule, err
+	}
+	for i := range spec.BackendRefs {
+		ref := &spec.BackendRefs[i]
+		backend := snapshot.Backend{Weight: ptr.Deref(ref.Weight, 1)}
+		if r.canRun(ref.Filters) {
+			backend.Target = r.targets[&ref.BackendObjectReference]
+			if backend.Filters, err = r.readFilters(ref.Filters); err != nil {
+				return rule, err
+			}
+		}
+		rule.Backends = append(rule.Backends, backend)
+	}
+	return rule, nil
+}
+
+func checkMatches(matches []snapshot.Match) ([]snapshot.Match, error) {
+	if len(matches) == 0 {
+		return []snapshot.Match{{Prefix: "/"}}, nil
+	}
+	for i := range matches {
+		m := &matches[i]
+		m.Headers, m.Query = firstOfEachName(m.Headers), firstOfEachName(m.Query)
+		texts := []snapshot.Text{m.Path, m.Service, m.Procedure}
+		for _, field := range slices.Concat(m.Headers, m.Query) {
+			texts = append(texts, field.Text)
+		}
+		for _, text := range texts {
+			if text.Regex && text.Value == "" {
+				return nil, errors.New("a regular expression is empty")
+			}
+			if _, err := text.Compile(); err != nil {
+				return nil, fmt.Errorf("%w; the syntax is RE2's", err)
+			}
+		}
+	}
+	return matches, nil
+}
+
+func firstOfEachName(fields []snapshot.Field) (first []snapshot.Field) {
+	for _, field := range fields {
+		if !slices.ContainsFunc(first, func(earlier snapshot.Field) bool { return earlier.Name == field.Name }) {
+			first = append(first, field)
+		}
+	}
+	return first
+}
+
+func readPatience(spec *gatewayv1.HTTPRouteRule, rule *snapshot.Rule) error {
+	var errs []error
+	read := func(written *gatewayv1.Duration, usual time.Duration) time.Duration {
+		if written == nil {
+			return usual
+		}
+		duration, err := time.ParseDuration(string(*written))
+		errs = append(errs, err)
+		return duration
+	}
+	if timeouts := spec.Timeouts; timeouts != nil {
+		rule.Timeout, rule.TryTimeout = read(timeouts.Request, 0), read(timeouts.BackendRequest, 0)
+	}
+	if retry := spec.Retry; retry != nil {
+		rule.Retry = snapshot.Retry{
+			Attempts: ptr.Deref(retry.Attempts, defaultRetries), Backoff: read(retry.Backoff, defaultBackoff),
+			Codes: each(retry.Codes, func(code gatewayv1.HTTPRouteRetryStatusCode) int { return int(code) }),
+		}
+		if rule.Retry.Attempts > maxRetries {
+			errs = append(errs, fmt.Errorf("retry.attempts is %d, and the limit is %d", rule.Retry.Attempts, maxRetries))
+		}
+	}
+	return errors.Join(errs...)
+}

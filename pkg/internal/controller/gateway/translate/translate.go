@@ -1,0 +1,179 @@
+// Package translate turns one Gateway, and all that bears on it, into both its
+// statuses and its proxy's snapshot, so that the two cannot disagree. It has no
+// client and no clock, and changes none of its input.
+package translate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	mcsv1alpha1 "sigs.k8s.io/mcs-api/pkg/apis/v1alpha1"
+
+	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
+)
+
+// ControllerName is what a GatewayClass names to be Warren's.
+const ControllerName gatewayv1.GatewayController = "warren.dev/gateway-controller"
+
+// Input is a Gateway and what it refers to. What does not exist is left out.
+type Input struct {
+	Gateway    *gatewayv1.Gateway
+	Class      *gatewayv1.GatewayClass
+	Parameters *corev1.ConfigMap
+	// Routes name the Gateway in their spec or their status.
+	Routes     []*Route
+	Grants     Grants
+	Namespaces map[string]labels.Set
+	Secrets    map[types.NamespacedName]*corev1.Secret
+	Services   map[types.NamespacedName]*corev1.Service
+	// Imports is nil if the cluster has no such kind.
+	Imports map[types.NamespacedName]*mcsv1alpha1.ServiceImport
+	Tunnel  snapshot.Tunnel
+	// Publications has the Ready condition of what publishes each hostname.
+	Publications map[string]metav1.Condition
+}
+
+// Result is what should be. Its conditions have no transition times.
+type Result struct {
+	Snapshot *snapshot.Snapshot `json:"snapshot"`
+	// Conditions are the Gateway's, but for Programmed, which is for its proxy to decide.
+	Conditions []metav1.Condition `json:"conditions"`
+	// Listeners likewise lack Programmed, unless they cannot be served.
+	Listeners []gatewayv1.ListenerStatus `json:"listeners"`
+	Routes    []RouteStatus              `json:"routes,omitempty"`
+
+	// Parameters, Ports and Hosts hold only if the Gateway is accepted.
+	Parameters Parameters `json:"parameters,omitzero"`
+	Ports      []int32    `json:"ports,omitempty"`
+	Hosts      []Host     `json:"hosts,omitempty"`
+}
+
+// RouteStatus is all of a route's entries for this Gateway.
+type RouteStatus struct {
+	Route   *Route                        `json:"route"`
+	Parents []gatewayv1.RouteParentStatus `json:"parents"`
+}
+
+type translation struct {
+	*Input
+
+	listeners []*listener
+	result    Result
+}
+
+// Gateway translates one Gateway.
+func Gateway(in *Input) *Result {
+	t := &translation{Input: in, result: Result{Snapshot: &snapshot.Snapshot{Tunnel: in.Tunnel}}}
+	t.readListeners()
+	accepted := t.accept()
+	t.result.Conditions = []metav1.Condition{accepted}
+
+	routes := slices.SortedFunc(slices.Values(in.Routes), oldestFirst)
+	for _, route := range routes {
+		t.addRoute(route)
+	}
+	for _, l := range t.listeners {
+		t.result.Listeners = append(t.result.Listeners, l.status(in.Gateway))
+		if l.refusal == nil && !slices.Contains(t.result.Ports, l.Port) {
+			t.result.Ports = append(t.result.Ports, l.Port)
+		}
+		if l.serves() {
+			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, l.served)
+		}
+	}
+	slices.Sort(t.result.Ports)
+	if accepted.Status == metav1.ConditionTrue && t.result.Parameters.Publishes() {
+		t.publish()
+	}
+	return &t.result
+}
+
+func oldestFirst(a, b *Route) int {
+	if order := a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time); order != 0 {
+		return order
+	}
+	return cmp.Or(strings.Compare(a.key, b.key), cmp.Compare(a.Kind, b.Kind))
+}
+
+func (t *translation) accept() metav1.Condition {
+	var invalid []string
+	for _, l := range t.listeners {
+		if l.refusal != nil {
+			invalid = append(invalid, string(l.Name))
+		}
+	}
+	var why *problem
+	t.result.Parameters, why = readParameters(t.Gateway, t.Parameters)
+	why = cmp.Or(t.checkClass(), why, checkAddresses(t.Gateway))
+	if why != nil || len(invalid) == 0 {
+		return verdict(t.Gateway, gatewayv1.GatewayConditionAccepted, why)
+	}
+	accepted := verdict(t.Gateway, gatewayv1.GatewayConditionAccepted,
+		problemOf(gatewayv1.GatewayReasonListenersNotValid, "see the conditions of these listeners: %s", strings.Join(invalid, ", ")))
+	if len(invalid) < len(t.listeners) {
+		accepted.Status = metav1.ConditionTrue
+	}
+	return accepted
+}
+
+func (t *translation) checkClass() *problem {
+	if t.Class == nil {
+		return problemOf(gatewayv1.GatewayReasonPending,
+			"GatewayClass %s does not exist; the proxy keeps serving until the Gateway is deleted or given to another controller", t.Gateway.Spec.GatewayClassName)
+	}
+	if accepted := Class(t.Class); accepted.Status != metav1.ConditionTrue {
+		return problemOf(gatewayv1.GatewayReasonInvalidParameters, "GatewayClass %s is not accepted: %s", t.Class.Name, accepted.Message)
+	}
+	return nil
+}
+
+func checkAddresses(gateway *gatewayv1.Gateway) *problem {
+	for _, address := range gateway.Spec.Addresses {
+		if address.Type != nil && *address.Type != gatewayv1.IPAddressType {
+			return problemOf(gatewayv1.GatewayReasonUnsupportedAddress,
+				"an address of type %s cannot be assigned; use IPAddress, and put hostnames on listeners or routes", *address.Type)
+		}
+	}
+	return nil
+}
+
+// Class returns the Accepted condition of one of Warren's classes.
+func Class(class *gatewayv1.GatewayClass) metav1.Condition {
+	var why *problem
+	if class.Spec.ParametersRef != nil {
+		why = problemOf(gatewayv1.GatewayClassReasonInvalidParameters, "a class takes no parameters; set spec.infrastructure.parametersRef on each Gateway")
+	}
+	return verdict(class, gatewayv1.GatewayClassConditionStatusAccepted, why)
+}
+
+// problem is why a condition is false.
+type problem struct{ reason, message string }
+
+func problemOf[Reason ~string](reason Reason, format string, args ...any) *problem {
+	return &problem{string(reason), conditions.Shorten(fmt.Sprintf(format, args...))}
+}
+
+// verdict is true if there is no problem, and then has its type for a reason.
+func verdict[Type ~string](obj metav1.Object, kind Type, why *problem) metav1.Condition {
+	condition := metav1.Condition{Type: string(kind), Status: metav1.ConditionTrue, ObservedGeneration: obj.GetGeneration()}
+	condition.Reason = condition.Type[strings.IndexByte(condition.Type, '/')+1:]
+	if why != nil {
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, why.reason, why.message
+	}
+	return condition
+}
+
+// warning is a condition that is present, and true, only while there is a problem.
+func warning[Type ~string](obj metav1.Object, kind Type, why *problem) metav1.Condition {
+	condition := verdict(obj, kind, why)
+	condition.Status = metav1.ConditionTrue
+	return condition
+}

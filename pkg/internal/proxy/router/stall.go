@@ -1,0 +1,83 @@
+package router
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// impatientConn gives up on a client that has stopped reading.
+type impatientConn struct {
+	net.Conn
+
+	limit time.Duration
+}
+
+func (c *impatientConn) Write(p []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(c.limit)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+// CloseWrite lets the server half-close, so that a client still sending gets its answer and not a reset.
+func (c *impatientConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// impatientBody gives up on a client that has stopped sending.
+type impatientBody struct {
+	io.ReadCloser
+
+	limit time.Duration
+	timer *time.Timer
+	// ended says that all was read, and stalled that the client took too long.
+	ended, stalled atomic.Bool
+
+	mu sync.Mutex
+	// control is nil once the handler has returned, after which it must not be used.
+	control *http.ResponseController
+}
+
+func newImpatientBody(w http.ResponseWriter, body io.ReadCloser, limit time.Duration) *impatientBody {
+	b := &impatientBody{ReadCloser: body, limit: limit, control: http.NewResponseController(w)}
+	b.timer = time.AfterFunc(limit, b.interrupt)
+	b.timer.Stop()
+	return b
+}
+
+func (b *impatientBody) Read(p []byte) (int, error) {
+	b.timer.Reset(b.limit)
+	n, err := b.ReadCloser.Read(p)
+	b.timer.Stop()
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	}
+	return n, err
+}
+
+func (b *impatientBody) interrupt() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.control != nil {
+		b.stalled.Store(true)
+		_ = b.control.SetReadDeadline(time.Now())
+	}
+}
+
+// release also bounds the server's own reading of whatever is left.
+func (b *impatientBody) release() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.ended.Load() && !b.stalled.Load() {
+		_ = b.control.SetReadDeadline(time.Now().Add(b.limit))
+	}
+	b.control = nil
+}

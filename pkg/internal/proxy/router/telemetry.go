@@ -1,0 +1,92 @@
+package router
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.opentelemetry.io/otel/attribute"
+	spancodes "go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
+)
+
+type metrics struct {
+	requests    *prometheus.CounterVec
+	durations   *prometheus.HistogramVec
+	lostMirrors prometheus.Counter
+}
+
+func newMetrics(registry prometheus.Registerer, active func() int64) *metrics {
+	factory := promauto.With(registry)
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "warren_proxy_active_requests", Help: "Requests, streams and WebSockets under way.",
+	}, func() float64 { return float64(active()) })
+	return &metrics{
+		requests: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "warren_proxy_requests_total", Help: "Finished requests. The code is 0 if the client left before any answer.",
+		}, []string{"listener", "route", "code", "grpc_status"}),
+		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "warren_proxy_request_duration_seconds", Help: "Time from a request's header to the end of its response.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 2.5, 12),
+		}, []string{"listener"}),
+		lostMirrors: factory.NewCounter(prometheus.CounterOpts{
+			Name: "warren_proxy_lost_mirrors_total", Help: "Copies of requests that failed, or were dropped so as not to delay the original.",
+		}),
+	}
+}
+
+func (m *metrics) observe(x *exchange, began time.Time) {
+	m.requests.WithLabelValues(x.listener, x.route(), strconv.Itoa(x.status), grpcLabel(x.grpcStatus())).Inc()
+	m.durations.WithLabelValues(x.listener).Observe(time.Since(began).Seconds())
+}
+
+func (m *metrics) forget(route string) {
+	m.requests.DeletePartialMatch(prometheus.Labels{"route": route})
+}
+
+// grpcLabel keeps a backend from inventing label values.
+func grpcLabel(status string) string {
+	if status == "" {
+		return ""
+	}
+	code, err := strconv.ParseUint(status, 10, 32)
+	if err != nil || codes.Code(code) > codes.Unauthenticated {
+		return codes.Unknown.String()
+	}
+	return codes.Code(code).String()
+}
+
+func (x *exchange) route() string {
+	if x.match == nil {
+		return ""
+	}
+	return x.match.rule.route
+}
+
+func startSpan(ctx context.Context, tracer trace.Tracer, x *exchange) (context.Context, trace.Span) {
+	ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(x.Header))
+	return tracer.Start(ctx, "proxy", trace.WithSpanKind(trace.SpanKindServer))
+}
+
+// endSpan records no path or query, which may hold secrets.
+func endSpan(span trace.Span, x *exchange) {
+	span.SetAttributes(
+		attribute.String("http.request.method", x.Method),
+		attribute.String("server.address", x.host),
+		attribute.Int("http.response.status_code", x.status),
+		attribute.String("warren.listener", x.listener),
+		attribute.String("warren.route", x.route()),
+	)
+	if x.grpc {
+		span.SetAttributes(attribute.String("rpc.response.status_code", grpcLabel(x.grpcStatus())))
+	}
+	if x.status >= http.StatusInternalServerError {
+		span.SetStatus(spancodes.Error, http.StatusText(x.status))
+	}
+	span.End()
+}

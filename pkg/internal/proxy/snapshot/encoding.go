@@ -1,0 +1,103 @@
+package snapshot
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+
+	"github.com/warren-operator/warren/pkg/internal/names"
+)
+
+const (
+	// Key is where a Secret holds a snapshot.
+	Key = "snapshot.json.gz"
+
+	// maxStored is what a Secret can hold, and maxExpanded bounds a proxy's memory.
+	maxStored   = 1 << 20
+	maxExpanded = 64 << 20
+)
+
+// ErrTooLarge says that a snapshot does not fit its Secret.
+var ErrTooLarge = errors.New("the configuration is too large")
+
+// Encode gives equal bytes for equal snapshots.
+func Encode(s *Snapshot) ([]byte, error) {
+	plain, err := json.Marshal(s)
+	if err != nil {
+		return nil, err
+	}
+	if len(plain) > maxExpanded {
+		return nil, fmt.Errorf("%w: it takes %d bytes, and the limit is %d", ErrTooLarge, len(plain), maxExpanded)
+	}
+	var stored bytes.Buffer
+	zipper, err := gzip.NewWriterLevel(&stored, gzip.BestSpeed)
+	if err != nil {
+		return nil, err
+	}
+	_, err = zipper.Write(plain)
+	if err := errors.Join(err, zipper.Close()); err != nil {
+		return nil, err
+	}
+	if stored.Len() > maxStored {
+		return nil, fmt.Errorf("%w: compressed it takes %d bytes, and a Secret holds %d", ErrTooLarge, stored.Len(), maxStored)
+	}
+	return stored.Bytes(), nil
+}
+
+// Decode undoes Encode.
+func Decode(stored []byte) (*Snapshot, error) {
+	plain, err := gzip.NewReader(bytes.NewReader(stored))
+	if err != nil {
+		return nil, fmt.Errorf("expanding the snapshot: %w", err)
+	}
+	decoder := json.NewDecoder(io.LimitReader(plain, maxExpanded+1))
+	decoder.DisallowUnknownFields()
+	s := &Snapshot{}
+	if err := decoder.Decode(s); err != nil {
+		return nil, fmt.Errorf("reading the snapshot: %w", err)
+	}
+	// The checksum comes last.
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, errors.Join(errors.New("the snapshot does not end where it should"), err)
+	}
+	return s, nil
+}
+
+// Report is how one proxy stands. Each keeps its own in the Gateway's
+// ConfigMap, under its pod's name.
+type Report struct {
+	// Listeners is the ListenersDigest of the snapshot that it serves.
+	Listeners string `json:"listeners,omitempty"`
+	// Error says why it does not serve the latest one, or not all of it.
+	Error string `json:"error,omitempty"`
+}
+
+// ListenersDigest leaves routes out, so that a change to one costs no report
+// and does not make the Gateway's conditions flap.
+func (s *Snapshot) ListenersDigest() string {
+	var parts []string
+	for _, l := range s.Listeners {
+		parts = append(parts, l.Name, strconv.Itoa(int(l.Port)), l.Hostname)
+		for _, pair := range l.Certificates {
+			parts = append(parts, pair.Certificate)
+		}
+	}
+	return names.Digest(parts...)
+}
+
+// Compile returns nil for a literal.
+func (t Text) Compile() (*regexp.Regexp, error) {
+	if !t.Regex {
+		return nil, nil
+	}
+	// Alone first, or a stray bracket could escape the anchors.
+	if _, err := regexp.Compile(t.Value); err != nil {
+		return nil, err
+	}
+	return regexp.Compile(`^(?:` + t.Value + `)$`)
+}

@@ -1,0 +1,205 @@
+// Package snapshot is what the hub tells a proxy, and what the proxy answers.
+//
+// A proxy may be older than its hub, and refuses a field that it does not know.
+// So a new field must be omitted wherever its feature is not in use.
+package snapshot
+
+import "time"
+
+// AdminPort serves a proxy's /readyz, /healthz and /metrics, so no listener can have it.
+const AdminPort = 19000
+
+// Snapshot is all that one Gateway serves, apart from the addresses of pods.
+type Snapshot struct {
+	Listeners []Listener `json:"listeners,omitempty"`
+	// Routes are oldest first, which breaks ties between matches.
+	Routes []Route `json:"routes,omitempty"`
+	Tunnel Tunnel  `json:"tunnel,omitzero"`
+}
+
+// Tunnel describes the connectors or agents that bring traffic from the internet.
+type Tunnel struct {
+	// Peers are their pods, whose forwarding headers are believed.
+	Peers []Source `json:"peers,omitempty"`
+	// ServerName is what they ask for in TLS, whichever host a request is for.
+	ServerName string `json:"serverName,omitempty"`
+}
+
+// Listener is a hostname on a port. It speaks TLS if it has certificates.
+type Listener struct {
+	Name string `json:"name"`
+	Port int32  `json:"port"`
+	// Hostname may start with "*.". Empty means any.
+	Hostname     string       `json:"hostname,omitempty"`
+	Certificates []KeyPair    `json:"certificates,omitempty"`
+	Attachments  []Attachment `json:"attachments,omitempty"`
+}
+
+// KeyPair is a chain of certificates and its key, in PEM.
+type KeyPair struct {
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+}
+
+// Attachment puts a route on a listener.
+type Attachment struct {
+	// Route is an index into Snapshot.Routes.
+	Route int `json:"route"`
+	// Hostnames are written as a listener's.
+	Hostnames []string `json:"hostnames"`
+}
+
+// Route is an HTTPRoute or a GRPCRoute.
+type Route struct {
+	// Name is KIND/NAMESPACE/NAME.
+	Name  string `json:"name"`
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+// Rule says what happens to requests that meet any of its matches.
+type Rule struct {
+	Matches  []Match   `json:"matches"`
+	Filters  Filters   `json:"filters,omitzero"`
+	Backends []Backend `json:"backends,omitempty"`
+	// Timeout bounds the whole request, and TryTimeout each try at a backend.
+	Timeout    time.Duration `json:"timeout,omitempty"`
+	TryTimeout time.Duration `json:"tryTimeout,omitempty"`
+	Retry      Retry         `json:"retry,omitzero"`
+}
+
+// Match is met by a request that meets all of its fields.
+type Match struct {
+	// Path is the whole path. Without it, Prefix must lead the path's segments.
+	Path   Text   `json:"path,omitzero"`
+	Prefix string `json:"prefix,omitempty"`
+	Method string `json:"method,omitempty"`
+	// Service and Procedure are the two halves of a gRPC call's path.
+	Service   Text    `json:"service,omitzero"`
+	Procedure Text    `json:"procedure,omitzero"`
+	Headers   []Field `json:"headers,omitempty"`
+	Query     []Field `json:"query,omitempty"`
+}
+
+// Text is a literal, or an RE2 expression for a whole value. The zero Text asks for nothing.
+type Text struct {
+	Value string `json:"value"`
+	Regex bool   `json:"regex,omitempty"`
+}
+
+// Field asks for a header or a query parameter.
+type Field struct {
+	Name string `json:"name"`
+	Text
+}
+
+// Filters change a request or its response.
+type Filters struct {
+	Request  HeaderEdits `json:"request,omitzero"`
+	Response HeaderEdits `json:"response,omitzero"`
+	Rewrite  Rewrite     `json:"rewrite,omitzero"`
+	Redirect *Redirect   `json:"redirect,omitempty"`
+	Mirrors  []Mirror    `json:"mirrors,omitempty"`
+	CORS     *CORS       `json:"cors,omitempty"`
+}
+
+// HeaderEdits are applied in the order of the fields.
+type HeaderEdits struct {
+	Remove []string `json:"remove,omitempty"`
+	Set    []Header `json:"set,omitempty"`
+	Add    []Header `json:"add,omitempty"`
+}
+
+// Header is one line of a header.
+type Header struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Rewrite replaces parts of a URL.
+type Rewrite struct {
+	Hostname string `json:"hostname,omitempty"`
+	// Path replaces the whole path, and Prefix the part that matched.
+	Path   *string `json:"path,omitempty"`
+	Prefix *string `json:"prefix,omitempty"`
+}
+
+// Redirect answers with the request's URL, changed.
+type Redirect struct {
+	Rewrite
+	Status int    `json:"status"`
+	Scheme string `json:"scheme,omitempty"`
+	Port   int32  `json:"port,omitempty"`
+}
+
+// Mirror copies a share of requests, between 0 and 1, and ignores the responses.
+type Mirror struct {
+	Target Target  `json:"target"`
+	Share  float64 `json:"share"`
+}
+
+// CORS is a policy for cross-origin requests. Each list may hold "*".
+type CORS struct {
+	Origins     []string `json:"origins,omitempty"`
+	Methods     []string `json:"methods,omitempty"`
+	Headers     []string `json:"headers,omitempty"`
+	Expose      []string `json:"expose,omitempty"`
+	Credentials bool     `json:"credentials,omitempty"`
+	MaxAge      int32    `json:"maxAge,omitempty"`
+}
+
+// Retry repeats a try that failed to connect, timed out or got one of the codes.
+type Retry struct {
+	// Attempts does not count the first try.
+	Attempts int           `json:"attempts"`
+	Codes    []int         `json:"codes,omitempty"`
+	Backoff  time.Duration `json:"backoff,omitempty"`
+}
+
+// Backend takes a share of a rule's requests.
+type Backend struct {
+	Weight int32 `json:"weight"`
+	// Target is nil if the reference is invalid, and then the share fails.
+	Target  *Target `json:"target,omitempty"`
+	Filters Filters `json:"filters,omitzero"`
+}
+
+// Target is where to send requests, and how.
+type Target struct {
+	Source
+	H2C bool `json:"h2c,omitempty"`
+}
+
+// Source selects one port of some EndpointSlices.
+type Source struct {
+	Namespace string `json:"namespace"`
+	// Import is a ServiceImport. If no slice is labelled as its own, Service's are used.
+	Import  string `json:"import,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Port is a name, which is empty for a Service's only port.
+	Port string `json:"port,omitempty"`
+}
+
+// Sources returns each distinct Source that the snapshot names.
+func (s *Snapshot) Sources() map[Source]struct{} {
+	sources := map[Source]struct{}{}
+	addMirrors := func(filters *Filters) {
+		for _, mirror := range filters.Mirrors {
+			sources[mirror.Target.Source] = struct{}{}
+		}
+	}
+	for _, route := range s.Routes {
+		for _, rule := range route.Rules {
+			addMirrors(&rule.Filters)
+			for _, backend := range rule.Backends {
+				addMirrors(&backend.Filters)
+				if backend.Target != nil {
+					sources[backend.Target.Source] = struct{}{}
+				}
+			}
+		}
+	}
+	for _, peers := range s.Tunnel.Peers {
+		sources[peers] = struct{}{}
+	}
+	return sources
+}
