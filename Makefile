@@ -5,6 +5,10 @@ MAKEFLAGS += --warn-undefined-variables
 KEEP ?=
 CHAOS_FLAGS ?=
 BENCH_FLAGS ?=
+CONFORMANCE_FLAGS ?=
+# A run of part of the suite must not replace the report.
+CONFORMANCE_REPORT ?= $(if $(CONFORMANCE_FLAGS),dist,docs)/conformance-report.yaml
+CONFORMANCE_ARCHIVES = $(addprefix dist/conformance/,echo-v1.5.1.tar echo-v1.6.0-dev.3.tar coredns.tar)
 
 VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/warren/Chart.yaml)
 IMAGE ?= localhost/warren
@@ -82,6 +86,14 @@ else
 	$(if $(E2E_LOAD),$(E2E_LOAD) $(IMAGE_ARCHIVE) && $(E2E_LOAD) $(STANDIN_ARCHIVE))
 	E2E_KUBECONFIG='$(E2E_KUBECONFIG)' E2E_HOST='$(E2E_HOST)' $(POD_TESTS)
 endif
+
+.PHONY: conformance
+conformance: image charts ## Run Gateway API's conformance suite on real pods; needs Linux and root
+	$(call pack,./e2e/pods/standin,localhost/standin:e2e,$(STANDIN_ARCHIVE))
+	hack/conformance/build.sh $(ARCH)
+	go test -tags=e2e -c -o bin/gateway.test ./e2e/conformance
+	go run ./e2e/pods/node $(addprefix -image ,$(IMAGE_ARCHIVE) $(STANDIN_ARCHIVE) $(CONFORMANCE_ARCHIVES)) -- \
+		bin/gateway.test -test.v -test.timeout=30m -version=$(VERSION) -image=$(IMAGE) -report=$(CONFORMANCE_REPORT) -- $(CONFORMANCE_FLAGS)
 
 .PHONY: chaos
 chaos: ## Run the fleet through faults; takes CHAOS_FLAGS

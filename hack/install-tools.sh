@@ -13,6 +13,7 @@ debian=(
 conda=(
   kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 coredns=1.8.4
   kubernetes-helm=4.2.0 tilt=0.36.3 golangci-lint=2.12.2
+  traefik=3.7.1 # `make bench` measures the proxy beside it.
 )
 
 if ! command -v micromamba >/dev/null; then

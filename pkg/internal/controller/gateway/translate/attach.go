@@ -91,7 +91,7 @@ func (t *translation) place(route *Route, ref gatewayv1.ParentReference) ([]plac
 	case admitted:
 		return nil, problemOf(gatewayv1.RouteReasonNoMatchingListenerHostname, "no listener that admits the route has a hostname in common with it")
 	case named:
-		return nil, problemOf(gatewayv1.RouteReasonNotAllowedByListeners, "no accepted listener's allowedRoutes admits a %s from %s", route.Kind, route.GetNamespace())
+		return nil, problemOf(gatewayv1.RouteReasonNotAllowedByListeners, "no accepted listener's allowedRoutes admits %ss from %s", route.Kind, route.GetNamespace())
 	default:
 		return nil, problemOf(gatewayv1.RouteReasonNoMatchingParent, "no listener has that sectionName and port")
 	}

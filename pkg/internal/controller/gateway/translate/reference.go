@@ -74,5 +74,5 @@ func (g Grants) MayRead(gateway *gatewayv1.Gateway, ref Reference) bool {
 }
 
 func notPermitted(kind, namespace string, to Reference) *problem {
-	return problemOf(gatewayv1.RouteReasonRefNotPermitted, "no ReferenceGrant in %s lets a %s in %s refer to %s", to.Key.Namespace, kind, namespace, to)
+	return problemOf(gatewayv1.RouteReasonRefNotPermitted, "no ReferenceGrant in %s lets %ss in %s refer to %s", to.Key.Namespace, kind, namespace, to)
 }
