@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,6 +78,21 @@ func (s *AgentSite) Start(ctx context.Context, options AgentOptions) (*Agent, er
 	return s.Cluster.StartAgent(ctx, s.Ngrok, options)
 }
 
+// StartBeside builds a main package, named from the checkout's root, and runs it
+// with EDGE_ADDR, EDGE_CA and AUTHTOKEN in its environment.
+func (s *AgentSite) StartBeside(ctx context.Context, pkg string, args ...string) (kill func() error, err error) {
+	program, err := s.Cluster.rig.Build(ctx, pkg, io.Discard)
+	if err != nil {
+		return nil, err
+	}
+	env := []string{"EDGE_ADDR=" + s.Ngrok.AgentAddr, "EDGE_CA=" + string(s.Ngrok.CA()), "AUTHTOKEN=" + s.Ngrok.Account.Authtoken}
+	process, err := s.Cluster.rig.start(s.Cluster.path(s.Namespace+"-beside.log"), program, args, env)
+	if err != nil {
+		return nil, err
+	}
+	return process.kill, nil
+}
+
 // Admit sets the admission of an AgentEndpoint, which it creates if need be. It
 // fills in the admission's UID and Agent if they are empty.
 func (s *AgentSite) Admit(ctx context.Context, name string, admission ngrokv1alpha1.Admission) (*ngrokv1alpha1.AgentEndpoint, error) {
@@ -97,4 +113,9 @@ func (s *AgentSite) Admit(ctx context.Context, name string, admission ngrokv1alp
 	}
 	endpoint.Status.Admitted = &admission
 	return endpoint, s.Cluster.Status().Update(ctx, endpoint)
+}
+
+// Clear deletes the namespace's AgentEndpoints.
+func (s *AgentSite) Clear(ctx context.Context) error {
+	return s.Cluster.DeleteAllOf(ctx, &ngrokv1alpha1.AgentEndpoint{}, client.InNamespace(s.Namespace))
 }

@@ -39,7 +39,7 @@ func (r *route) translate(client net.Conn, m *metrics) {
 		defer transport.CloseIdleConnections()
 	}
 	proxy := &httputil.ReverseProxy{
-		Rewrite: r.rewrite, Transport: transport, FlushInterval: -1, ErrorLog: noLog,
+		Rewrite: r.rewrite, ModifyResponse: keepTrailers, Transport: transport, FlushInterval: -1, ErrorLog: noLog,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
 			m.failures.WithLabelValues("upstream").Inc()
 			w.WriteHeader(http.StatusBadGateway)
@@ -77,6 +77,14 @@ func (r *route) rewrite(request *httputil.ProxyRequest) {
 			request.Out.Header[name] = values
 		}
 	}
+}
+
+// keepTrailers has the reply chunked, the only way for HTTP/1.1 to carry them.
+func keepTrailers(response *http.Response) error {
+	if len(response.Trailer) > 0 {
+		response.Header.Del("Content-Length")
+	}
+	return nil
 }
 
 // oneConn is a listener with what its channel holds.
