@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "d20bcd8c7056dd464ae417e0bf426f67ed7af4a7"
+    warren.dev/content-hash: "b0c695688cdee4d0427c41c9d2f2fce4f18dfcdb"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -53,6 +53,32 @@ spec:
           spec:
             description: TunnelSpec says which tunnel to use and how to run its connectors.
             properties:
+              allowedBindings:
+                description: AllowedBindings limits who may bind what to this tunnel.
+                  If empty, any binding that can refer to it may.
+                items:
+                  description: AllowedBinding allows whatever matches all of its parts.
+                  properties:
+                    allowTargets:
+                      description: |-
+                        AllowTargets lets a subject reach beyond its namespace's pods: by a target,
+                        an ExternalName Service, a SOCKS proxy or bastion mode.
+                      type: boolean
+                    hostnames:
+                      description: Hostnames are like app.example.com or *.example.com.
+                        Empty means all.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: Namespaces are those of the bindings. Empty means
+                        all.
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               cloudflare:
                 description: Cloudflare gives the zone, the account and the credentials.
                 properties:
@@ -78,14 +104,17 @@ spec:
                       as base64 text.
                     type: string
                   accountId:
-                    description: AccountID identifies the account. It takes precedence
-                      over accountName.
+                    description: |-
+                      AccountID identifies the account. It takes precedence over accountName.
+                      With neither, the account is the one that has the domain.
                     type: string
                   accountName:
                     description: AccountName identifies the account by its name.
                     type: string
                   domain:
-                    description: Domain is the exact name of the zone, such as example.com.
+                    description: |-
+                      Domain is the exact name of a zone, such as example.com. Subjects with no
+                      fqdn are named under it; others may use any zone of its account.
                     type: string
                   email:
                     description: Email is the user whom the global API key belongs
@@ -94,11 +123,11 @@ spec:
                   secret:
                     description: |-
                       Secret names the Secret with the credentials: in a Tunnel's own namespace,
-                      or in the cluster resource namespace for a ClusterTunnel.
+                      or in the cluster resource namespace for a ClusterTunnel. Without it, Secret
+                      warren-credentials there is used, or else a ProviderAccount of the hub.
                     type: string
                 required:
                 - domain
-                - secret
                 type: object
               deployPatch:
                 default: '{}'
@@ -156,6 +185,117 @@ spec:
                   OriginCAPool names a Secret of CA certificates for verifying origins. Its
                   key tls.crt applies unless a subject picks another with caPool.
                 type: string
+              originRequest:
+                description: OriginRequest has the defaults of all subjects.
+                properties:
+                  access:
+                    description: Access has the connector check Cloudflare Access
+                      tokens.
+                    properties:
+                      audTag:
+                        description: AudTag has the applications' audience tags.
+                        items:
+                          type: string
+                        type: array
+                      environment:
+                        type: string
+                      required:
+                        description: Required refuses requests that have no such token.
+                        type: boolean
+                      teamName:
+                        type: string
+                    required:
+                    - audTag
+                    - teamName
+                    type: object
+                  bastionMode:
+                    description: BastionMode lets the client choose the destination.
+                    type: boolean
+                  connectTimeout:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: ConnectTimeout bounds the TCP connection. cloudflared's
+                      default is 30s.
+                    x-kubernetes-int-or-string: true
+                  disableChunkedEncoding:
+                    description: DisableChunkedEncoding suits origins that cannot
+                      read chunked requests.
+                    type: boolean
+                  http2Origin:
+                    description: HTTP2Origin speaks HTTP/2 to an https origin.
+                    type: boolean
+                  httpHostHeader:
+                    description: HTTPHostHeader replaces the Host header.
+                    type: string
+                  ipRules:
+                    description: IPRules limit where a SOCKS proxy may connect. The
+                      first that matches decides.
+                    items:
+                      description: IPRule allows or denies a range of addresses.
+                      properties:
+                        allow:
+                          type: boolean
+                        ports:
+                          description: Ports are all ports if empty.
+                          items:
+                            format: int32
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                          type: array
+                        prefix:
+                          description: Prefix is like 10.0.0.0/8.
+                          type: string
+                      required:
+                      - prefix
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  keepAliveConnections:
+                    description: KeepAliveConnections is how many idle connections
+                      are kept. cloudflared's default is 100.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  keepAliveTimeout:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: KeepAliveTimeout is how long an idle connection is
+                      kept. cloudflared's default is 90s.
+                    x-kubernetes-int-or-string: true
+                  matchSNItoHost:
+                    description: MatchSNIToHost sends the request's host as the TLS
+                      server name.
+                    type: boolean
+                  noHappyEyeballs:
+                    description: NoHappyEyeballs turns off the race between IPv4 and
+                      IPv6.
+                    type: boolean
+                  noTLSVerify:
+                    description: NoTLSVerify, unlike noTlsVerify beside this block,
+                      can also be false against the tunnel's true.
+                    type: boolean
+                  originServerName:
+                    description: OriginServerName is the name expected on the origin's
+                      certificate.
+                    type: string
+                  tcpKeepAlive:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: TCPKeepAlive is the pause between keep-alive packets.
+                      cloudflared's default is 30s.
+                    x-kubernetes-int-or-string: true
+                  tlsTimeout:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: TLSTimeout bounds the TLS handshake. cloudflared's
+                      default is 10s.
+                    x-kubernetes-int-or-string: true
+                type: object
               protocol:
                 default: auto
                 description: Protocol is the transport between the connectors and
@@ -165,6 +305,11 @@ spec:
                 - quic
                 - http2
                 type: string
+              remoteConfig:
+                description: |-
+                  RemoteConfig moves a locally configured tunnel's rules to Cloudflare, after
+                  which a change restarts nothing. There is no way back. New tunnels start that way.
+                type: boolean
               size:
                 description: Size is the number of connector pods.
                 format: int32
@@ -213,6 +358,12 @@ spec:
             required:
             - cloudflare
             type: object
+            x-kubernetes-validations:
+            - message: the choice between newTunnel and existingTunnel cannot change;
+                create another object
+              rule: '!(has(oldSelf.existingTunnel) && !has(oldSelf.newTunnel) && has(self.newTunnel)
+                && !has(self.existingTunnel)) && !(has(oldSelf.newTunnel) && !has(oldSelf.existingTunnel)
+                && has(self.existingTunnel) && !has(self.newTunnel))'
           status:
             description: TunnelStatus is what the spec resolved to at Cloudflare.
             properties:
@@ -280,6 +431,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              configSource:
+                description: ConfigSource is "cloudflare" if the rules are there,
+                  and "local" if they are in a ConfigMap.
+                type: string
+              created:
+                description: Created says whether the tunnel was created for this
+                  object, and is deleted with it.
+                type: boolean
+              credential:
+                description: Credential is the Secret or ProviderAccount that was
+                  last used.
+                type: string
               detachedHostnames:
                 description: |-
                   DetachedHostnames lists hostnames whose binding went without cleaning up.
@@ -337,6 +500,32 @@ spec:
           spec:
             description: TunnelSpec says which tunnel to use and how to run its connectors.
             properties:
+              allowedBindings:
+                description: AllowedBindings limits who may bind what to this tunnel.
+                  If empty, any binding that can refer to it may.
+                items:
+                  description: AllowedBinding allows whatever matches all of its parts.
+                  properties:
+                    allowTargets:
+                      description: |-
+                        AllowTargets lets a subject reach beyond its namespace's pods: by a target,
+                        an ExternalName Service, a SOCKS proxy or bastion mode.
+                      type: boolean
+                    hostnames:
+                      description: Hostnames are like app.example.com or *.example.com.
+                        Empty means all.
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: Namespaces are those of the bindings. Empty means
+                        all.
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               cloudflare:
                 description: Cloudflare gives the zone, the account and the credentials.
                 properties:
@@ -362,14 +551,17 @@ spec:
                       as base64 text.
                     type: string
                   accountId:
-                    description: AccountID identifies the account. It takes precedence
-                      over accountName.
+                    description: |-
+                      AccountID identifies the account. It takes precedence over accountName.
+                      With neither, the account is the one that has the domain.
                     type: string
                   accountName:
                     description: AccountName identifies the account by its name.
                     type: string
                   domain:
-                    description: Domain is the exact name of the zone, such as example.com.
+                    description: |-
+                      Domain is the exact name of a zone, such as example.com. Subjects with no
+                      fqdn are named under it; others may use any zone of its account.
                     type: string
                   email:
                     description: Email is the user whom the global API key belongs
@@ -378,11 +570,11 @@ spec:
                   secret:
                     description: |-
                       Secret names the Secret with the credentials: in a Tunnel's own namespace,
-                      or in the cluster resource namespace for a ClusterTunnel.
+                      or in the cluster resource namespace for a ClusterTunnel. Without it, Secret
+                      warren-credentials there is used, or else a ProviderAccount of the hub.
                     type: string
                 required:
                 - domain
-                - secret
                 type: object
               deployPatch:
                 default: '{}'
@@ -440,6 +632,117 @@ spec:
                   OriginCAPool names a Secret of CA certificates for verifying origins. Its
                   key tls.crt applies unless a subject picks another with caPool.
                 type: string
+              originRequest:
+                description: OriginRequest has the defaults of all subjects.
+                properties:
+                  access:
+                    description: Access has the connector check Cloudflare Access
+                      tokens.
+                    properties:
+                      audTag:
+                        description: AudTag has the applications' audience tags.
+                        items:
+                          type: string
+                        type: array
+                      environment:
+                        type: string
+                      required:
+                        description: Required refuses requests that have no such token.
+                        type: boolean
+                      teamName:
+                        type: string
+                    required:
+                    - audTag
+                    - teamName
+                    type: object
+                  bastionMode:
+                    description: BastionMode lets the client choose the destination.
+                    type: boolean
+                  connectTimeout:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: ConnectTimeout bounds the TCP connection. cloudflared's
+                      default is 30s.
+                    x-kubernetes-int-or-string: true
+                  disableChunkedEncoding:
+                    description: DisableChunkedEncoding suits origins that cannot
+                      read chunked requests.
+                    type: boolean
+                  http2Origin:
+                    description: HTTP2Origin speaks HTTP/2 to an https origin.
+                    type: boolean
+                  httpHostHeader:
+                    description: HTTPHostHeader replaces the Host header.
+                    type: string
+                  ipRules:
+                    description: IPRules limit where a SOCKS proxy may connect. The
+                      first that matches decides.
+                    items:
+                      description: IPRule allows or denies a range of addresses.
+                      properties:
+                        allow:
+                          type: boolean
+                        ports:
+                          description: Ports are all ports if empty.
+                          items:
+                            format: int32
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                          type: array
+                        prefix:
+                          description: Prefix is like 10.0.0.0/8.
+                          type: string
+                      required:
+                      - prefix
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  keepAliveConnections:
+                    description: KeepAliveConnections is how many idle connections
+                      are kept. cloudflared's default is 100.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  keepAliveTimeout:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: KeepAliveTimeout is how long an idle connection is
+                      kept. cloudflared's default is 90s.
+                    x-kubernetes-int-or-string: true
+                  matchSNItoHost:
+                    description: MatchSNIToHost sends the request's host as the TLS
+                      server name.
+                    type: boolean
+                  noHappyEyeballs:
+                    description: NoHappyEyeballs turns off the race between IPv4 and
+                      IPv6.
+                    type: boolean
+                  noTLSVerify:
+                    description: NoTLSVerify, unlike noTlsVerify beside this block,
+                      can also be false against the tunnel's true.
+                    type: boolean
+                  originServerName:
+                    description: OriginServerName is the name expected on the origin's
+                      certificate.
+                    type: string
+                  tcpKeepAlive:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: TCPKeepAlive is the pause between keep-alive packets.
+                      cloudflared's default is 30s.
+                    x-kubernetes-int-or-string: true
+                  tlsTimeout:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: TLSTimeout bounds the TLS handshake. cloudflared's
+                      default is 10s.
+                    x-kubernetes-int-or-string: true
+                type: object
               protocol:
                 default: auto
                 description: Protocol is the transport between the connectors and
@@ -449,6 +752,11 @@ spec:
                 - quic
                 - http2
                 type: string
+              remoteConfig:
+                description: |-
+                  RemoteConfig moves a locally configured tunnel's rules to Cloudflare, after
+                  which a change restarts nothing. There is no way back. New tunnels start that way.
+                type: boolean
               size:
                 description: Size is the number of connector pods.
                 format: int32
@@ -497,6 +805,12 @@ spec:
             required:
             - cloudflare
             type: object
+            x-kubernetes-validations:
+            - message: the choice between newTunnel and existingTunnel cannot change;
+                create another object
+              rule: '!(has(oldSelf.existingTunnel) && !has(oldSelf.newTunnel) && has(self.newTunnel)
+                && !has(self.existingTunnel)) && !(has(oldSelf.newTunnel) && !has(oldSelf.existingTunnel)
+                && has(self.existingTunnel) && !has(self.newTunnel))'
           status:
             description: TunnelStatus is what the spec resolved to at Cloudflare.
             properties:
@@ -564,6 +878,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              configSource:
+                description: ConfigSource is "cloudflare" if the rules are there,
+                  and "local" if they are in a ConfigMap.
+                type: string
+              created:
+                description: Created says whether the tunnel was created for this
+                  object, and is deleted with it.
+                type: boolean
+              credential:
+                description: Credential is the Secret or ProviderAccount that was
+                  last used.
+                type: string
               detachedHostnames:
                 description: |-
                   DetachedHostnames lists hostnames whose binding went without cleaning up.

@@ -92,6 +92,14 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - 9f193cf8.cfargotunnel.com
+  resources:
+  - leases
+  verbs:
+  - list
+- apiGroups:
   - networking.cfargotunnel.com
   resources:
   - tunnels
@@ -103,7 +111,23 @@ rules:
 - apiGroups:
   - networking.cfargotunnel.com
   resources:
+  - clustertunnels
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - networking.cfargotunnel.com
+  resources:
   - tunnels/status
+  verbs:
+  - update
+  - patch
+- apiGroups:
+  - networking.cfargotunnel.com
+  resources:
+  - clustertunnels/status
   verbs:
   - update
   - patch
@@ -130,6 +154,7 @@ rules:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - networking.cfargotunnel.com
   resources:
@@ -137,19 +162,13 @@ rules:
   verbs:
   - patch
 - apiGroups:
-  - networking.cfargotunnel.com
+  - discovery.k8s.io
   resources:
-  - clustertunnels
+  - endpointslices
   verbs:
   - get
   - list
   - watch
-- apiGroups:
-  - networking.cfargotunnel.com
-  resources:
-  - clustertunnels/status
-  verbs:
-  - patch
 - apiGroups:
   - ""
   resources:
@@ -158,6 +177,10 @@ rules:
   - get
   - list
   - watch
+  - create
+  - update
+  - delete
+  - patch
 - apiGroups:
   - ""
   resources:
@@ -171,9 +194,33 @@ rules:
   - delete
   - patch
 - apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+  - patch
+- apiGroups:
   - apps
   resources:
   - deployments
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+  - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
   verbs:
   - get
   - list
@@ -367,18 +414,6 @@ rules:
   - create
   - update
   - delete
-- apiGroups:
-  - ""
-  resources:
-  - configmaps
-  verbs:
-  - get
-  - list
-  - watch
-  - create
-  - update
-  - delete
-  - patch
 - apiGroups:
   - discovery.k8s.io
   resources:

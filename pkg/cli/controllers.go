@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,8 +14,10 @@ import (
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/account"
 	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/controller/provideraccount"
 	"github.com/warren-operator/warren/pkg/internal/crds"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/rollout"
 	"github.com/warren-operator/warren/pkg/internal/stamp"
@@ -38,6 +41,9 @@ type wiring struct {
 	replica  *fleet.Fleet
 	claims   *claim.Claims
 	rollouts rollout.Rollouts
+	// A replica has one client for each provider, which holds its share of the budgets.
+	cloudflareAPI *cloudflare.API
+	ngrokAPI      *ngrok.API
 }
 
 // addControllers is where the product is put together.
@@ -57,7 +63,9 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) err
 		accounts: account.Accounts{Hub: local.GetClient(), Namespace: c.namespace, Grace: c.grantGrace},
 		rollouts: rollout.Rollouts{Claims: claims, Clock: clock.RealClock{}},
 	}
-	for _, feature := range slices.Concat(w.cloudflareFeatures(), w.ngrokFeatures(), w.placeholderFeatures(), w.gatewayFeatures()) {
+	w.cloudflareAPI, w.ngrokAPI = cloudflare.New(c.cloudflareURL, w.env.Clock, c.providers), ngrok.New(c.ngrokURL, w.env.Clock, c.providers)
+	tunnels := w.tunnels()
+	for _, feature := range slices.Concat(cloudflareFeatures(tunnels), w.ngrokFeatures(), w.placeholderFeatures(), w.gatewayFeatures()) {
 		if slices.Contains(stagedFeatures, feature.Name) {
 			feature.Controllers = append(feature.Controllers, w.rollouts.Watcher(w.env, feature.Name))
 		}
@@ -69,5 +77,8 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) err
 			return err
 		}
 	}
-	return replica.AddHubController(provideraccount.Controller(w.env, w.accounts))
+	return errors.Join(
+		replica.AddHubController(provideraccount.Controller(w.env, w.accounts, claims, provideraccount.Verifier{Cloudflare: w.cloudflareAPI, Ngrok: w.ngrokAPI})),
+		replica.AddHubController(tunnels.GrantEnforcer(replica.Owning)),
+	)
 }

@@ -1,19 +1,22 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/fleet"
-	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/controller/accesstunnel"
 	"github.com/warren-operator/warren/pkg/internal/controller/binding"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnel"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
-	"github.com/warren-operator/warren/pkg/internal/controller/unserved"
 	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
@@ -33,12 +36,25 @@ func (c *cloudflareConfig) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.image, "cloudflared-image", "", "the default `image` of connectors (default: "+tunnel.DefaultImage+")")
 }
 
-func (w wiring) cloudflareFeatures() []fleet.Feature {
-	router := tunnelroute.New(w.hub, cloudflare.New(w.cloudflareURL, w.env.Clock, w.providers))
-	return []fleet.Feature{{Name: "cloudflare", Controllers: []fleet.Controller{
-		tunnel.Controller(w.env, router, workload.Mirrored(tunnel.DefaultImage, w.imageRegistry)),
-		binding.Controller(w.env, router),
-		unserved.ClusterTunnels(w.env),
-		unserved.AccessTunnels(w.env),
-	}}}
+func (w wiring) tunnels() tunnel.Config {
+	settings := tunnelroute.Settings{
+		Hub: w.hub, OverwriteUnmanaged: w.cloudflare.overwriteUnmanaged, Grace: w.grantGrace, FailbackDelay: w.cloudflare.failbackDelay,
+	}
+	return tunnel.Config{
+		Env: w.env, API: w.cloudflareAPI, Router: tunnelroute.New(settings, w.claims, w.accounts, w.env.Clock),
+		Accounts: w.accounts, Claims: w.claims, Rollouts: w.rollouts, ClusterNamespace: w.cloudflare.clusterNamespace,
+		Image: cmp.Or(strings.TrimSpace(w.cloudflare.image), workload.Mirrored(tunnel.DefaultImage, w.imageRegistry)),
+	}
+}
+
+func cloudflareFeatures(c tunnel.Config) []fleet.Feature {
+	return []fleet.Feature{{
+		Name: "cloudflare",
+		Controllers: []fleet.Controller{
+			c.Tunnels(), c.ClusterTunnels(), binding.Controller(c.Env, c.Router, c.ClusterNamespace), accesstunnel.Controller(c.Env, c.Rollouts, c.Image),
+		},
+		Adoptable: func(ctx context.Context, spoke client.Reader) error {
+			return tunnel.PredecessorStopped(ctx, spoke, c.Env.Clock.Now())
+		},
+	}}
 }

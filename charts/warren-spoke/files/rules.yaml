@@ -101,6 +101,18 @@
     - update
   scope: cluster
 - feature: cloudflare
+  option: installCRDs
+  rule:
+    apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - 9f193cf8.cfargotunnel.com
+    resources:
+    - leases
+    verbs:
+    - list
+  scope: cluster
+- feature: cloudflare
   rule:
     apiGroups:
     - networking.cfargotunnel.com
@@ -117,11 +129,33 @@
     apiGroups:
     - networking.cfargotunnel.com
     resources:
+    - clustertunnels
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  scope: wholeCluster
+- feature: cloudflare
+  rule:
+    apiGroups:
+    - networking.cfargotunnel.com
+    resources:
     - tunnels/status
     verbs:
     - update
     - patch
   scope: served
+- feature: cloudflare
+  rule:
+    apiGroups:
+    - networking.cfargotunnel.com
+    resources:
+    - clustertunnels/status
+    verbs:
+    - update
+    - patch
+  scope: wholeCluster
 - feature: cloudflare
   rule:
     apiGroups:
@@ -153,6 +187,7 @@
     - get
     - list
     - watch
+    - patch
   scope: served
 - feature: cloudflare
   rule:
@@ -166,23 +201,14 @@
 - feature: cloudflare
   rule:
     apiGroups:
-    - networking.cfargotunnel.com
+    - discovery.k8s.io
     resources:
-    - clustertunnels
+    - endpointslices
     verbs:
     - get
     - list
     - watch
-  scope: wholeCluster
-- feature: cloudflare
-  rule:
-    apiGroups:
-    - networking.cfargotunnel.com
-    resources:
-    - clustertunnels/status
-    verbs:
-    - patch
-  scope: wholeCluster
+  scope: served
 - feature: cloudflare
   rule:
     apiGroups:
@@ -193,6 +219,10 @@
     - get
     - list
     - watch
+    - create
+    - update
+    - delete
+    - patch
   scope: served
 - feature: cloudflare
   rule:
@@ -212,9 +242,39 @@
 - feature: cloudflare
   rule:
     apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: cloudflare
+  rule:
+    apiGroups:
     - apps
     resources:
     - deployments
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: cloudflare
+  rule:
+    apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
     verbs:
     - get
     - list

@@ -2,11 +2,13 @@
 package cloudflare
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"math"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -89,10 +91,15 @@ func (a *API) Client(credential Credential, since time.Time) (*Client, error) {
 }
 
 // Fresh returns a Client that lists anew what was listed before now.
-func (c *Client) Fresh() *Client {
-	fresh := *c
-	fresh.since = c.api.clock.Now()
-	return &fresh
+func (c *Client) Fresh() *Client { return c.Since(c.api.clock.Now()) }
+
+// Since returns a Client whose reads are also no older than a time.
+func (c *Client) Since(since time.Time) *Client {
+	fresher := *c
+	if since.After(c.since) {
+		fresher.since = since
+	}
+	return &fresher
 }
 
 func (c *Client) key(scope ...string) provider.Key {
@@ -108,6 +115,28 @@ func raw[Result any](ctx context.Context, c *Client, method, path string, body a
 	return result, json.Unmarshal(reply.Result, &result)
 }
 
+// list reads all pages. The SDK would ask for several at once, and lacks some fields.
+func list[Item any](ctx context.Context, c *Client, path string, query url.Values, perPage int) (all []Item, err error) {
+	query.Set("per_page", strconv.Itoa(perPage))
+	for page := 1; ; page++ {
+		query.Set("page", strconv.Itoa(page))
+		reply, err := c.sdk.Raw(ctx, http.MethodGet, path+"?"+query.Encode(), nil, nil)
+		if err != nil {
+			return nil, err
+		}
+		var items []Item
+		if err := json.Unmarshal(reply.Result, &items); err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		// Not every listing counts its pages, and one may be smaller than was asked for.
+		info := cmp.Or(reply.ResultInfo, &sdk.ResultInfo{})
+		if len(items) < cmp.Or(info.PerPage, perPage) || (info.Total > 0 && len(all) >= info.Total) {
+			return all, nil
+		}
+	}
+}
+
 func failure(doing string, err error) error {
 	if refused, ok := errors.AsType[*sdk.Error](err); ok {
 		refusal := &provider.RefusalError{Provider: providerName, Status: refused.StatusCode, Message: strings.Join(refused.ErrorMessages, "; ")}
@@ -120,22 +149,4 @@ func failure(doing string, err error) error {
 		err = refusal
 	}
 	return provider.Failure(doing, err)
-}
-
-// Zone is a DNS zone and the account that has it.
-type Zone struct {
-	ID, Name               string
-	AccountID, AccountName string
-}
-
-// Zones returns the zones of that name which the credential can see.
-func (c *Client) Zones(ctx context.Context, name string) ([]Zone, error) {
-	return c.api.zones.Read(ctx, c.key(name), c.since, func() ([]Zone, error) {
-		listed, err := c.sdk.ListZonesContext(ctx, sdk.WithZoneFilters(name, "", ""))
-		var zones []Zone
-		for _, z := range listed.Result {
-			zones = append(zones, Zone{ID: z.ID, Name: z.Name, AccountID: z.Account.ID, AccountName: z.Account.Name})
-		}
-		return zones, failure("look up zone "+name, err)
-	})
 }

@@ -2,39 +2,83 @@ package cloudflare
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 
 	"github.com/warren-operator/warren/pkg/internal/provider"
 )
 
-// Config is a tunnel's remote configuration.
+// Config is a tunnel's configuration. What Warren has no field for is written back as it was read.
 type Config struct {
 	// Ingress is matched in order, and ends with a rule that matches everything.
-	Ingress       []Rule        `json:"ingress"`
-	OriginRequest OriginRequest `json:"originRequest,omitzero"`
+	Ingress []Rule
+	Origin  Origin
+
+	rest map[string]json.RawMessage
 }
 
 // Equal says whether two configurations route alike.
 func (c Config) Equal(other Config) bool {
-	return c.OriginRequest == other.OriginRequest && slices.Equal(c.Ingress, other.Ingress)
+	return c.Origin.Equal(other.Origin) && slices.EqualFunc(c.Ingress, other.Ingress, Rule.Equal)
 }
 
-// Rule sends matching requests to a service.
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Config) UnmarshalJSON(data []byte) error {
+	var known struct {
+		Ingress []Rule `json:"ingress"`
+		Origin  Origin `json:"originRequest"`
+	}
+	err := errors.Join(json.Unmarshal(data, &known), json.Unmarshal(data, &c.rest))
+	c.Ingress, c.Origin = known.Ingress, known.Origin
+	delete(c.rest, "ingress")
+	delete(c.rest, "originRequest")
+	return err
+}
+
+// MarshalJSON implements json.Marshaler.
+func (c Config) MarshalJSON() ([]byte, error) {
+	document := map[string]any{"ingress": c.Ingress}
+	if !c.Origin.IsZero() {
+		document["originRequest"] = c.Origin
+	}
+	for key, value := range c.rest {
+		document[key] = value
+	}
+	return json.Marshal(document)
+}
+
+// Rule sends matching requests to a service. One that was read is written back
+// as it was, so make a new one rather than change it.
 type Rule struct {
-	Hostname      string        `json:"hostname,omitempty"`
-	Path          string        `json:"path,omitempty"`
-	Service       string        `json:"service"`
-	OriginRequest OriginRequest `json:"originRequest,omitzero"`
+	Hostname string `json:"hostname,omitempty"`
+	Path     string `json:"path,omitempty"`
+	Service  string `json:"service"`
+	Origin   Origin `json:"originRequest,omitzero"`
+
+	asRead json.RawMessage
 }
 
-// OriginRequest says how a connector dials a service. A key on a rule beats the
-// tunnel's even if it is false, so false is left out.
-type OriginRequest struct {
-	CAPool      string `json:"caPool,omitempty"`
-	NoTLSVerify bool   `json:"noTLSVerify,omitempty"`
-	HTTP2Origin bool   `json:"http2Origin,omitempty"`
-	ProxyType   string `json:"proxyType,omitempty"`
+type plainRule Rule
+
+// Equal says whether two rules route alike.
+func (r Rule) Equal(other Rule) bool {
+	return r.Hostname == other.Hostname && r.Path == other.Path && r.Service == other.Service && r.Origin.Equal(other.Origin)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (r *Rule) UnmarshalJSON(data []byte) error {
+	r.asRead = slices.Clone(data)
+	return json.Unmarshal(data, (*plainRule)(r))
+}
+
+// MarshalJSON implements json.Marshaler.
+func (r Rule) MarshalJSON() ([]byte, error) {
+	if r.asRead != nil {
+		return r.asRead, nil
+	}
+	return json.Marshal(plainRule(r))
 }
 
 type configDocument struct {
@@ -53,7 +97,11 @@ func (c *Client) Config(ctx context.Context, t Tunnel) (Config, error) {
 }
 
 // PutConfig replaces a tunnel's configuration. Cloudflare takes no precondition for it.
+// A locally configured tunnel becomes a remote one by it.
 func (c *Client) PutConfig(ctx context.Context, t Tunnel, config Config) error {
+	if t.Local {
+		defer c.api.tunnels.Forget(c.key(t.AccountID))
+	}
 	return c.api.configs.Change(ctx, c.key(t.AccountID, t.ID), "put", func(Config) (Config, error) {
 		_, err := c.sdk.Raw(ctx, http.MethodPut, t.path()+"/configurations", configDocument{config}, nil)
 		return config, failure("write the rules of tunnel "+t.Name, err)

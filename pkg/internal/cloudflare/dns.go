@@ -2,14 +2,14 @@ package cloudflare
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 
-	sdk "github.com/cloudflare/cloudflare-go"
-
+	"github.com/warren-operator/warren/pkg/internal/hostname"
+	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/provider"
-	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 const (
@@ -35,27 +35,19 @@ type Record struct {
 // Records returns a zone's records.
 func (c *Client) Records(ctx context.Context, zoneID string) ([]Record, error) {
 	return c.api.records.Read(ctx, c.key(zoneID), c.since, func() ([]Record, error) {
-		var records []Record
-		for page := 1; ; page++ {
-			listed, info, err := c.sdk.ListDNSRecords(ctx, resource(zoneID),
-				sdk.ListDNSRecordsParams{ResultInfo: sdk.ResultInfo{Page: page, PerPage: recordsPerPage}})
-			if err != nil {
-				return nil, failure("list DNS records", err)
-			}
-			for _, r := range listed {
-				records = append(records, Record{r.ID, r.Type, r.Name, r.Content, r.Proxied != nil && *r.Proxied, r.TTL, r.Comment})
-			}
-			if page >= info.TotalPages {
-				return records, nil
+		records, err := list[Record](ctx, c, "/zones/"+url.PathEscape(zoneID)+"/dns_records", url.Values{}, recordsPerPage)
+		for i, record := range records {
+			// The API may show a name in Unicode.
+			if clean, err := hostname.Clean(record.Name); err == nil {
+				records[i].Name = clean
 			}
 		}
+		return records, failure("list DNS records", err)
 	})
 }
 
 // Batch is changes to a zone that land together or not at all.
 type Batch struct {
-	// Owner keeps one owner's failing batches from holding up another's.
-	Owner string
 	// Delete has record IDs.
 	Delete []string
 	// Write creates each record that has no ID, and changes each that has one.
@@ -86,18 +78,15 @@ func (c *Client) ChangeRecords(ctx context.Context, zoneID string, batch Batch) 
 			request.Patches, replaced[record.ID] = append(request.Patches, record), true
 		}
 	}
-	name := "write " + batch.Owner
-	if len(batch.Write) == 0 {
-		name = "delete " + batch.Owner
-	}
-	err := c.api.records.Change(ctx, c.key(zoneID), name, func(records []Record) ([]Record, error) {
+	return c.api.records.Change(ctx, c.key(zoneID), names.Digest(fmt.Sprint(batch)), func(records []Record) ([]Record, error) {
 		reply, err := raw[batchDocument](ctx, c, http.MethodPost, "/zones/"+url.PathEscape(zoneID)+"/dns_records/batch", request)
 		kept := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return replaced[r.ID] })
 		return slices.Concat(kept, reply.Patches, reply.Posts), failure("change DNS records", err)
 	})
-	if provider.HasCode(err, "81044", "81053", "81057", "81058") {
-		// A record had come or gone since the last listing. The next one shows it.
-		return reconcile.Waiting("RecordsChanged", "%w", err)
-	}
-	return err
 }
+
+// RecordsChanged says whether a Batch failed on a record that had come or gone since the last listing.
+func RecordsChanged(err error) bool { return provider.HasCode(err, "81044", "81053", "81057", "81058") }
+
+// ZoneFull says whether a Batch failed on the zone's quota of records.
+func ZoneFull(err error) bool { return provider.HasCode(err, "81045") }

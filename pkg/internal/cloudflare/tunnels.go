@@ -2,19 +2,28 @@ package cloudflare
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	sdk "github.com/cloudflare/cloudflare-go"
+	"github.com/google/uuid"
 
 	"github.com/warren-operator/warren/pkg/internal/provider"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
+// Where a tunnel's rules are.
 const (
+	SourceCloudflare = "cloudflare"
+	SourceLocal      = "local"
+)
+
+const (
+	// TunnelsPerPage is how many tunnels one call lists.
+	TunnelsPerPage = 100
+
 	codeTunnelNameTaken = "1013"
 	codeTunnelConnected = "1022"
 )
@@ -22,6 +31,26 @@ const (
 // Tunnel is a tunnel that has not been deleted.
 type Tunnel struct {
 	AccountID, ID, Name string
+	// Local says that connectors read its rules from a file.
+	Local bool
+	// Connected says that it has a connection to the edge.
+	Connected bool
+}
+
+type tunnelDocument struct {
+	ID           string     `json:"id"`
+	Name         string     `json:"name"`
+	Status       string     `json:"status"`
+	ConfigSource string     `json:"config_src"`
+	RemoteConfig bool       `json:"remote_config"`
+	DeletedAt    *time.Time `json:"deleted_at"`
+}
+
+func (d tunnelDocument) in(accountID string) Tunnel {
+	return Tunnel{
+		AccountID: accountID, ID: d.ID, Name: d.Name,
+		Local: d.ConfigSource != SourceCloudflare && !d.RemoteConfig, Connected: d.Status == "healthy" || d.Status == "degraded",
+	}
 }
 
 // Address is what a CNAME points at to reach the tunnel.
@@ -34,38 +63,41 @@ func (t Tunnel) path() string {
 // Tunnels returns an account's tunnels.
 func (c *Client) Tunnels(ctx context.Context, accountID string) ([]Tunnel, error) {
 	return c.api.tunnels.Read(ctx, c.key(accountID), c.since, func() ([]Tunnel, error) {
-		listed, _, err := c.sdk.ListTunnels(ctx, resource(accountID), sdk.TunnelListParams{IsDeleted: new(false)})
+		listed, err := list[tunnelDocument](ctx, c, "/accounts/"+url.PathEscape(accountID)+"/cfd_tunnel", url.Values{"is_deleted": {"false"}}, TunnelsPerPage)
 		var tunnels []Tunnel
 		for _, t := range listed {
-			tunnels = append(tunnels, Tunnel{AccountID: accountID, ID: t.ID, Name: t.Name})
+			tunnels = append(tunnels, t.in(accountID))
 		}
 		return tunnels, failure("list tunnels", err)
 	})
 }
 
+// TunnelsAsOf returns when an account's tunnels were last listed.
+func (c *Client) TunnelsAsOf(accountID string) time.Time { return c.api.tunnels.AsOf(c.key(accountID)) }
+
 // Tunnel returns an empty Tunnel if there is none with the ID. A listing can skip
 // an entry when pages shift, so one that it lacks is asked for by itself.
 func (c *Client) Tunnel(ctx context.Context, accountID, id string) (Tunnel, error) {
 	all, err := c.Tunnels(ctx, accountID)
-	if err != nil || id == "" {
+	if err != nil || uuid.Validate(id) != nil {
 		return Tunnel{}, err
 	}
 	if i := slices.IndexFunc(all, func(t Tunnel) bool { return t.ID == id }); i >= 0 {
 		return all[i], nil
 	}
 	return c.api.unlisted.Read(ctx, c.key(accountID, id), c.since, func() (Tunnel, error) {
-		t, err := c.sdk.GetTunnel(ctx, resource(accountID), url.PathEscape(id))
+		t, err := raw[tunnelDocument](ctx, c, http.MethodGet, Tunnel{AccountID: accountID, ID: id}.path(), nil)
 		if err = failure("look up tunnel "+id, err); t.DeletedAt != nil || provider.HasStatus(err, http.StatusNotFound) {
 			return Tunnel{}, nil
 		}
-		return Tunnel{AccountID: accountID, ID: t.ID, Name: t.Name}, err
+		return t.in(accountID), err
 	})
 }
 
 // CreateTunnel creates a remotely configured tunnel.
 func (c *Client) CreateTunnel(ctx context.Context, accountID, name, secret string) (created Tunnel, err error) {
 	err = c.api.tunnels.Change(ctx, c.key(accountID), "create "+name, func(tunnels []Tunnel) ([]Tunnel, error) {
-		t, err := c.sdk.CreateTunnel(ctx, resource(accountID), sdk.TunnelCreateParams{Name: name, Secret: secret, ConfigSrc: "cloudflare"})
+		t, err := c.sdk.CreateTunnel(ctx, resource(accountID), sdk.TunnelCreateParams{Name: name, Secret: secret, ConfigSrc: SourceCloudflare})
 		created = Tunnel{AccountID: accountID, ID: t.ID, Name: name}
 		return append(slices.Clip(tunnels), created), failure("create tunnel "+name, err)
 	})
@@ -81,7 +113,9 @@ func (c *Client) RenameTunnel(ctx context.Context, t Tunnel, name string) error 
 	return c.api.tunnels.Change(ctx, c.key(t.AccountID), "rename "+t.ID, func(tunnels []Tunnel) ([]Tunnel, error) {
 		// The SDK's UpdateTunnel leaves the ID out of its URL.
 		_, err := c.sdk.Raw(ctx, http.MethodPatch, t.path(), sdk.TunnelUpdateParams{Name: name}, nil)
-		return append(without(tunnels, t), Tunnel{AccountID: t.AccountID, ID: t.ID, Name: name}), failure("rename tunnel "+t.Name, err)
+		renamed := t
+		renamed.Name = name
+		return append(without(tunnels, t), renamed), failure("rename tunnel "+t.Name, err)
 	})
 }
 
@@ -98,33 +132,6 @@ func (c *Client) DeleteTunnel(ctx context.Context, t Tunnel) error {
 		return reconcile.Waiting("TunnelConnected", "tunnel %s is deleted once its last connector has stopped", t.Name)
 	}
 	return err
-}
-
-// Token is what a connector needs to run a tunnel. It is a secret.
-type Token string
-
-// TokenClaims is what a Token holds.
-type TokenClaims struct {
-	AccountID string `json:"a"`
-	TunnelID  string `json:"t"`
-	Secret    string `json:"s"`
-}
-
-// Claims returns nothing for a malformed Token.
-func (t Token) Claims() (claims TokenClaims) {
-	decoded, err := base64.StdEncoding.DecodeString(string(t))
-	if err != nil || json.Unmarshal(decoded, &claims) != nil {
-		return TokenClaims{}
-	}
-	return claims
-}
-
-// Token returns a tunnel's token.
-func (c *Client) Token(ctx context.Context, t Tunnel) (Token, error) {
-	return c.api.tokens.Read(ctx, c.key(t.AccountID, t.ID), c.since, func() (Token, error) {
-		token, err := c.sdk.GetTunnelToken(ctx, resource(t.AccountID), t.ID)
-		return Token(token), failure("read the token of tunnel "+t.Name, err)
-	})
 }
 
 // resource escapes an ID, which the SDK puts into paths as it is.

@@ -1,39 +1,45 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/account"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
-	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
+	"github.com/warren-operator/warren/pkg/internal/controller/provideraccount"
+	"github.com/warren-operator/warren/pkg/internal/controller/tunnel"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/provider"
-	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/remote"
-	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
 // Providers tries credentials with the reads that the controllers begin with.
 // Each answer is kept, so Tunnels that share a credential spend its budget once.
 type Providers struct {
-	router *tunnelroute.Router
-	ngrok  *ngrok.API
-	since  time.Time
+	provideraccount.Verifier
+
+	since time.Time
 }
 
 // NewProviders takes the base URLs of the APIs.
 func NewProviders(cloudflareURL, ngrokURL string) Providers {
 	return Providers{
-		router: tunnelroute.New(stamp.Identity{}, cloudflare.New(cloudflareURL, clock.RealClock{}, provider.Settings{})),
-		ngrok:  ngrok.New(ngrokURL, clock.RealClock{}, provider.Settings{}),
-		since:  time.Now(),
+		Verifier: provideraccount.Verifier{
+			Cloudflare: cloudflare.New(cloudflareURL, clock.RealClock{}, provider.Settings{}),
+			Ngrok:      ngrok.New(ngrokURL, clock.RealClock{}, provider.Settings{}),
+		},
+		since: time.Now(),
 	}
 }
 
@@ -53,10 +59,7 @@ func (p Providers) tryAccount(ctx context.Context, hub remote.Hub, held *v1alpha
 	if ready := readyOf(held.Status.Conditions); ready.Status == metav1.ConditionFalse {
 		return errors.New(ready.Message)
 	}
-	if held.Spec.Provider != v1alpha1.ProviderNgrok {
-		return errors.New("only ngrok's credentials are used from the hub; name a Secret in each Tunnel")
-	}
-	_, err = p.ngrok.Client(credential, p.since).Addresses(ctx)
+	_, err = p.Verify(ctx, held.Spec, credential, p.since)
 	return err
 }
 
@@ -67,7 +70,8 @@ func (p Providers) checkTunnels(ctx context.Context, spoke *remote.Cluster, memb
 	}
 	for _, object := range objects {
 		tunnel, ok := object.Object.(*v1alpha2.Tunnel)
-		if !ok {
+		// One that uses a hub's credential is covered by that account's check.
+		if !ok || !strings.HasPrefix(cmp.Or(tunnel.Status.Credential, "Secret"), "Secret") || (tunnel.Spec.Cloudflare.Secret == "" && tunnel.Status.Credential == "") {
 			continue
 		}
 		if err := p.tryTunnel(ctx, spoke, tunnel); err != nil {
@@ -78,15 +82,24 @@ func (p Providers) checkTunnels(ctx context.Context, spoke *remote.Cluster, memb
 	}
 }
 
-func (p Providers) tryTunnel(ctx context.Context, spoke *remote.Cluster, tunnel *v1alpha2.Tunnel) error {
-	api, err := p.router.Client(ctx, &reconcile.Scope{Live: spoke, FreshSince: p.since}, tunnel)
+func (p Providers) tryTunnel(ctx context.Context, spoke *remote.Cluster, object *v1alpha2.Tunnel) error {
+	details, secret := object.Spec.Cloudflare, &corev1.Secret{}
+	name := cmp.Or(strings.TrimSpace(details.Secret), strings.TrimPrefix(object.Status.Credential, "Secret "))
+	if err := spoke.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: name}, secret); err != nil {
+		return fmt.Errorf("reading Secret %s: %w", name, err)
+	}
+	api, err := tunnel.Client(p.Cloudflare, secret, details, p.since)
 	if err != nil {
 		return err
 	}
-	zone, err := tunnelroute.Zone(ctx, api, tunnel.Spec.Cloudflare)
+	zones, err := api.Zones(ctx)
 	if err != nil {
 		return err
 	}
-	_, err = api.Tunnels(ctx, zone.AccountID)
+	zone, err := tunnel.Domain(zones, details)
+	if err != nil {
+		return err
+	}
+	_, err = api.Tunnels(ctx, zone.Account.ID)
 	return err
 }

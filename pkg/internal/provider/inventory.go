@@ -92,6 +92,9 @@ func (in *Inventories[T]) AsOf(key Key) time.Time {
 	return l.asOf
 }
 
+// Forget has the next Read list again.
+func (in *Inventories[T]) Forget(key Key) { in.set(key, nil) }
+
 // Change makes a write, which returns the inventory as it then is. A write that
 // fails may have landed, or shows that the inventory was wrong, so the next Read
 // lists again. Writes of the same name share their failures.

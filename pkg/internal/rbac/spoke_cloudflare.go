@@ -12,19 +12,24 @@ func cloudflareGrants() []Grant {
 	return []Grant{
 		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(create, extensions, crdResource)},
 		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(update, extensions, crdResource, cloudflareCRDs...)},
+		// A takeover waits for cloudflare-operator's leader to stop.
+		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule([]string{"list"}, coordination, "leases", "9f193cf8.cfargotunnel.com")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(finalize, cloudflare, "tunnels")},
-		// A binding updates its Tunnel's status too.
+		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(finalize, cloudflare, "clustertunnels")},
+		// A binding that is detached updates its tunnel's status too.
 		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(update, patch), cloudflare, "tunnels/status")},
+		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(slices.Concat(update, patch), cloudflare, "clustertunnels/status")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(finalize, cloudflare, "tunnelbindings")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(patch, cloudflare, "tunnelbindings/status")},
-		// These two kinds are only told that they are not served.
-		{Feature: Cloudflare, Scope: Served, Rule: rule(read, cloudflare, "accesstunnels")},
+		{Feature: Cloudflare, Scope: Served, Rule: rule(finalize, cloudflare, "accesstunnels")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(patch, cloudflare, "accesstunnels/status")},
-		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(read, cloudflare, "clustertunnels")},
-		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(patch, cloudflare, "clustertunnels/status")},
-		{Feature: Cloudflare, Scope: Served, Rule: rule(read, core, "services")},
-		// A Tunnel's token and connectors. They are patched to outlive it when its CRD goes.
+		// Failover follows a Service's endpoints.
+		{Feature: Cloudflare, Scope: Served, Rule: rule(read, "discovery.k8s.io", "endpointslices")},
+		// Children are patched to outlive an object that is detached.
+		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), core, "services")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), core, "secrets")},
+		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), core, "configmaps")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), apps, "deployments")},
+		{Feature: Cloudflare, Scope: Served, Rule: rule(slices.Concat(own, patch), "policy", "poddisruptionbudgets")},
 	}
 }

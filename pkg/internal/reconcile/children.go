@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -70,7 +71,7 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 		return nil
 	}
 	want.SetResourceVersion(have.GetResourceVersion())
-	want.SetFinalizers(have.GetFinalizers())
+	want.SetFinalizers(sets.List(sets.New(have.GetFinalizers()...).Insert(want.GetFinalizers()...)))
 	want.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))
 	want.SetAnnotations(labels.Merge(have.GetAnnotations(), want.GetAnnotations()))
 	want.SetOwnerReferences(append(withoutController(have), want.GetOwnerReferences()...))

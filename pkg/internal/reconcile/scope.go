@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
@@ -32,6 +33,7 @@ type Scope struct {
 	// Home is the namespace of the object's children. A cluster-scoped object's controller sets it.
 	Home string
 
+	clock         clock.PassiveClock
 	cluster       cluster.Cluster
 	references    *References
 	follower      *follower
@@ -51,6 +53,18 @@ func (s *Scope) Object() client.Object { return s.object }
 
 // Kind returns its kind.
 func (s *Scope) Kind() schema.GroupVersionKind { return s.kind }
+
+// Now returns the time.
+func (s *Scope) Now() time.Time { return s.clock.Now() }
+
+// Tell records an event about something other than a change of readiness.
+func (s *Scope) Tell(ctx context.Context, warning bool, reason, message string) {
+	outcome := Success
+	if warning {
+		outcome = OutcomeStalled
+	}
+	s.recordEvent(ctx, metav1.Condition{Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(s.Now())}, outcome)
+}
 
 // LookAgain has the object reconciled again within a delay, whatever the outcome.
 func (s *Scope) LookAgain(within time.Duration) {

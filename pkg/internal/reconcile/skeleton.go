@@ -171,7 +171,7 @@ func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, las
 	wake := fleet.WakerFrom(ctx)
 	scope := &Scope{
 		Client: cluster.GetClient(), Live: cluster.GetAPIReader(), crd: s.CRD,
-		cluster: cluster, references: s.References, defaultPolicy: s.Policy, namespaces: map[namespaceRead]*corev1.Namespace{},
+		clock: s.Clock, cluster: cluster, references: s.References, defaultPolicy: s.Policy, namespaces: map[namespaceRead]*corev1.Namespace{},
 		follower: &follower{wake: func() { wake(req.NamespacedName) }},
 	}
 	scope.Member, _ = fleet.MemberFrom(ctx)

@@ -87,7 +87,7 @@ func objectOf(item runtime.Object) (_ Object, served bool) {
 	case *cloudflarev1alpha2.Tunnel:
 		return of(typed, "Tunnel", tunnelroute.Finalizer, typed.Status.Conditions), true
 	case *cloudflarev1alpha2.ClusterTunnel:
-		return of(typed, "ClusterTunnel", "", typed.Status.Conditions), true
+		return of(typed, "ClusterTunnel", tunnelroute.Finalizer, typed.Status.Conditions), true
 	case *cloudflarev1alpha1.TunnelBinding:
 		return of(typed, "TunnelBinding", tunnelroute.Finalizer, typed.Status.Conditions), true
 	case *cloudflarev1alpha1.AccessTunnel:

@@ -1,6 +1,11 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+)
 
 // TunnelBinding publishes Services through a tunnel, each under a hostname.
 //
@@ -8,6 +13,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:subresource:status
 // +kubebuilder:metadata:labels="app.kubernetes.io/part-of=warren"
 // +kubebuilder:printcolumn:name="FQDNs",type=string,JSONPath=`.status.hostnames`
+// +kubebuilder:printcolumn:name="Role",type=string,priority=1,JSONPath=`.status.routes[0].role`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=='Ready')].status`
 type TunnelBinding struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -43,9 +49,15 @@ type SubjectSpec struct {
 	// the subject's name under the tunnel's domain.
 	FQDN string `json:"fqdn,omitempty"`
 
-	// Protocol is what the Service speaks: http, https, tcp, udp, ssh, rdp or
-	// smb. By default it follows from the Service's first port.
+	// Protocol is what the Service speaks: http, https, tcp, ssh, rdp or smb.
+	// By default it follows from the port.
 	Protocol string `json:"protocol,omitempty"`
+
+	// Port is the name or number of one of the Service's ports. By default it is the first.
+	Port *intstr.IntOrString `json:"port,omitempty"`
+
+	// OriginRequest has cloudflared's other options. They beat the tunnel's.
+	OriginRequest *v1alpha2.OriginRequest `json:"originRequest,omitempty"`
 
 	// Path limits the rule to request paths that contain a match of this Go
 	// regular expression.
@@ -95,6 +107,7 @@ type TunnelRef struct {
 	Name string `json:"name"`
 
 	// DisableDNSUpdates adds the ingress rules and leaves DNS to someone else.
+	// Turning it on later hands the records over: they stay, and lose Warren's mark.
 	DisableDNSUpdates bool `json:"disableDNSUpdates,omitempty"`
 }
 
@@ -104,6 +117,15 @@ type TunnelBindingStatus struct {
 	// is the old one until the new one has taken over.
 	// +optional
 	Tunnel string `json:"tunnel,omitempty"`
+
+	// TunnelKind is that tunnel's kind.
+	// +optional
+	TunnelKind string `json:"tunnelKind,omitempty"`
+
+	// Routes says what came of each subject, in their order.
+	// +optional
+	// +listType=atomic
+	Routes []RouteStatus `json:"routes,omitempty"`
 
 	// Hostnames joins the subjects' hostnames with commas, for display.
 	Hostnames string `json:"hostnames,omitempty"`
@@ -116,6 +138,34 @@ type TunnelBindingStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
+
+// RouteStatus is the state of one subject.
+type RouteStatus struct {
+	// Subject is the subject's name.
+	Subject string `json:"subject"`
+	// Hostname is its clean form, if it is one.
+	Hostname string `json:"hostname,omitempty"`
+	Path     string `json:"path,omitempty"`
+
+	// Ready says that its rule and its DNS record are in place.
+	Ready bool `json:"ready"`
+	// Reason and Message give the cause if it is not ready, and otherwise why it has its Role.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Role is Active or Standby, for a hostname that clusters share.
+	Role FailoverRole `json:"role,omitempty"`
+	// Warning is about something that may keep a ready route from working as meant.
+	Warning string `json:"warning,omitempty"`
+}
+
+// FailoverRole says whether a shared hostname points at a binding's tunnel.
+type FailoverRole string
+
+// The roles.
+const (
+	RoleActive  FailoverRole = "Active"
+	RoleStandby FailoverRole = "Standby"
+)
 
 // ServiceInfo pairs a public hostname with its origin.
 type ServiceInfo struct {

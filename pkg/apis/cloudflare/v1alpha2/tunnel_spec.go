@@ -3,6 +3,8 @@ package v1alpha2
 import corev1 "k8s.io/api/core/v1"
 
 // TunnelSpec says which tunnel to use and how to run its connectors.
+//
+// +kubebuilder:validation:XValidation:rule="!(has(oldSelf.existingTunnel) && !has(oldSelf.newTunnel) && has(self.newTunnel) && !has(self.existingTunnel)) && !(has(oldSelf.newTunnel) && !has(oldSelf.existingTunnel) && has(self.existingTunnel) && !has(self.newTunnel))",message="the choice between newTunnel and existingTunnel cannot change; create another object"
 type TunnelSpec struct {
 	// Cloudflare gives the zone, the account and the credentials.
 	Cloudflare CloudflareDetails `json:"cloudflare"`
@@ -14,6 +16,17 @@ type TunnelSpec struct {
 	// ExistingTunnel picks a tunnel that was made elsewhere and outlives this
 	// object. Set either this or newTunnel.
 	ExistingTunnel *ExistingTunnel `json:"existingTunnel,omitempty"`
+
+	// RemoteConfig moves a locally configured tunnel's rules to Cloudflare, after
+	// which a change restarts nothing. There is no way back. New tunnels start that way.
+	RemoteConfig bool `json:"remoteConfig,omitempty"`
+
+	// AllowedBindings limits who may bind what to this tunnel. If empty, any binding that can refer to it may.
+	// +listType=atomic
+	AllowedBindings []AllowedBinding `json:"allowedBindings,omitempty"`
+
+	// OriginRequest has the defaults of all subjects.
+	OriginRequest *OriginRequest `json:"originRequest,omitempty"`
 
 	// FallbackTarget is the cloudflared service for requests that match no binding.
 	// +kubebuilder:default="http_status:404"
@@ -53,14 +66,17 @@ type TunnelSpec struct {
 
 // CloudflareDetails locates a zone and the credentials that manage it.
 type CloudflareDetails struct {
-	// Domain is the exact name of the zone, such as example.com.
+	// Domain is the exact name of a zone, such as example.com. Subjects with no
+	// fqdn are named under it; others may use any zone of its account.
 	Domain string `json:"domain"`
 
 	// Secret names the Secret with the credentials: in a Tunnel's own namespace,
-	// or in the cluster resource namespace for a ClusterTunnel.
-	Secret string `json:"secret"`
+	// or in the cluster resource namespace for a ClusterTunnel. Without it, Secret
+	// warren-credentials there is used, or else a ProviderAccount of the hub.
+	Secret string `json:"secret,omitempty"`
 
 	// AccountID identifies the account. It takes precedence over accountName.
+	// With neither, the account is the one that has the domain.
 	AccountID string `json:"accountId,omitempty"`
 
 	// AccountName identifies the account by its name.
@@ -86,6 +102,19 @@ type CloudflareDetails struct {
 	// The Secret's key for the secret of an existing tunnel, as base64 text.
 	// +kubebuilder:default=CLOUDFLARE_TUNNEL_CREDENTIAL_SECRET
 	CredentialSecretKey string `json:"CLOUDFLARE_TUNNEL_CREDENTIAL_SECRET,omitempty"`
+}
+
+// AllowedBinding allows whatever matches all of its parts.
+type AllowedBinding struct {
+	// Namespaces are those of the bindings. Empty means all.
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// Hostnames are like app.example.com or *.example.com. Empty means all.
+	Hostnames []string `json:"hostnames,omitempty"`
+
+	// AllowTargets lets a subject reach beyond its namespace's pods: by a target,
+	// an ExternalName Service, a SOCKS proxy or bastion mode.
+	AllowTargets bool `json:"allowTargets,omitempty"`
 }
 
 // NewTunnel describes a tunnel to create.

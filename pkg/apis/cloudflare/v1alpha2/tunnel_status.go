@@ -16,6 +16,15 @@ type TunnelStatus struct {
 	// ZoneID is the zone of spec.cloudflare.domain.
 	ZoneID string `json:"zoneId,omitempty"`
 
+	// Credential is the Secret or ProviderAccount that was last used.
+	Credential string `json:"credential,omitempty"`
+
+	// ConfigSource is "cloudflare" if the rules are there, and "local" if they are in a ConfigMap.
+	ConfigSource string `json:"configSource,omitempty"`
+
+	// Created says whether the tunnel was created for this object, and is deleted with it.
+	Created *bool `json:"created,omitempty"`
+
 	// DetachedHostnames lists hostnames whose binding went without cleaning up.
 	// Their rules and records are left alone until a binding names them again.
 	// +listType=set

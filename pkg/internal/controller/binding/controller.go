@@ -1,39 +1,45 @@
-// Package binding routes the subjects of each TunnelBinding through its Tunnel.
+// Package binding shows on each TunnelBinding what its tunnel has done about it,
+// and holds a deleted one until its routes are gone. It calls no provider.
 package binding
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
+// patience is how long a binding waits to be woken by its tunnel before it looks at that again.
+const patience = 15 * time.Second
+
 type binding = v1alpha1.TunnelBinding
 
-// While a binding's Tunnel is gone or has yet to be made at Cloudflare, the binding has no routes to undo.
-var (
-	errTunnelGone    = errors.New("does not exist")
-	errTunnelPending = errors.New("is not set up at Cloudflare")
-)
+// While a binding's tunnel is gone, the binding has no routes to undo.
+var errTunnelGone = errors.New("does not exist")
 
-type controller struct{ router *tunnelroute.Router }
+type controller struct {
+	router           *tunnelroute.Router
+	clusterNamespace string
+}
 
 // Controller returns the controller.
-func Controller(env reconcile.Env, router *tunnelroute.Router) fleet.Controller {
-	c := controller{router}
+func Controller(env reconcile.Env, router *tunnelroute.Router, clusterNamespace string) fleet.Controller {
+	c := controller{router, clusterNamespace}
 	return reconcile.Controller(env, reconcile.Definition[*binding]{
 		Name:       "binding",
 		Kind:       &binding{},
@@ -42,117 +48,124 @@ func Controller(env reconcile.Env, router *tunnelroute.Router) fleet.Controller 
 		Conditions: func(b *binding) *[]metav1.Condition { return &b.Status.Conditions },
 		Apply:      c.apply,
 		Finalize:   c.finalize,
-		Detach:     detach,
-		Watches: []fleet.Watch{
-			{Object: &v1alpha2.Tunnel{}, Map: bindingsOfTunnel},
-			{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: bindingsOfService},
-		},
+		Detach:     c.detach,
 	})
 }
 
 func (c controller) apply(ctx context.Context, scope *reconcile.Scope, b *binding) error {
-	if b.TunnelRef.Kind != tunnelroute.TunnelKind {
-		return reconcile.Stalled("Unsupported", "Warren does not serve %ss; bind to a Tunnel in this namespace", b.TunnelRef.Kind)
-	}
-	// While it moves, its status is what keeps the old Tunnel serving it.
-	moving := b.Status.Tunnel != "" && b.Status.Tunnel != b.TunnelRef.Name
-	result, err := c.sync(ctx, scope, b)
+	wanted := tunnelroute.Wanted(b)
+	// While it moves, its status is what keeps the old tunnel serving it.
+	moving := tunnelroute.Serving(b) != wanted
+	outcome, err := c.await(ctx, scope, wanted, b)
 	if errors.Is(err, errTunnelGone) && !moving {
-		show(b, "", nil)
+		b.Status = v1alpha1.TunnelBindingStatus{Conditions: b.Status.Conditions}
 	}
 	if err != nil {
 		return err
 	}
-	routes, ok := result.Routes[b.Name]
-	if !ok {
-		return reconcile.ErrStale
+	tell(ctx, scope, b.Status.Routes, outcome.Routes)
+	showRoutes(b, outcome)
+	if !moving || arrived(b, outcome) {
+		showServed(b, wanted, outcome)
 	}
-	if !moving || !result.Unwritten {
-		show(b, b.TunnelRef.Name, routes)
-	}
-	var errs []error
-	for _, route := range routes {
-		if !slices.Contains(errs, route.Err) {
-			errs = append(errs, route.Err)
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func show(b *binding, tunnel string, routes []tunnelroute.Route) {
-	var hostnames []string
-	b.Status.Tunnel, b.Status.Services = tunnel, nil
-	for _, route := range routes {
-		service := v1alpha1.ServiceInfo{Hostname: route.Hostname, Target: route.Target}
-		if route.Hostname != "" && !slices.Contains(b.Status.Services, service) {
-			hostnames, b.Status.Services = append(hostnames, route.Hostname), append(b.Status.Services, service)
-		}
-	}
-	b.Status.Hostnames = strings.Join(hostnames, ",")
+	return failures(outcome.Routes)
 }
 
 func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, b *binding) error {
-	if err := scope.ConfirmDeletion(ctx); err != nil || b.TunnelRef.Kind != tunnelroute.TunnelKind {
+	if err := scope.ConfirmDeletion(ctx); err != nil {
 		return err
 	}
-	// A Tunnel that goes takes all of its routes along.
-	if _, err := c.sync(ctx, scope, b); !errors.Is(err, errTunnelGone) && !errors.Is(err, errTunnelPending) {
-		return err
+	for _, ref := range slices.Compact([]tunnelroute.Ref{tunnelroute.Wanted(b), tunnelroute.Serving(b)}) {
+		outcome, err := c.await(ctx, scope, ref, b)
+		// A tunnel that goes takes all of its routes along, and one that was never made has none.
+		if errors.Is(err, errTunnelGone) || errors.Is(err, errNeverServed) {
+			continue
+		}
+		if err = errors.Join(err, outcome.Err); err != nil && !reconcile.Inconclusive(err) {
+			return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+		} else if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// detach has the Tunnel keep a binding's routes, which it would otherwise remove as unwanted.
-func detach(ctx context.Context, scope *reconcile.Scope, b *binding) error {
-	tunnel := &v1alpha2.Tunnel{}
-	if err := scope.Live.Get(ctx, client.ObjectKey{Namespace: b.Namespace, Name: cmp.Or(b.Status.Tunnel, b.TunnelRef.Name)}, tunnel); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	detached := tunnel.Status.DetachedHostnames
-	for _, service := range b.Status.Services {
-		detached = append(detached, service.Hostname)
-	}
-	slices.Sort(detached)
-	tunnel.Status.DetachedHostnames = slices.Compact(detached)
-	return scope.Client.Status().Update(ctx, tunnel)
-}
+var errNeverServed = errors.New("has not served it")
 
-func (c controller) sync(ctx context.Context, scope *reconcile.Scope, b *binding) (result tunnelroute.Result, err error) {
-	name, object := b.TunnelRef.Name, &v1alpha2.Tunnel{}
-	switch err := scope.Client.Get(ctx, client.ObjectKey{Namespace: b.Namespace, Name: name}, object); {
-	case apierrors.IsNotFound(err), object.DeletionTimestamp != nil:
-		return result, reconcile.Waiting("TunnelNotFound", "Tunnel %s %w; create it in this namespace, or correct tunnelRef", name, errTunnelGone)
+// await returns what a tunnel did about the binding as it is now, or why it has done nothing yet.
+func (c controller) await(ctx context.Context, scope *reconcile.Scope, ref tunnelroute.Ref, b *binding) (tunnelroute.Outcome, error) {
+	outcome, found, cause := c.router.Outcome(scope, ref, b)
+	_, tunnel, err := c.read(ctx, scope, scope.Client, ref)
+	switch {
+	case reconcile.Explain(err).Reason == "ClusterTunnelNotServed" && len(b.Status.Services) == 0:
+		return outcome, fmt.Errorf("%w, and so %s %w", err, ref, errNeverServed)
 	case err != nil:
-		return result, err
+		return outcome, err
+	case tunnel.DeletionTimestamp != nil:
+		return outcome, missing(ref)
 	}
-	notReady := reconcile.Waiting("TunnelNotReady", "Tunnel %s %w yet; see its Ready condition", name, errTunnelPending)
-	if object.Status.TunnelID == "" {
-		return result, notReady
+	ready := meta.FindStatusCondition(tunnel.Status.Conditions, warrenv1alpha1.ConditionReady)
+	if ready != nil && (ready.Reason == "Skipped" || ready.Reason == "InvalidPolicy") && !found {
+		cause = errors.New(ready.Message)
 	}
-
-	target := tunnelroute.Target{Object: object}
-	if target.API, err = c.router.Client(ctx, scope, object); err != nil {
-		return result, err
+	switch settled := isReady(b) && b.DeletionTimestamp == nil; {
+	case found:
+		return outcome, nil
+	case cause == nil, settled && reconcile.Explain(cause).Outcome != reconcile.OutcomeStalled:
+		// A hiccup of the tunnel's is no reason to say that a served binding is not.
+		return outcome, reconcile.Defer(patience)
+	case tunnel.Status.TunnelID == "":
+		return outcome, reconcile.Waiting("TunnelNotReady", "%s %w yet: %s", ref, errNeverServed, cause.Error())
 	}
-	if target.Zone, err = tunnelroute.Zone(ctx, target.API, object.Spec.Cloudflare); err != nil {
-		return result, err
-	}
-	if target.Tunnel, err = target.API.Tunnel(ctx, object.Status.AccountID, object.Status.TunnelID); err != nil {
-		return result, err
-	}
-	if target.Tunnel.ID == "" || target.Zone.ID != object.Status.ZoneID {
-		return result, notReady
-	}
-	return c.router.Sync(ctx, scope, target, b)
+	return outcome, reconcile.Waiting("TunnelNotReady", "%s is not ready: %s", ref, cause.Error())
 }
 
-func bindingsOfTunnel(ctx context.Context, cache client.Reader, tunnel client.Object) []types.NamespacedName {
-	return reconcile.Matching(ctx, cache, &v1alpha1.TunnelBindingList{}, tunnel.GetNamespace(),
-		func(b *binding) bool { return tunnelroute.IsFor(b, tunnel.GetName()) })
+func isReady(b *binding) bool {
+	ready := meta.FindStatusCondition(b.Status.Conditions, warrenv1alpha1.ConditionReady)
+	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == b.Generation
 }
 
-func bindingsOfService(ctx context.Context, cache client.Reader, service client.Object) []types.NamespacedName {
-	return reconcile.Matching(ctx, cache, &v1alpha1.TunnelBindingList{}, service.GetNamespace(), func(b *binding) bool {
-		return slices.ContainsFunc(b.Subjects, func(s v1alpha1.Subject) bool { return s.Name == service.GetName() })
-	})
+func missing(ref tunnelroute.Ref) error {
+	return reconcile.Waiting("TunnelNotFound", "%s %w; create it, or correct tunnelRef", ref, errTunnelGone)
+}
+
+// read returns a tunnel's object, both as its own kind and as a Tunnel.
+func (c controller) read(ctx context.Context, scope *reconcile.Scope, from client.Reader, ref tunnelroute.Ref) (client.Object, *v1alpha2.Tunnel, error) {
+	tunnel := &v1alpha2.Tunnel{}
+	var object client.Object = tunnel
+	if ref.Kind() == tunnelroute.ClusterTunnelKind {
+		object = (*v1alpha2.ClusterTunnel)(tunnel)
+	}
+	err := from.Get(ctx, types.NamespacedName(ref), object)
+	_, unwatched := errors.AsType[*cache.ErrResourceNotCached](err)
+	switch {
+	case ref.Kind() == tunnelroute.ClusterTunnelKind && (unwatched || !scope.Member.Primary || apierrors.IsForbidden(err) || meta.IsNoMatchError(err)):
+		return nil, nil, reconcile.Stalled("ClusterTunnelNotServed", "ClusterTunnels need their CRD and a registration that is the API server's oldest, "+
+			"may read them and includes namespace %s; %s is not one", c.clusterNamespace, scope.Member.Name)
+	case apierrors.IsNotFound(err):
+		return nil, nil, missing(ref)
+	}
+	return object, tunnel, err
+}
+
+// detach has the tunnel keep a binding's routes, which it would otherwise remove as unwanted.
+func (c controller) detach(ctx context.Context, scope *reconcile.Scope, b *binding) error {
+	if len(b.Status.Services) == 0 {
+		return nil
+	}
+	for _, ref := range slices.Compact([]tunnelroute.Ref{tunnelroute.Serving(b), tunnelroute.Wanted(b)}) {
+		object, tunnel, err := c.read(ctx, scope, scope.Live, ref)
+		if errors.Is(err, errTunnelGone) || reconcile.Explain(err).Reason == "ClusterTunnelNotServed" {
+			continue
+		} else if err != nil {
+			return err
+		}
+		detached := slices.Concat(tunnel.Status.DetachedHostnames, tunnelroute.Served(b))
+		slices.Sort(detached)
+		tunnel.Status.DetachedHostnames = slices.Compact(detached)
+		if err := scope.Client.Status().Update(ctx, object); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,154 +1,209 @@
-// Package tunnel gives each Tunnel a tunnel at Cloudflare, a Secret with its
-// token and a Deployment of connectors.
+// Package tunnel gives each Tunnel and ClusterTunnel a tunnel at Cloudflare, a
+// Secret with its token, its routes and a Deployment of connectors.
 package tunnel
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
-	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/rollout"
 )
 
-type controller struct {
-	router *tunnelroute.Router
-	image  string
+// Config is what the controllers work with.
+type Config struct {
+	Env      reconcile.Env
+	API      *cloudflare.API
+	Router   *tunnelroute.Router
+	Accounts account.Accounts
+	Claims   *claim.Claims
+	Rollouts rollout.Rollouts
+	// Image is that of connectors whose tunnel names none.
+	Image string
+	// ClusterNamespace has the Secrets and connectors of ClusterTunnels.
+	ClusterNamespace string
 }
 
-// Controller returns the controller. Connectors run image unless a Tunnel names another.
-func Controller(env reconcile.Env, router *tunnelroute.Router, image string) fleet.Controller {
-	c := controller{router: router, image: image}
-	kind := v1alpha2.GroupVersion.WithKind(tunnelroute.TunnelKind).GroupKind()
-	return reconcile.Controller(env, reconcile.Definition[*v1alpha2.Tunnel]{
-		Name:       "tunnel",
-		Kind:       &v1alpha2.Tunnel{},
-		CRD:        tunnelroute.TunnelCRD,
-		Finalizer:  tunnelroute.Finalizer,
-		Conditions: func(t *v1alpha2.Tunnel) *[]metav1.Condition { return &t.Status.Conditions },
-		Apply:      c.apply,
-		Finalize:   c.finalize,
-		Detach:     detach,
-		Watches: []fleet.Watch{
-			reconcile.Children(&corev1.Secret{}, kind),
-			reconcile.Children(&appsv1.Deployment{}, kind),
-			// A binding that moves to another Tunnel leaves routes that only this one can remove.
-			{Object: &v1alpha1.TunnelBinding{}, Changed: movedOrEdited, Map: tunnelsOfBinding},
-		},
+// Tunnels returns the controller of Tunnels.
+func (c Config) Tunnels() fleet.Controller {
+	return controllerOf(c, tunnelroute.TunnelKind, tunnelroute.TunnelCRD, &v1alpha2.Tunnel{}, func(t *v1alpha2.Tunnel) *v1alpha2.Tunnel { return t })
+}
+
+// ClusterTunnels returns the controller of ClusterTunnels.
+func (c Config) ClusterTunnels() fleet.Controller {
+	controller := controllerOf(c, tunnelroute.ClusterTunnelKind, tunnelroute.ClusterTunnelCRD, &v1alpha2.ClusterTunnel{},
+		func(t *v1alpha2.ClusterTunnel) *v1alpha2.Tunnel { return (*v1alpha2.Tunnel)(t) })
+	controller.WholeCluster, controller.Home, controller.Requires = true, c.ClusterNamespace, []string{tunnelroute.ClusterTunnelCRD}
+	return primaryOnly(controller)
+}
+
+// pass is one reconcile of one object. A ClusterTunnel is a Tunnel with no namespace.
+type pass struct {
+	Config
+
+	scope  *reconcile.Scope
+	object *v1alpha2.Tunnel
+	ref    tunnelroute.Ref
+	holder claim.Holder
+}
+
+func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel func(T) *v1alpha2.Tunnel) fleet.Controller {
+	do := func(work func(*pass, context.Context) error) func(context.Context, *reconcile.Scope, T) error {
+		return func(ctx context.Context, scope *reconcile.Scope, obj T) error {
+			if obj.GetNamespace() == "" {
+				scope.Home = c.ClusterNamespace
+			}
+			return work(&pass{c, scope, asTunnel(obj), tunnelroute.Ref(client.ObjectKeyFromObject(obj)), claim.HolderOf(scope)}, ctx)
+		}
+	}
+	controller := reconcile.Controller(c.Env, reconcile.Definition[T]{
+		Name: strings.ToLower(kind), Kind: empty, CRD: crd, Finalizer: tunnelroute.Finalizer,
+		Conditions: func(t T) *[]metav1.Condition { return &asTunnel(t).Status.Conditions },
+		Apply:      do((*pass).apply),
+		Finalize:   do((*pass).finalize),
+		Detach:     do((*pass).detach),
+		Gone:       do((*pass).gone),
+		Watches:    watches(kind),
 	})
+	stopped := controller.Stopped
+	controller.Stopped = func(cluster multicluster.ClusterName) {
+		c.Router.ForgetCluster(cluster, kind)
+		stopped(cluster)
+	}
+	return controller
 }
 
-func (c controller) apply(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) error {
-	stored, err := readProof(ctx, scope, object)
+func (p *pass) apply(ctx context.Context) error {
+	if err := p.checkAdopted(); err != nil {
+		p.Router.Fail(p.scope, p.ref, err)
+		return err
+	}
+	stored, err := p.readProof(ctx)
 	if err != nil {
 		return err
 	}
-	target, err := c.connect(ctx, scope, object, stored)
+	pool, poolErr := p.readCAPool(ctx)
+	req := tunnelroute.Request{Object: p.object, CAFiles: slices.Collect(maps.Keys(pool)), CAPoolMissing: poolErr != nil}
+
+	token, err := p.connect(ctx, &req.Target, stored)
 	if err != nil {
 		// Connectors need only the token that the spoke has, so they are looked after regardless.
-		return errors.Join(err, c.runConnectors(ctx, scope, object, stored.token))
+		p.Router.Fail(p.scope, p.ref, err)
+		return errors.Join(err, p.removeWithoutSecret(ctx, req, err), p.runConnectors(ctx, stored.token, pool, poolErr))
 	}
-	token, err := target.API.Token(ctx, target.Tunnel)
-	if err == nil {
-		err = scope.Ensure(ctx, proof{token: token}.secret(object))
+	routeErr := p.Router.Sync(ctx, p.scope, req)
+	if reconcile.Inconclusive(routeErr) {
+		return routeErr
 	}
-	if err != nil {
-		token = stored.token
+	if routeErr == nil {
+		routeErr = p.vacateFormer(ctx, req.Target)
 	}
-	return errors.Join(err, c.route(ctx, scope, target), c.runConnectors(ctx, scope, object, token))
+	// Connectors keep their file until Cloudflare is known to have the rules.
+	p.object.Status.ConfigSource = cloudflare.SourceCloudflare
+	if req.Tunnel.Local && (req.Rules.Restarts() || routeErr != nil) {
+		p.object.Status.ConfigSource = cloudflare.SourceLocal
+	}
+	return errors.Join(poolErr, routeErr, p.runConnectors(ctx, token, pool, poolErr), req.Grants.Allows(p.ref.Namespace, ""))
 }
 
-// connect finds or makes the object's counterparts at Cloudflare.
-func (c controller) connect(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel, stored proof) (target tunnelroute.Target, err error) {
-	if err := validate(object.Spec); err != nil {
-		return target, err
+// connect finds or makes the object's counterparts at Cloudflare, and stores its token.
+func (p *pass) connect(ctx context.Context, t *tunnelroute.Target, stored proof) (cloudflare.Token, error) {
+	if err := validate(p.object.Spec); err != nil {
+		return "", err
 	}
-	target.Object = object
-	if target.API, err = c.router.Client(ctx, scope, object); err != nil {
-		return target, err
+	access, err := p.access(ctx)
+	if err != nil {
+		return "", err
 	}
 	// The zone comes first, so that a mistyped domain creates nothing.
-	if target.Zone, err = tunnelroute.Zone(ctx, target.API, object.Spec.Cloudflare); err != nil {
-		return target, err
+	if *t, err = p.target(ctx, access); err != nil {
+		return "", err
 	}
-	if was := object.Status.AccountID; was != "" && was != target.Zone.AccountID {
-		return target, reconcile.Stalled("AccountChanged", "the tunnel is in account %s and cannot move; change the account back, or use another Tunnel", was)
+	details := p.object.Spec.Cloudflare
+	if err := account.Keep(ctx, p.scope, access, details.APITokenKey, details.APIKeyKey); err != nil {
+		return "", err
 	}
-	if target.Tunnel, err = provision(ctx, scope, target.API, object, target.Zone.AccountID, stored); err != nil {
-		return target, err
+	created := wantsNew(p.object.Spec)
+	if created {
+		t.Tunnel, err = p.provision(ctx, *t, stored)
+	} else {
+		t.Tunnel, err = p.borrow(ctx, *t)
 	}
-	object.Status.AccountID, object.Status.TunnelID, object.Status.TunnelName = target.Tunnel.AccountID, target.Tunnel.ID, target.Tunnel.Name
-	return target, nil
-}
-
-func (c controller) route(ctx context.Context, scope *reconcile.Scope, t tunnelroute.Target) error {
-	status := &t.Object.Status
-	if status.ZoneID != "" && status.ZoneID != t.Zone.ID {
-		// The credential has just shown the new zone, so it is the old one that has gone or is not its to see.
-		if err := c.router.Withdraw(ctx, scope, t.API, t.Object, status.ZoneID); errors.Is(err, tunnelroute.ErrZoneOutOfReach) {
-			log.FromContext(ctx).Info("Leaving any records in a former zone that is out of reach", "zoneID", status.ZoneID)
-		} else if err != nil {
-			return err
-		}
-	}
-	status.ZoneID = t.Zone.ID
-	routed, err := c.router.Sync(ctx, scope, t, nil)
 	if err != nil {
-		return err
+		return "", err
 	}
-	status.DetachedHostnames = routed.Detached
-	return routed.TunnelErr
+	status := &p.object.Status
+	status.AccountID, status.ZoneID, status.TunnelID, status.TunnelName = t.Tunnel.AccountID, t.Domain.ID, t.Tunnel.ID, t.Tunnel.Name
+	status.Credential, status.Created = access.String(), &created
+	p.chooseRules(t, created)
+
+	token, err := p.tokenOf(ctx, *t, access)
+	if err != nil {
+		return "", err
+	}
+	return token, p.scope.Ensure(ctx, proof{token: token}.secret(p.object))
 }
 
-func validate(spec v1alpha2.TunnelSpec) error {
-	if spec.ExistingTunnel != nil && *spec.ExistingTunnel != (v1alpha2.ExistingTunnel{}) {
-		return reconcile.Stalled("Unsupported", "Warren runs only tunnels that it creates; use newTunnel instead of existingTunnel")
+// chooseRules keeps a locally configured tunnel local until its user asks otherwise.
+func (p *pass) chooseRules(t *tunnelroute.Target, created bool) {
+	file := configMap{p, t.Tunnel.ID}
+	switch {
+	case !t.Tunnel.Local:
+		t.Rules, t.Borrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel}, !created
+	case p.object.Spec.RemoteConfig:
+		t.Rules = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel, Earlier: file}
+	default:
+		t.Rules = file
 	}
-	if spec.NewTunnel == nil || strings.TrimSpace(spec.NewTunnel.Name) == "" {
-		return reconcile.Stalled("InvalidSpec", "the tunnel has no name; set spec.newTunnel.name")
-	}
-	return nil
 }
 
-func (c controller) runConnectors(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel, token cloudflare.Token) error {
-	if token == "" {
+// removeWithoutSecret lets bindings be deleted after the tunnel's Secret has been.
+func (p *pass) removeWithoutSecret(ctx context.Context, req tunnelroute.Request, cause error) error {
+	if reconcile.Explain(cause).Reason != "SecretMissing" && reconcile.Explain(cause).Reason != "NotGranted" {
 		return nil
 	}
-	running := &appsv1.Deployment{ObjectMeta: childMeta(object)}
-	if _, err := scope.Child(ctx, running); err != nil {
+	if _, err := account.Outlast(ctx, p.scope); err != nil {
 		return err
 	}
-	deployment, err := connectors(object, token, c.image, ptr.Deref(running.Spec.Replicas, 0))
+	kept, found, err := account.Kept(ctx, p.scope)
+	if !found || !p.hasDepartingBindings(ctx) {
+		return err
+	}
+	if req.Target, err = p.target(ctx, kept); err != nil {
+		return err
+	}
+	if req.Tunnel, err = req.API.Tunnel(ctx, req.Domain.Account.ID, p.object.Status.TunnelID); err != nil || req.Tunnel.ID == "" {
+		return err
+	}
+	p.chooseRules(&req.Target, wantsNew(p.object.Spec))
+	req.OnlyRemove = true
+	err = p.Router.Sync(ctx, p.scope, req)
+	p.Router.Fail(p.scope, p.ref, cause)
+	return err
+}
+
+func (p *pass) readCAPool(ctx context.Context) (map[string][]byte, error) {
+	name := strings.TrimSpace(p.object.Spec.OriginCAPool)
+	if name == "" {
+		return nil, nil
+	}
+	pool, err := account.NamedSecret(ctx, p.scope, name)
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("spec.originCaPool: %w", err)
 	}
-	deployment.ResourceVersion = running.ResourceVersion
-	return scope.Ensure(ctx, deployment)
-}
-
-func movedOrEdited(before, after client.Object) bool {
-	left := before.(*v1alpha1.TunnelBinding).Status.Tunnel
-	return reconcile.BeyondStatus(before, after) || (left != "" && left != after.(*v1alpha1.TunnelBinding).Status.Tunnel)
-}
-
-func tunnelsOfBinding(_ context.Context, _ client.Reader, obj client.Object) (keys []types.NamespacedName) {
-	binding := obj.(*v1alpha1.TunnelBinding)
-	for _, name := range []string{binding.TunnelRef.Name, binding.Status.Tunnel} {
-		if name != "" {
-			keys = append(keys, types.NamespacedName{Namespace: binding.Namespace, Name: name})
-		}
-	}
-	return keys
+	return pool.Data, nil
 }

@@ -5,74 +5,181 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
+const (
+	podRecheck = time.Second
+	// drainTime bounds the wait for connectors to finish their requests, as a dead node's never do.
+	drainTime = time.Minute
+)
+
+func (p *pass) children() []client.Object {
+	meta := childMeta(p.object)
+	return []client.Object{
+		&appsv1.Deployment{ObjectMeta: meta}, &policyv1.PodDisruptionBudget{ObjectMeta: meta}, &corev1.ConfigMap{ObjectMeta: meta}, &corev1.Secret{ObjectMeta: meta},
+	}
+}
+
 // finalize goes from the outside in: DNS, connectors, the tunnel, and last the proof of owning it.
-func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) error {
-	if err := scope.ConfirmDeletion(ctx); err != nil {
+func (p *pass) finalize(ctx context.Context) error {
+	p.Router.Forget(p.scope, p.ref)
+	if err := errors.Join(p.checkAdopted(), p.scope.ConfirmDeletion(ctx)); err != nil {
 		return err
 	}
-	stored, err := readProof(ctx, scope, object)
+	stored, err := p.readProof(ctx)
 	if err != nil {
 		return err
 	}
-	if accountID := cmp.Or(object.Status.AccountID, stored.accountID()); accountID != "" {
-		if err := c.deprovision(ctx, scope, object, accountID, stored); err != nil {
-			return fmt.Errorf("%w; to leave what is at Cloudflare instead, remove the finalizer", err)
-		}
-	}
-	return scope.Remove(ctx, &corev1.Secret{ObjectMeta: childMeta(object)})
-}
-
-func (c controller) deprovision(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel, accountID string, stored proof) error {
-	api, err := c.router.Client(ctx, scope, object)
-	if err != nil {
-		return err
-	}
-	tunnel, _, err := find(ctx, api, object, accountID, stored)
-	if err != nil {
-		return err
-	}
-	if object.Status.ZoneID != "" || tunnel.ID != "" {
-		if err := c.withdraw(ctx, scope, api, object); err != nil {
+	if accountID := cmp.Or(p.accountID(), stored.accountID()); accountID != "" {
+		if err := p.deprovision(ctx, accountID, stored); reconcile.Explain(err).Outcome == reconcile.OutcomeStalled || reconcile.Explain(err).Reason == "SecretMissing" {
+			return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+		} else if err != nil {
 			return err
 		}
 	}
-	if err := scope.Remove(ctx, &appsv1.Deployment{ObjectMeta: childMeta(object)}); err != nil || tunnel.ID == "" {
-		return err
-	}
-	log.FromContext(ctx).Info("Deleting a tunnel", "tunnel", tunnel.Name)
-	return api.DeleteTunnel(ctx, tunnel)
-}
-
-// withdraw looks the zone up anew if the one in the status is unknown or has been replaced.
-func (c controller) withdraw(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, object *v1alpha2.Tunnel) error {
-	if object.Status.ZoneID != "" {
-		if err := c.router.Withdraw(ctx, scope, api, object, object.Status.ZoneID); !errors.Is(err, tunnelroute.ErrZoneOutOfReach) {
+	for _, child := range p.children() {
+		if err := p.scope.Remove(ctx, child); err != nil {
 			return err
 		}
 	}
-	zone, err := tunnelroute.Zone(ctx, api.Fresh(), object.Spec.Cloudflare)
+	return nil
+}
+
+// lastTarget prefers the credential that the object names, and falls back on the copy of one that has gone.
+func (p *pass) lastTarget(ctx context.Context, accountID string) (t tunnelroute.Target, err error) {
+	access, err := p.access(ctx)
+	// A hub account stands in for a Secret that went first only if it is the one in use.
+	if err != nil || access.Hub != nil {
+		if kept, found, keptErr := account.Kept(ctx, p.scope); found {
+			access, err = kept, nil
+		} else if keptErr != nil {
+			return t, keptErr
+		}
+	}
+	if err != nil {
+		return t, err
+	}
+	if t, err = p.open(access, p.object.Spec.Cloudflare, p.holder, p.scope.FreshSince); err != nil {
+		return t, err
+	}
+	zones, err := t.API.Zones(ctx)
+	t.Zones = ZonesIn(zones, accountID)
+	t.Domain, _ = Domain(t.Zones, v1alpha2.CloudflareDetails{Domain: p.object.Spec.Cloudflare.Domain}) // Claims name the zones that matter.
+	return t, err
+}
+
+func (p *pass) deprovision(ctx context.Context, accountID string, stored proof) error {
+	t, err := p.lastTarget(ctx, accountID)
 	if err != nil {
 		return err
 	}
-	return c.router.Withdraw(ctx, scope, api, object, zone.ID)
+	if t.Tunnel, err = p.find(ctx, t, accountID, stored); err != nil {
+		return err
+	}
+	held := p.Claims.Get(tunnelroute.TunnelKey(t.Tunnel))
+	if claim.Admits(held, p.holder) != nil {
+		t.Tunnel = cloudflare.Tunnel{} // It is another object's, of which this one is a copy.
+	}
+	created := ptr.Deref(p.object.Status.Created, wantsNew(p.object.Spec) && !p.unconfirmed(t.Tunnel))
+	if claim.Find(held, p.holder) != nil {
+		created = held.Created
+	}
+	if t.Tunnel.ID != "" && !t.Tunnel.Local && !created {
+		t.Rules, t.Borrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel}, true
+	}
+	if err := p.Router.Dismantle(ctx, p.scope, t); err != nil {
+		return err
+	}
+	if err := p.stopConnectors(ctx); err != nil {
+		return err
+	}
+	if t.Tunnel.ID != "" && created {
+		log.FromContext(ctx).Info("Deleting a tunnel", "tunnel", t.Tunnel.Name)
+		if err := t.API.DeleteTunnel(ctx, t.Tunnel); err != nil {
+			return err
+		}
+	}
+	if err := p.vacateFormer(ctx, t); err != nil {
+		return err
+	}
+	return p.Claims.Release(ctx, tunnelroute.TunnelKey(t.Tunnel), p.holder)
+}
+
+// stopConnectors scales them to none and waits for that, since they would only reconnect.
+func (p *pass) stopConnectors(ctx context.Context) error {
+	running := &appsv1.Deployment{ObjectMeta: childMeta(p.object)}
+	if found, err := p.scope.Child(ctx, running); !found {
+		return err
+	}
+	if ptr.Deref(running.Spec.Replicas, 1) > 0 {
+		running.Spec.Replicas = new(int32(0))
+		if err := p.scope.Client.Update(ctx, running); err != nil {
+			return err
+		}
+	}
+	if running.Status.Replicas+ptr.Deref(running.Status.TerminatingReplicas, 0) > 0 && p.scope.Now().Sub(p.object.DeletionTimestamp.Time) < drainTime {
+		p.scope.LookAgain(podRecheck)
+		return reconcile.Waiting("ConnectorsStopping", "the tunnel is deleted once its connectors have stopped")
+	}
+	return nil
 }
 
 // detach keeps the connectors and their token from the garbage collector. A new
-// Tunnel of the same name takes them over.
-func detach(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) error {
-	return errors.Join(
-		scope.Orphan(ctx, &corev1.Secret{ObjectMeta: childMeta(object)}),
-		scope.Orphan(ctx, &appsv1.Deployment{ObjectMeta: childMeta(object)}),
-	)
+// object of the same name takes them over.
+func (p *pass) detach(ctx context.Context) error {
+	var errs []error
+	for _, child := range p.children() {
+		errs = append(errs, p.scope.Orphan(ctx, child))
+	}
+	if err := errors.Join(errs...); err != nil || p.scope.Policy == reconcile.Manage {
+		return errors.Join(err, account.Unkeep(ctx, p.scope))
+	}
+	return p.letGo(ctx)
+}
+
+func (p *pass) gone(ctx context.Context) error {
+	p.Router.Forget(p.scope, p.ref)
+	if len(p.claimed()) > 0 {
+		// Objects that go with their CRD keep their claims for when it is back.
+		if err := p.scope.ConfirmDeletion(ctx); reconcile.Explain(err).Reason == "CRDTerminating" {
+			return account.Unkeep(ctx, p.scope)
+		} else if err != nil {
+			return err
+		}
+	}
+	return p.letGo(ctx)
+}
+
+func (p *pass) claimed() []*claim.Spec {
+	return slices.Concat(p.Claims.HeldBy(p.holder, v1alpha1.ClaimHostname), p.held())
+}
+
+// letGo gives up the claims on what stays at Cloudflare, where its marks still
+// guard it. Those in a hub's account are kept, to count against limits and grants.
+func (p *pass) letGo(ctx context.Context) error {
+	for _, held := range p.claimed() {
+		if claim.Find(held, p.holder).Account == "" {
+			if err := p.Claims.Release(ctx, claim.KeyOf(held), p.holder); err != nil {
+				return err
+			}
+		}
+	}
+	return account.Unkeep(ctx, p.scope)
 }

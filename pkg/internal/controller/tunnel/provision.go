@@ -3,133 +3,188 @@ package tunnel
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/base64"
-	"maps"
 	"slices"
 	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
+	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// The keys of a Tunnel's Secret. The pending ones are there only while a tunnel is being created.
 const (
-	tokenKey          = "token"
-	pendingAccountKey = "pendingAccountId"
-	pendingNameKey    = "pendingTunnelName"
-	pendingSecretKey  = "pendingTunnelSecret"
+	suffixLength  = 8
+	finishTimeout = 2 * time.Minute
 )
 
-// proof is what a Tunnel's Secret holds. A tunnel has no field for a mark, so
-// its secret is stored before it is created, and knowing that proves ownership.
-type proof struct {
-	token                                      cloudflare.Token
-	pendingAccount, pendingName, pendingSecret string
-}
-
-func readProof(ctx context.Context, scope *reconcile.Scope, object *v1alpha2.Tunnel) (proof, error) {
-	secret := &corev1.Secret{ObjectMeta: childMeta(object)}
-	if found, err := scope.Child(ctx, secret); !found {
-		return proof{}, err
+// provision returns the tunnel that was created for the object, under the name
+// that it wants, and creates it if there is none.
+func (p *pass) provision(ctx context.Context, t tunnelroute.Target, stored proof) (cloudflare.Tunnel, error) {
+	if err := p.checkChoice(true); err != nil {
+		return cloudflare.Tunnel{}, err
 	}
-	return proof{
-		token:          cloudflare.Token(secret.Data[tokenKey]),
-		pendingAccount: string(secret.Data[pendingAccountKey]),
-		pendingName:    string(secret.Data[pendingNameKey]),
-		pendingSecret:  string(secret.Data[pendingSecretKey]),
-	}, nil
-}
-
-func (p proof) accountID() string { return cmp.Or(p.pendingAccount, p.token.Claims().AccountID) }
-
-func (p proof) secret(object *v1alpha2.Tunnel) *corev1.Secret {
-	data := map[string][]byte{
-		tokenKey:          []byte(p.token),
-		pendingAccountKey: []byte(p.pendingAccount), pendingNameKey: []byte(p.pendingName), pendingSecretKey: []byte(p.pendingSecret),
-	}
-	maps.DeleteFunc(data, func(_ string, value []byte) bool { return len(value) == 0 })
-	return &corev1.Secret{ObjectMeta: childMeta(object), Type: corev1.SecretTypeOpaque, Data: data}
-}
-
-// provision returns the object's tunnel, under the name that it wants, and creates it if there is none.
-func provision(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, object *v1alpha2.Tunnel, accountID string, stored proof) (cloudflare.Tunnel, error) {
-	tunnel, all, err := find(ctx, api, object, accountID, stored)
+	accountID, wanted := t.Domain.Account.ID, strings.TrimSpace(p.object.Spec.NewTunnel.Name)
+	tunnel, err := p.find(ctx, t, accountID, stored)
 	if err != nil {
 		return tunnel, err
 	}
-	if tunnel.ID != "" && object.Status.TunnelID == "" {
-		if err := keepRoutes(ctx, api, object, tunnel); err != nil {
-			return tunnel, err
-		}
-	}
-
-	switch name := strings.TrimSpace(object.Spec.NewTunnel.Name); {
-	case tunnel.Name == name:
-		return tunnel, nil
-	case slices.ContainsFunc(all, func(t cloudflare.Tunnel) bool { return t.Name == name }):
-		return tunnel, reconcile.Stalled("NameTaken",
-			"the account has a tunnel named %q that this Tunnel did not create; choose another newTunnel.name, or delete that tunnel", name)
-	case tunnel.ID != "":
-		err := api.RenameTunnel(ctx, tunnel, name)
-		tunnel.Name = name
+	all, err := t.API.Tunnels(ctx, accountID)
+	if err != nil {
 		return tunnel, err
-	default:
-		// An earlier attempt may yet land, so its secret is kept.
-		intent := proof{token: stored.token, pendingAccount: accountID, pendingName: name, pendingSecret: cmp.Or(stored.pendingSecret, newSecret())}
-		if err := scope.Ensure(ctx, intent.secret(object)); err != nil {
+	}
+	taken := slices.ContainsFunc(all, func(other cloudflare.Tunnel) bool { return other.Name == wanted && other.ID != tunnel.ID })
+	if tunnel.ID == "" {
+		return p.create(ctx, t, stored, wanted, taken)
+	}
+	if p.unconfirmed(tunnel) {
+		return tunnel, reconcile.Stalled("NameDiffers", "the tunnel is named %q, so it may not have been created for this object; "+
+			"set newTunnel.name to that to take it over, and have it deleted with the object", tunnel.Name)
+	}
+	if err := p.take(ctx, t, tunnel, true, t.Grants.Limit(v1alpha1.ClaimTunnel, p.ref.Namespace, "")); err != nil {
+		return tunnel, err
+	}
+	if p.object.Status.TunnelID == "" && stored.pendingSecret == "" {
+		if err := p.keepRoutes(ctx, t, tunnel); err != nil {
 			return tunnel, err
 		}
-		log.FromContext(ctx).Info("Creating a tunnel", "tunnel", name)
-		return api.CreateTunnel(ctx, accountID, name, intent.pendingSecret)
 	}
+
+	switch suffix, suffixed := strings.CutPrefix(tunnel.Name, wanted+"-"); {
+	case tunnel.Name == wanted, suffixed && len(suffix) == suffixLength && t.Grants.Account != "":
+		return tunnel, nil
+	case taken && t.Grants.Account == "":
+		return tunnel, nameTaken(wanted)
+	case taken:
+		wanted = withSuffix(wanted, tunnel.ID)
+	}
+	err = t.API.RenameTunnel(ctx, tunnel, wanted)
+	tunnel.Name = wanted
+	return tunnel, err
 }
 
-// find returns the object's tunnel, which is empty if it has none, and all of the account's.
-func find(ctx context.Context, api *cloudflare.Client, object *v1alpha2.Tunnel, accountID string, stored proof) (own cloudflare.Tunnel, all []cloudflare.Tunnel, err error) {
-	if all, err = api.Tunnels(ctx, accountID); err != nil {
-		return own, nil, err
-	}
-	if own, err = api.Tunnel(ctx, accountID, object.Status.TunnelID); err != nil || own.ID != "" {
-		return own, all, err
-	}
-	// The status is missing or behind, as after a crash or a restore.
-	claims := stored.token.Claims()
-	if own, err = api.Tunnel(ctx, accountID, claims.TunnelID); err == nil && own.ID != "" {
-		own, err = proven(ctx, api, own, claims.Secret)
-	} else if i := slices.IndexFunc(all, func(t cloudflare.Tunnel) bool { return t.Name == stored.pendingName }); err == nil && i >= 0 {
-		own, err = proven(ctx, api, all[i], stored.pendingSecret)
-	}
-	return own, all, err
+func nameTaken(name string) error {
+	return reconcile.Stalled("NameTaken",
+		"the account has a tunnel named %q that this object did not create; choose another newTunnel.name, or use existingTunnel", name)
 }
 
-// proven returns the tunnel only if it has the secret.
-func proven(ctx context.Context, api *cloudflare.Client, tunnel cloudflare.Tunnel, secret string) (cloudflare.Tunnel, error) {
-	token, err := api.Token(ctx, tunnel)
-	if err != nil || secret == "" || token.Claims().Secret != secret {
+// withSuffix is for clusters that share a hub's account, where one must not be able to keep another from its name.
+func withSuffix(name, unguessable string) string {
+	return name + "-" + names.Digest(unguessable)[:suffixLength]
+}
+
+func (p *pass) create(ctx context.Context, t tunnelroute.Target, stored proof, name string, taken bool) (tunnel cloudflare.Tunnel, err error) {
+	if err := t.Grants.Allows(p.ref.Namespace, ""); err != nil {
+		return tunnel, err
+	}
+	if taken && t.Grants.Account == "" {
+		return tunnel, nameTaken(name)
+	}
+	// Any that it holds has been deleted at Cloudflare.
+	for _, held := range p.held() {
+		if err := p.Claims.Release(ctx, claim.KeyOf(held), p.holder); err != nil {
+			return tunnel, err
+		}
+	}
+	usage := claim.Usage{Account: t.Holder.Account, Cluster: t.Holder.Cluster, Type: v1alpha1.ClaimTunnel}
+	p.Claims.FollowRoom(p.scope, usage)
+	done, err := p.Claims.Reserve(ctx, usage, t.Grants.Limit(v1alpha1.ClaimTunnel, p.ref.Namespace, ""))
+	if err != nil {
+		return tunnel, err
+	}
+	defer done()
+
+	// An earlier attempt may yet land, so its secret is kept.
+	intent := proof{token: stored.token, pendingAccount: t.Domain.Account.ID, pendingName: name, pendingSecret: cmp.Or(stored.pendingSecret, newSecret())}
+	if taken {
+		intent.pendingName = withSuffix(name, intent.pendingSecret)
+	}
+	if err := p.scope.Ensure(ctx, intent.secret(p.object)); err != nil {
+		return tunnel, err
+	}
+	log.FromContext(ctx).Info("Creating a tunnel", "tunnel", intent.pendingName)
+	// A spoke can end this reconcile at will, and must not get an uncounted tunnel by that.
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	if tunnel, err = t.API.CreateTunnel(finishing, intent.pendingAccount, intent.pendingName, intent.pendingSecret); err != nil {
+		return tunnel, err
+	}
+	return tunnel, p.take(finishing, t, tunnel, true, claim.NoLimit)
+}
+
+func (p *pass) take(ctx context.Context, t tunnelroute.Target, tunnel cloudflare.Tunnel, created bool, limit int) error {
+	key := tunnelroute.TunnelKey(tunnel)
+	p.Claims.Follow(p.scope, key)
+	_, err := p.Claims.Within(ctx, key, t.Holder, limit, func(spec *claim.Spec) error {
+		if claim.Find(spec, t.Holder) == nil {
+			spec.Created, spec.Released = created, nil
+		}
+		return claim.Join(spec, t.Holder)
+	})
+	return err
+}
+
+// checkChoice backs the schema's rule, which two edits in a row would get around.
+func (p *pass) checkChoice(creates bool) error {
+	created := p.object.Status.Created
+	if held := p.held(); len(held) > 0 {
+		created = &held[0].Created
+	}
+	if created != nil && *created != creates {
+		return reconcile.Stalled("InvalidSpec", "the choice between newTunnel and existingTunnel cannot change; change it back, and create another %s", p.ref.Kind())
+	}
+	return nil
+}
+
+// find returns the tunnel that the object has, which is empty if it has none.
+func (p *pass) find(ctx context.Context, t tunnelroute.Target, accountID string, stored proof) (cloudflare.Tunnel, error) {
+	var known []string
+	for _, held := range p.held() {
+		known = append(known, held.Name)
+	}
+	if t.Grants.Account == "" {
+		// With its own credential, a spoke gains nothing by forging this.
+		known = append(known, p.object.Status.TunnelID)
+	}
+	for _, id := range known {
+		if tunnel, err := t.API.Tunnel(ctx, accountID, id); err != nil || tunnel.ID != "" {
+			return tunnel, err
+		}
+	}
+
+	// The claim and the status are missing or behind, as after a crash or a restore.
+	all, err := t.API.Tunnels(ctx, accountID)
+	if err != nil {
 		return cloudflare.Tunnel{}, err
 	}
-	return tunnel, nil
+	if i := slices.IndexFunc(all, func(t cloudflare.Tunnel) bool { return t.Name == stored.pendingName }); i >= 0 {
+		if tunnel, err := proven(ctx, t.API, all[i], stored.pendingSecret); err != nil || tunnel.ID != "" {
+			return tunnel, err
+		}
+	}
+	claims := stored.token.Claims()
+	tunnel, err := t.API.Tunnel(ctx, accountID, claims.TunnelID)
+	if err != nil {
+		return tunnel, err
+	}
+	return proven(ctx, t.API, tunnel, claims.Secret)
 }
 
 // keepRoutes protects the routes of a tunnel that outlived its object, as after
 // a restore, until their bindings are back too.
-func keepRoutes(ctx context.Context, api *cloudflare.Client, object *v1alpha2.Tunnel, tunnel cloudflare.Tunnel) error {
-	config, err := api.Config(ctx, tunnel)
+func (p *pass) keepRoutes(ctx context.Context, t tunnelroute.Target, tunnel cloudflare.Tunnel) error {
+	t.Tunnel = tunnel
+	p.chooseRules(&t, true)
+	config, _, err := t.Rules.Read(ctx)
+	status := &p.object.Status
 	for _, rule := range config.Ingress {
-		if rule.Hostname != "" && !slices.Contains(object.Status.DetachedHostnames, rule.Hostname) {
-			object.Status.DetachedHostnames = append(object.Status.DetachedHostnames, rule.Hostname)
+		if rule.Hostname != "" && !slices.Contains(status.DetachedHostnames, rule.Hostname) {
+			status.DetachedHostnames = append(status.DetachedHostnames, rule.Hostname)
 		}
 	}
 	return err
-}
-
-func newSecret() string {
-	secret := make([]byte, 32)
-	_, _ = rand.Read(secret) // It never fails.
-	return base64.StdEncoding.EncodeToString(secret)
 }

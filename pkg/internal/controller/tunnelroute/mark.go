@@ -1,42 +1,64 @@
 package tunnelroute
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
+	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
 
-const markPrefix = "warren/1 "
+const (
+	markPrefix = "warren/1 "
+	// handedOver replaces the mark on a record whose binding has turned DNS updates off.
+	handedOver = "Released by Warren"
 
-// marks are the comments that make a DNS record a Tunnel's. The first is the one
-// to write, and the rest are those of hubs that this one replaces.
-type marks []string
+	// legacyPrefix begins the name of the TXT record with which cloudflare-operator owns a hostname.
+	legacyPrefix = "_managed."
+)
 
-// marksOf names the object rather than the tunnel's ID, so that the records of
-// a tunnel that had to be re-created are repointed in place. The form is stored
-// at Cloudflare and must never change; a free plan allows it 100 characters.
-func marksOf(hub stamp.Identity, cluster types.UID, tunnel types.NamespacedName) marks {
-	var all marks
-	for _, id := range append([]string{hub.ID}, hub.Former...) {
-		all = append(all, fmt.Sprintf("%shub=%s cluster=%s owner=%s",
-			markPrefix, id, names.Digest(string(cluster)), names.Digest(TunnelKind, tunnel.Namespace, tunnel.Name)))
-	}
-	return all
+// markOf is the comment that makes a DNS record a tunnel object's. It names the
+// object rather than the tunnel's ID, so that the records of a tunnel that had
+// to be re-created are repointed in place. The form is stored at Cloudflare and
+// must never change; a free plan allows it 100 characters.
+func markOf(hubID string, holder claim.Holder) string {
+	return fmt.Sprintf("%shub=%s cluster=%s owner=%s",
+		markPrefix, hubID, names.Digest(string(holder.ClusterID)), names.Digest(holder.Kind, holder.Namespace, holder.Name))
 }
 
-func (m marks) current() string { return m[0] }
-
-func (m marks) own(record cloudflare.Record) bool { return slices.Contains(m, record.Comment) }
-
-func describeOwner(comment string) string {
-	if strings.HasPrefix(comment, markPrefix) {
-		return "belongs to another Tunnel"
+// marksOf adds the marks of the hubs that this one replaces.
+func marksOf(hub stamp.Identity, holders ...claim.Holder) (marks []string) {
+	for _, holder := range holders {
+		for _, id := range slices.Concat([]string{hub.ID}, hub.Former) {
+			marks = append(marks, markOf(id, holder))
+		}
 	}
-	return "Warren did not create"
+	return marks
+}
+
+func isMarked(record cloudflare.Record) bool { return strings.HasPrefix(record.Comment, markPrefix) }
+
+// legacyMark is the content of cloudflare-operator's TXT record.
+type legacyMark struct {
+	RecordID   string `json:"DnsId"`
+	TunnelName string `json:"TunnelName"`
+	TunnelID   string `json:"TunnelId"`
+}
+
+var unquoter = strings.NewReplacer(`" "`, "", `\"`, `"`, `\\`, `\`)
+
+// parseLegacyMark also reads what the dashboard has put in quotes, escaped or not, and split.
+func parseLegacyMark(content string) (mark legacyMark, ok bool) {
+	content = strings.TrimSpace(content)
+	if inner, quoted := strings.CutPrefix(content, `"`); quoted {
+		content = unquoter.Replace(strings.TrimSuffix(inner, `"`))
+	}
+	if json.Unmarshal([]byte(content), &mark) != nil {
+		return legacyMark{}, false
+	}
+	return mark, mark.TunnelID != ""
 }

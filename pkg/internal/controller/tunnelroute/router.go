@@ -1,177 +1,235 @@
-// Package tunnelroute is the one writer of a tunnel's rules and DNS records.
-//
-// Both follow from a Tunnel and all of its TunnelBindings together, so the
-// controllers of both kinds come here. Whichever arrives first applies every
-// change that is pending, and the rest find nothing to do.
 package tunnelroute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"maps"
 	"slices"
+	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 	"github.com/warren-operator/warren/pkg/internal/keylock"
-	"github.com/warren-operator/warren/pkg/internal/provider"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
-	"github.com/warren-operator/warren/pkg/internal/stamp"
-)
-
-// Names that the Tunnel and TunnelBinding controllers share.
-const (
-	// Finalizer is cloudflare-operator's.
-	Finalizer  = "cfargotunnel.com/finalizer"
-	TunnelKind = "Tunnel"
-	TunnelCRD  = "tunnels.networking.cfargotunnel.com"
-	BindingCRD = "tunnelbindings.networking.cfargotunnel.com"
 )
 
 // Router writes routes for all tunnels of a replica.
 type Router struct {
-	hub stamp.Identity
-	api *cloudflare.API
-	// locks has one lock for each Tunnel, by its mark.
-	locks keylock.Locks[string]
+	board
+
+	settings Settings
+	claims   *claim.Claims
+	accounts account.Accounts
+	clock    clock.PassiveClock
+
+	locks    keylock.Locks[claim.Identity]
+	memories memories
 }
 
-// New returns a Router. The hub's ID goes into the mark on each record.
-func New(hub stamp.Identity, api *cloudflare.API) *Router { return &Router{hub: hub, api: api} }
+// New returns a Router.
+func New(settings Settings, claims *claim.Claims, accounts account.Accounts, clock clock.PassiveClock) *Router {
+	return &Router{board: board{posts: map[tunnelKey]post{}}, settings: settings, claims: claims, accounts: accounts, clock: clock}
+}
 
-// Target is a Tunnel and its counterparts at Cloudflare.
+// ForgetCluster must be called when the controller of a kind of tunnel stops in a cluster.
+func (r *Router) ForgetCluster(cluster multicluster.ClusterName, kind string) {
+	r.forgetCluster(cluster, kind)
+	r.memories.forget(func(key tunnelKey) bool { return key.cluster == cluster.String() && key.Kind() == kind })
+}
+
+// Forget tells a tunnel's bindings that it has gone, or is going.
+func (r *Router) Forget(scope *reconcile.Scope, tunnel Ref) {
+	r.withdrawPost(scope, tunnel)
+	r.memories.forget(func(key tunnelKey) bool { return key == tunnelKey{scope.Member.Name, tunnel} })
+}
+
+// Target is a tunnel at Cloudflare, and the right to change it.
 type Target struct {
-	Object *v1alpha2.Tunnel
 	API    *cloudflare.Client
-	Zone   cloudflare.Zone
 	Tunnel cloudflare.Tunnel
+	Holder claim.Holder
+	Grants account.Grants
+	// Zones are the account's, and Domain is the one of them that the object names.
+	Zones  []cloudflare.Zone
+	Domain cloudflare.Zone
+	// Rules is nil if they are out of reach, or go with the tunnel.
+	Rules RuleStore
+	// Borrowed says that others write rules to it too.
+	Borrowed bool
 }
 
-// Sync makes a tunnel's rules and records match its bindings. If a binding is
-// being reconciled, current is that one, of which the cache may have an older version.
-func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, t Target, current *v1alpha1.TunnelBinding) (Result, error) {
-	in := inputs{tunnel: t.Object, zone: t.Zone.Name, address: t.Tunnel.Address(), marksOf: r.marksIn(scope, t.Object.Namespace)}
-	unlock, err := r.locks.Lock(ctx, in.marksOf(t.Object.Name).current())
+// RuleStore is where a tunnel's connectors get their rules.
+type RuleStore interface {
+	// Read says by stored whether the rules are there already, or have yet to be written there.
+	Read(ctx context.Context) (config cloudflare.Config, stored bool, err error)
+	Write(ctx context.Context, config cloudflare.Config) error
+	// Restarts says whether each Write restarts the connectors.
+	Restarts() bool
+}
+
+// Request is what the reconcile of a Tunnel or ClusterTunnel asks for.
+type Request struct {
+	Target
+
+	Object *v1alpha2.Tunnel
+	// CAFiles are the keys of the originCaPool Secret, unless that is missing.
+	CAFiles       []string
+	CAPoolMissing bool
+	// OnlyRemove leaves all but deleted bindings as they are.
+	OnlyRemove bool
+}
+
+// Sync makes a tunnel's rules and records match its bindings, tells those what
+// came of them, and keeps the object's list of detached hostnames.
+func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, req Request) error {
+	self := Ref(client.ObjectKeyFromObject(req.Object))
+	run, done, err := r.begin(ctx, req.Target, scope)
 	if err != nil {
-		return Result{}, err
+		r.Fail(scope, self, err)
+		return err
 	}
-	defer unlock()
+	defer done()
+	run.namespaces = narrowedTo(scope, self.Namespace)
+	run.confirm = func() error { return scope.ConfirmDeletion(ctx, BindingCRD) }
+	view := &spokeView{tunnel: req.Object, domain: req.Domain.Name, zones: req.Zones, grants: req.Grants, caFiles: req.CAFiles}
+	if req.CAPoolMissing {
+		view.caFiles = caFilesInUse(*run.config)
+	}
 
-	if in.config, err = t.API.Config(ctx, t.Tunnel); err != nil {
-		return Result{}, err
+	p, err := run.sync(ctx, view, req.OnlyRemove)
+	if err != nil {
+		r.Fail(scope, self, err)
+		return err
 	}
-	if in.records, err = t.API.Records(ctx, t.Zone.ID); err != nil {
-		return Result{}, err
+	r.put(scope, self, outcomesOf(view, run.state, p), nil)
+	req.Object.Status.DetachedHostnames = run.detached
+	if !p.recheck.IsZero() {
+		scope.LookAgain(p.recheck.Sub(r.clock.Now()))
 	}
-	if err := in.readBindings(ctx, scope.Client, scope, current); err != nil {
-		return Result{}, err
-	}
-	poolErr := in.readCAFiles(ctx, scope)
-
-	p := decide(in)
-	if !p.changesNothing(in) {
-		if p, err = confirm(ctx, scope, t, &in); err != nil {
-			return Result{}, err
-		}
-		err = p.apply(ctx, t, in)
-	}
-	p.TunnelErr = errors.Join(p.TunnelErr, poolErr)
-	return p.Result, err
+	return errors.Join(run.err, run.setback())
 }
 
-// confirm decides again from the sources. Caches are good enough to find that
-// nothing needs doing, but not to act on.
-func confirm(ctx context.Context, scope *reconcile.Scope, t Target, in *inputs) (p plan, err error) {
-	if err := in.reread(ctx, scope); err != nil {
+func (run *run) sync(ctx context.Context, view *spokeView, onlyRemove bool) (*plan, error) {
+	read := func(from client.Reader) error {
+		if err := view.read(ctx, run.scope, from, onlyRemove); err != nil {
+			return err
+		}
+		run.wishes = view.wishes()
+		return readEndpoints(ctx, run.scope, run.routes)
+	}
+	if err := read(run.scope.Client); err != nil {
+		return nil, err
+	}
+	p, err := run.plan(ctx)
+	if err != nil || p.changesNothing() {
+		run.memory.burst = burst{}
 		return p, err
 	}
-	if p = decide(*in); p.altersRecords() {
-		// Someone may have made a record their own since the last listing.
-		if in.records, err = t.API.Fresh().Records(ctx, t.Zone.ID); err != nil {
-			return p, err
+	if len(view.own()) > 0 && !run.unstored {
+		if wait := run.memory.burst.wait(view.fingerprint(run.wishes), run.clock.Now(), run.Rules.Restarts() && p.config != nil); wait > 0 {
+			return nil, reconcile.Defer(wait)
 		}
-		p = decide(*in)
 	}
-	if p.takesAway(*in) {
-		err = scope.ConfirmDeletion(ctx, BindingCRD)
+	// Caches are good enough to find that nothing needs doing, but not to act on.
+	if err := read(run.scope.Live); err != nil {
+		return nil, err
+	}
+	if p, err = run.converge(ctx); err == nil {
+		run.memory.burst = burst{}
 	}
 	return p, err
 }
 
-// ErrZoneOutOfReach says that a zone is gone, or hidden from the credential.
-var ErrZoneOutOfReach = errors.New("the zone is out of reach")
+func outcomesOf(view *spokeView, s *state, p *plan) map[types.NamespacedName]Outcome {
+	routes := map[types.NamespacedName][]Route{}
+	for i, route := range p.routes {
+		routes[s.routes[i].binding] = append(routes[s.routes[i].binding], route)
+	}
+	rules, outcomes := readRules(s), map[types.NamespacedName]Outcome{}
+	for _, binding := range view.own() {
+		key := client.ObjectKeyFromObject(binding)
+		outcome := Outcome{uid: binding.UID, generation: binding.Generation, Routes: routes[key]}
+		hostnames, departing := s.departing[key]
+		for _, name := range hostnames {
+			if err, lingers := p.lingering[name]; lingers {
+				outcome.Err = cmp.Or(outcome.Err, err, reconcile.Waiting("HandingOver", "%s is being handed to another cluster", name))
+			}
+		}
+		if slices.ContainsFunc(outcome.Routes, func(route Route) bool { return route.Target == "" }) {
+			outcome.Kept = slices.DeleteFunc(Served(binding), func(name string) bool { return !rules.keeps(name) || !rules.ruled.Has(name) })
+		}
+		if departing || len(outcome.Routes) > 0 || isEmpty(view, binding) {
+			outcomes[key] = outcome
+		}
+	}
+	return outcomes
+}
 
-// Withdraw removes all of a Tunnel's records from a zone.
-func (r *Router) Withdraw(ctx context.Context, scope *reconcile.Scope, api *cloudflare.Client, tunnel *v1alpha2.Tunnel, zoneID string) error {
-	marks := r.marksIn(scope, tunnel.Namespace)(tunnel.Name)
-	unlock, err := r.locks.Lock(ctx, marks.current())
+func isEmpty(view *spokeView, binding *v1alpha1.TunnelBinding) bool {
+	return len(binding.Subjects) == 0 && binding.DeletionTimestamp == nil && !view.held.Has(client.ObjectKeyFromObject(binding))
+}
+
+// Dismantle removes all of a tunnel's records and claims on hostnames, and Warren's rules if it has Rules.
+func (r *Router) Dismantle(ctx context.Context, scope *reconcile.Scope, t Target) error {
+	t.API = t.API.Fresh()
+	run, done, err := r.begin(ctx, t, scope)
 	if err != nil {
 		return err
 	}
-	defer unlock()
-	records, err := api.Fresh().Records(ctx, zoneID)
-	if provider.HasStatus(err, http.StatusNotFound) || provider.HasStatus(err, http.StatusForbidden) {
-		return fmt.Errorf("%w: %w", ErrZoneOutOfReach, err)
-	} else if err != nil {
+	defer done()
+	run.dismantling, run.fallback = true, notFound
+	run.confirm = func() error { return scope.ConfirmDeletion(ctx) }
+	p, err := run.converge(ctx)
+	if err != nil {
 		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.lingering)) {
+		scope.LookAgain(settleTime)
+		return fmt.Errorf("removing %s: %w", name, cmp.Or(p.lingering[name], reconcile.Waiting("HandingOver", "it is being handed to another cluster")))
+	}
+	return nil
+}
+
+// Vacate removes Warren's rules from a tunnel that an object no longer uses.
+func (r *Router) Vacate(ctx context.Context, scope *reconcile.Scope, t Target) error {
+	run, done, err := r.begin(ctx, t, scope)
+	if err != nil {
+		return err
+	}
+	defer done()
+	run.fallback = notFound
+	p := &plan{}
+	if readRules(run.state).decide(p, nil, nil); p.config == nil {
+		return nil
 	}
 	if err := scope.ConfirmDeletion(ctx); err != nil {
 		return err
 	}
-	return removeRecords(ctx, api, zoneID, marks, slices.DeleteFunc(slices.Clone(records), func(r cloudflare.Record) bool { return !marks.own(r) }))
+	return t.Rules.Write(ctx, *p.config)
 }
 
-func (r *Router) marksIn(scope *reconcile.Scope, namespace string) func(tunnel string) marks {
-	return func(tunnel string) marks {
-		return marksOf(r.hub, scope.Member.ID, client.ObjectKey{Namespace: namespace, Name: tunnel})
+// Enforce withdraws what has been without a grant for too long, and leaves the
+// rest. It needs nothing of the spoke, and returns when it is next due.
+func (r *Router) Enforce(ctx context.Context, t Target) (due time.Time, err error) {
+	run, done, err := r.begin(ctx, t, nil)
+	if err != nil {
+		return due, err
 	}
-}
-
-// IsFor says whether a binding names a Tunnel of its namespace.
-func IsFor(binding *v1alpha1.TunnelBinding, tunnel string) bool {
-	return binding.TunnelRef.Kind == TunnelKind && binding.TunnelRef.Name == tunnel
-}
-
-func (p *plan) apply(ctx context.Context, t Target, in inputs) error {
-	ours := in.marksOf(t.Object.Name)
-	if err := removeRecords(ctx, t.API, t.Zone.ID, ours, p.remove); err != nil {
-		return err
+	defer done()
+	run.allFrozen, run.confirm = true, func() error { return nil }
+	p, err := run.converge(ctx)
+	if err != nil {
+		return due, err
 	}
-	if !p.config.Equal(in.config) {
-		if err := t.API.PutConfig(ctx, t.Tunnel, p.config); err != nil {
-			return err
-		}
-		log.FromContext(ctx).Info("Wrote a tunnel's rules", "tunnel", t.Tunnel.Name, "rules", len(p.config.Ingress))
-	}
-	for batch := range slices.Chunk(p.write, cloudflare.MaxBatch) {
-		err := t.API.ChangeRecords(ctx, t.Zone.ID, cloudflare.Batch{Owner: ours.current(), Write: batch})
-		p.Unwritten = p.Unwritten || err != nil
-		for _, record := range batch {
-			if err != nil {
-				p.fail(record.Name, err)
-			} else {
-				log.FromContext(ctx).Info("Wrote a DNS record", "hostname", record.Name)
-			}
-		}
-	}
-	return nil
-}
-
-func removeRecords(ctx context.Context, api *cloudflare.Client, zoneID string, ours marks, records []cloudflare.Record) error {
-	for chunk := range slices.Chunk(records, cloudflare.MaxBatch) {
-		batch := cloudflare.Batch{Owner: ours.current()}
-		for _, record := range chunk {
-			log.FromContext(ctx).Info("Deleting a DNS record", "hostname", record.Name)
-			batch.Delete = append(batch.Delete, record.ID)
-		}
-		if err := api.ChangeRecords(ctx, zoneID, batch); err != nil {
-			return err
-		}
-	}
-	return nil
+	return p.recheck, errors.Join(slices.Collect(maps.Values(p.lingering))...)
 }

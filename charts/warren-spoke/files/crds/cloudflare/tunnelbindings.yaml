@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 3e420d83460e7f5685272e3ef69f35e3b0f764c5
+    warren.dev/content-hash: 7f2dde8d093b081f68706ce5800354e422b67b73
   labels:
     app.kubernetes.io/part-of: warren
   name: tunnelbindings.networking.cfargotunnel.com
@@ -20,6 +20,10 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .status.hostnames
       name: FQDNs
+      type: string
+    - jsonPath: .status.routes[0].role
+      name: Role
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
@@ -115,6 +119,43 @@ spec:
                 description: Hostnames joins the subjects' hostnames with commas,
                   for display.
                 type: string
+              routes:
+                description: Routes says what came of each subject, in their order.
+                items:
+                  description: RouteStatus is the state of one subject.
+                  properties:
+                    hostname:
+                      description: Hostname is its clean form, if it is one.
+                      type: string
+                    message:
+                      type: string
+                    path:
+                      type: string
+                    ready:
+                      description: Ready says that its rule and its DNS record are
+                        in place.
+                      type: boolean
+                    reason:
+                      description: Reason and Message give the cause if it is not
+                        ready, and otherwise why it has its Role.
+                      type: string
+                    role:
+                      description: Role is Active or Standby, for a hostname that
+                        clusters share.
+                      type: string
+                    subject:
+                      description: Subject is the subject's name.
+                      type: string
+                    warning:
+                      description: Warning is about something that may keep a ready
+                        route from working as meant.
+                      type: string
+                  required:
+                  - ready
+                  - subject
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               services:
                 description: Services lists what is served, in the order of the subjects.
                 items:
@@ -133,6 +174,9 @@ spec:
                 description: |-
                   Tunnel is the Tunnel that serves the binding. After tunnelRef changes, it
                   is the old one until the new one has taken over.
+                type: string
+              tunnelKind:
+                description: TunnelKind is that tunnel's kind.
                 type: string
             type: object
           subjects:
@@ -173,15 +217,135 @@ spec:
                       default: false
                       description: NoTLSVerify accepts any certificate from this origin.
                       type: boolean
+                    originRequest:
+                      description: OriginRequest has cloudflared's other options.
+                        They beat the tunnel's.
+                      properties:
+                        access:
+                          description: Access has the connector check Cloudflare Access
+                            tokens.
+                          properties:
+                            audTag:
+                              description: AudTag has the applications' audience tags.
+                              items:
+                                type: string
+                              type: array
+                            environment:
+                              type: string
+                            required:
+                              description: Required refuses requests that have no
+                                such token.
+                              type: boolean
+                            teamName:
+                              type: string
+                          required:
+                          - audTag
+                          - teamName
+                          type: object
+                        bastionMode:
+                          description: BastionMode lets the client choose the destination.
+                          type: boolean
+                        connectTimeout:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: ConnectTimeout bounds the TCP connection. cloudflared's
+                            default is 30s.
+                          x-kubernetes-int-or-string: true
+                        disableChunkedEncoding:
+                          description: DisableChunkedEncoding suits origins that cannot
+                            read chunked requests.
+                          type: boolean
+                        http2Origin:
+                          description: HTTP2Origin speaks HTTP/2 to an https origin.
+                          type: boolean
+                        httpHostHeader:
+                          description: HTTPHostHeader replaces the Host header.
+                          type: string
+                        ipRules:
+                          description: IPRules limit where a SOCKS proxy may connect.
+                            The first that matches decides.
+                          items:
+                            description: IPRule allows or denies a range of addresses.
+                            properties:
+                              allow:
+                                type: boolean
+                              ports:
+                                description: Ports are all ports if empty.
+                                items:
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                type: array
+                              prefix:
+                                description: Prefix is like 10.0.0.0/8.
+                                type: string
+                            required:
+                            - prefix
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        keepAliveConnections:
+                          description: KeepAliveConnections is how many idle connections
+                            are kept. cloudflared's default is 100.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                        keepAliveTimeout:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: KeepAliveTimeout is how long an idle connection
+                            is kept. cloudflared's default is 90s.
+                          x-kubernetes-int-or-string: true
+                        matchSNItoHost:
+                          description: MatchSNIToHost sends the request's host as
+                            the TLS server name.
+                          type: boolean
+                        noHappyEyeballs:
+                          description: NoHappyEyeballs turns off the race between
+                            IPv4 and IPv6.
+                          type: boolean
+                        noTLSVerify:
+                          description: NoTLSVerify, unlike noTlsVerify beside this
+                            block, can also be false against the tunnel's true.
+                          type: boolean
+                        originServerName:
+                          description: OriginServerName is the name expected on the
+                            origin's certificate.
+                          type: string
+                        tcpKeepAlive:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: TCPKeepAlive is the pause between keep-alive
+                            packets. cloudflared's default is 30s.
+                          x-kubernetes-int-or-string: true
+                        tlsTimeout:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: TLSTimeout bounds the TLS handshake. cloudflared's
+                            default is 10s.
+                          x-kubernetes-int-or-string: true
+                      type: object
                     path:
                       description: |-
                         Path limits the rule to request paths that contain a match of this Go
                         regular expression.
                       type: string
+                    port:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Port is the name or number of one of the Service's
+                        ports. By default it is the first.
+                      x-kubernetes-int-or-string: true
                     protocol:
                       description: |-
-                        Protocol is what the Service speaks: http, https, tcp, udp, ssh, rdp or
-                        smb. By default it follows from the Service's first port.
+                        Protocol is what the Service speaks: http, https, tcp, ssh, rdp or smb.
+                        By default it follows from the port.
                       type: string
                     proxyAddress:
                       default: 127.0.0.1
@@ -220,8 +384,9 @@ spec:
             description: TunnelRef is the tunnel that carries their traffic.
             properties:
               disableDNSUpdates:
-                description: DisableDNSUpdates adds the ingress rules and leaves DNS
-                  to someone else.
+                description: |-
+                  DisableDNSUpdates adds the ingress rules and leaves DNS to someone else.
+                  Turning it on later hands the records over: they stay, and lose Warren's mark.
                 type: boolean
               kind:
                 description: Kind is the tunnel's kind.

@@ -1,0 +1,155 @@
+package tunnel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
+	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+const hubTokenKey = "CLOUDFLARE_API_TOKEN"
+
+func wantsNew(spec v1alpha2.TunnelSpec) bool {
+	return spec.NewTunnel != nil && strings.TrimSpace(spec.NewTunnel.Name) != ""
+}
+
+func wantsExisting(spec v1alpha2.TunnelSpec) bool {
+	return spec.ExistingTunnel != nil && strings.TrimSpace(spec.ExistingTunnel.ID+spec.ExistingTunnel.Name) != ""
+}
+
+func validate(spec v1alpha2.TunnelSpec) error {
+	var errs []error
+	if wantsNew(spec) == wantsExisting(spec) {
+		errs = append(errs, reconcile.Stalled("InvalidSpec", "set either spec.newTunnel.name, or spec.existingTunnel with an id or a name, and not both"))
+	}
+	if _, err := hostname.Clean(spec.Cloudflare.Domain); err != nil {
+		errs = append(errs, reconcile.Stalled("InvalidSpec", "spec.cloudflare.domain: %w", err))
+	}
+	for _, allowed := range spec.AllowedBindings {
+		for _, pattern := range allowed.Hostnames {
+			if _, err := hostname.Clean(pattern); err != nil {
+				errs = append(errs, reconcile.Stalled("InvalidSpec", "spec.allowedBindings: %w", err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// held returns the object's claims on tunnels. It has two only while it changes from one to another.
+func (p *pass) held() []*claim.Spec { return p.Claims.HeldBy(p.holder, v1alpha1.ClaimTunnel) }
+
+// access takes the account in use from the hub's claim, as a status could be forged.
+func (p *pass) access(ctx context.Context) (account.Access, error) {
+	details := p.object.Spec.Cloudflare
+	wish := account.Wish{
+		Secret: details.Secret, Keys: []string{details.APITokenKey, details.APIKeyKey},
+		Request: account.Request{Provider: v1alpha1.ProviderCloudflare, Namespace: p.ref.Namespace, AccountID: strings.TrimSpace(details.AccountID)},
+	}
+	wish.Domain, _ = hostname.Clean(details.Domain)
+	for _, held := range p.held() {
+		wish.InUse = claim.Find(held, p.holder).Account
+	}
+	return p.Accounts.Resolve(ctx, p.scope, wish)
+}
+
+// Client returns a client with the credential in a tunnel's Secret.
+func Client(api *cloudflare.API, secret *corev1.Secret, details v1alpha2.CloudflareDetails, since time.Time) (*cloudflare.Client, error) {
+	credential := cloudflare.Credential{Token: provider.Credential(secret.Data[details.APITokenKey])}
+	if credential.Token == "" {
+		credential = cloudflare.Credential{Key: provider.Credential(secret.Data[details.APIKeyKey]), Email: provider.Credential([]byte(details.Email))}
+		if credential.Key == "" || credential.Email == "" {
+			return nil, reconcile.Stalled("SecretInvalid",
+				"Secret %s has no usable credential; store an API token under %s, or a global key under %s and set cloudflare.email",
+				secret.Name, details.APITokenKey, details.APIKeyKey)
+		}
+	}
+	return api.Client(credential, since)
+}
+
+// open returns a Target that has only its client and its rights.
+func (c Config) open(access account.Access, details v1alpha2.CloudflareDetails, holder claim.Holder, since time.Time) (t tunnelroute.Target, err error) {
+	if access.Hub != nil {
+		// The spoke does not get to choose a key of the hub's Secret.
+		details = v1alpha2.CloudflareDetails{APITokenKey: hubTokenKey}
+	}
+	t.Holder, t.Holder.Account, t.Grants = holder, access.Account, access.Grants
+	t.API, err = Client(c.API, access.Secret, details, since)
+	return t, err
+}
+
+// target adds the zones.
+func (p *pass) target(ctx context.Context, access account.Access) (tunnelroute.Target, error) {
+	details := p.object.Spec.Cloudflare
+	t, err := p.open(access, details, p.holder, p.scope.FreshSince)
+	if err != nil {
+		return t, err
+	}
+	zones, err := t.API.Zones(ctx)
+	if err != nil {
+		return t, err
+	}
+	if access.Hub != nil {
+		zones = ZonesIn(zones, access.Hub.Spec.AccountID)
+	}
+	if t.Domain, err = Domain(zones, details); err != nil {
+		return t, err
+	}
+	t.Zones = ZonesIn(zones, t.Domain.Account.ID)
+	if was := p.accountID(); was != "" && was != t.Domain.Account.ID {
+		return t, reconcile.Stalled("AccountChanged", "the tunnel is in account %s and cannot move; change the account back, or use another %s", was, p.ref.Kind())
+	}
+	return t, nil
+}
+
+// accountID returns that of the tunnel that the object has had so far.
+func (p *pass) accountID() string {
+	if held := p.held(); len(held) > 0 {
+		return held[0].Scope
+	}
+	return p.object.Status.AccountID
+}
+
+// ZonesIn returns the zones of an account, or all if none is named.
+func ZonesIn(zones []cloudflare.Zone, accountID string) []cloudflare.Zone {
+	accountID = strings.TrimSpace(accountID)
+	return slices.DeleteFunc(slices.Clone(zones), func(zone cloudflare.Zone) bool {
+		return accountID != "" && !strings.EqualFold(zone.Account.ID, accountID)
+	})
+}
+
+// Domain finds a tunnel's domain in its account: by the account's ID, failing that by its name, and with neither in any.
+func Domain(zones []cloudflare.Zone, details v1alpha2.CloudflareDetails) (cloudflare.Zone, error) {
+	id, name := strings.TrimSpace(details.AccountID), strings.TrimSpace(details.AccountName)
+	domain, err := hostname.Clean(details.Domain)
+	if err != nil {
+		return cloudflare.Zone{}, reconcile.Stalled("InvalidSpec", "spec.cloudflare.domain: %w", err)
+	}
+	zones = slices.DeleteFunc(slices.Clone(zones), func(zone cloudflare.Zone) bool { return zone.Name != domain })
+	matches := ZonesIn(zones, id)
+	if name != "" && (id == "" || len(matches) == 0) {
+		matches = slices.DeleteFunc(zones, func(zone cloudflare.Zone) bool { return zone.Account.Name != name })
+	}
+	switch len(matches) {
+	case 1:
+		return matches[0], nil
+	case 0:
+		return cloudflare.Zone{}, reconcile.Stalled("ZoneNotFound",
+			"the credential sees no zone %s in %s; check spec.cloudflare, and that the token may edit that zone's DNS",
+			domain, strings.TrimSpace("the account "+cmp.Or(name, id)))
+	}
+	return cloudflare.Zone{}, reconcile.Stalled("InvalidSpec", "the credential sees zone %s in several accounts; set spec.cloudflare.accountId", domain)
+}

@@ -1,0 +1,52 @@
+package tunnel
+
+import (
+	"context"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+)
+
+const configKey = "config.yaml"
+
+// configMap is the RuleStore of a locally configured tunnel.
+type configMap struct {
+	*pass
+
+	tunnelID string
+}
+
+func (c configMap) text(ctx context.Context) (string, error) {
+	child := &corev1.ConfigMap{ObjectMeta: childMeta(c.object)}
+	if found, err := c.scope.Child(ctx, child); !found {
+		return "", err
+	}
+	return child.Data[configKey], nil
+}
+
+func (c configMap) render(config cloudflare.Config) (string, error) {
+	return config.File(cloudflare.FileSettings{TunnelID: c.tunnelID, CredentialsFile: path.Join(credsDir, fileKey), Metrics: metricsAddress})
+}
+
+// Read counts a file as stored only if Warren would have written it just so.
+func (c configMap) Read(ctx context.Context) (_ cloudflare.Config, stored bool, _ error) {
+	text, err := c.text(ctx)
+	if err != nil {
+		return cloudflare.Config{}, false, err
+	}
+	config := cloudflare.ParseFile(text)
+	rendered, err := c.render(config)
+	return config, text == rendered, err
+}
+
+func (c configMap) Write(ctx context.Context, config cloudflare.Config) error {
+	text, err := c.render(config)
+	if err != nil {
+		return err
+	}
+	return c.scope.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: childMeta(c.object), Data: map[string]string{configKey: text}})
+}
+
+func (configMap) Restarts() bool { return true }

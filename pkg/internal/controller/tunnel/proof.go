@@ -1,0 +1,73 @@
+package tunnel
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+)
+
+// The keys of a tunnel's Secret. The pending ones are there only while a tunnel is being created.
+const (
+	tokenKey          = "token"
+	fileKey           = "credentials.json"
+	pendingAccountKey = "pendingAccountId"
+	pendingNameKey    = "pendingTunnelName"
+	pendingSecretKey  = "pendingTunnelSecret"
+)
+
+// proof is what a tunnel's Secret holds. A tunnel has no field for a mark, so
+// its secret is stored before it is created, and knowing that proves ownership.
+type proof struct {
+	token                                      cloudflare.Token
+	pendingAccount, pendingName, pendingSecret string
+}
+
+func (p *pass) readProof(ctx context.Context) (proof, error) {
+	secret := &corev1.Secret{ObjectMeta: childMeta(p.object)}
+	if found, err := p.scope.Child(ctx, secret); !found {
+		return proof{}, err
+	}
+	return proof{
+		// cloudflare-operator stored only the file.
+		token:          cmp.Or(cloudflare.Token(secret.Data[tokenKey]), cloudflare.TokenOfFile(secret.Data[fileKey])),
+		pendingAccount: string(secret.Data[pendingAccountKey]),
+		pendingName:    string(secret.Data[pendingNameKey]),
+		pendingSecret:  string(secret.Data[pendingSecretKey]),
+	}, nil
+}
+
+func (p proof) accountID() string { return cmp.Or(p.pendingAccount, p.token.Claims().AccountID) }
+
+func (p proof) secret(object *v1alpha2.Tunnel) *corev1.Secret {
+	data := map[string][]byte{
+		tokenKey: []byte(p.token), fileKey: p.token.File(),
+		pendingAccountKey: []byte(p.pendingAccount), pendingNameKey: []byte(p.pendingName), pendingSecretKey: []byte(p.pendingSecret),
+	}
+	maps.DeleteFunc(data, func(_ string, value []byte) bool { return len(value) == 0 })
+	return &corev1.Secret{ObjectMeta: childMeta(object), Type: corev1.SecretTypeOpaque, Data: data}
+}
+
+// proven returns the tunnel only if it has the secret.
+func proven(ctx context.Context, api *cloudflare.Client, tunnel cloudflare.Tunnel, secret string) (cloudflare.Tunnel, error) {
+	if tunnel.ID == "" || secret == "" {
+		return cloudflare.Tunnel{}, nil
+	}
+	token, err := api.Token(ctx, tunnel)
+	if err != nil || token.Claims().Secret != secret {
+		return cloudflare.Tunnel{}, err
+	}
+	return tunnel, nil
+}
+
+func newSecret() string {
+	secret := make([]byte, 32)
+	_, _ = rand.Read(secret) // It never fails.
+	return base64.StdEncoding.EncodeToString(secret)
+}

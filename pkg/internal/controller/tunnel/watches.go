@@ -1,0 +1,99 @@
+package tunnel
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrl "sigs.k8s.io/controller-runtime/pkg/reconcile"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+type binding = v1alpha1.TunnelBinding
+
+func watches(kind string) []fleet.Watch {
+	all := []fleet.Watch{
+		{Object: &binding{}, Changed: movedOrEdited, Map: func(_ context.Context, _ client.Reader, obj client.Object) []types.NamespacedName {
+			return tunnelsOf(obj.(*binding), kind)
+		}},
+		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: tunnelsOfService(kind)},
+		account.Watch(func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
+			var list client.ObjectList = &v1alpha2.TunnelList{}
+			if kind == tunnelroute.ClusterTunnelKind {
+				list = &v1alpha2.ClusterTunnelList{}
+			}
+			return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(client.Object) bool { return true })
+		}),
+	}
+	for _, child := range []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}, &appsv1.Deployment{}, &policyv1.PodDisruptionBudget{}} {
+		watch := reconcile.Children(child, v1alpha2.GroupVersion.WithKind(kind).GroupKind())
+		if toOwner := watch.Map; kind == tunnelroute.ClusterTunnelKind {
+			watch.Map = func(ctx context.Context, cache client.Reader, child client.Object) []types.NamespacedName {
+				owners := toOwner(ctx, cache, child)
+				for i := range owners {
+					owners[i].Namespace = ""
+				}
+				return owners
+			}
+		}
+		all = append(all, watch)
+	}
+	return all
+}
+
+// movedOrEdited includes the end of a move, which leaves routes that only the old tunnel can remove.
+func movedOrEdited(before, after client.Object) bool {
+	return reconcile.BeyondStatus(before, after) || tunnelroute.Serving(before.(*binding)) != tunnelroute.Serving(after.(*binding))
+}
+
+func tunnelsOf(b *binding, kind string) (keys []types.NamespacedName) {
+	for _, ref := range slices.Compact([]tunnelroute.Ref{tunnelroute.Wanted(b), tunnelroute.Serving(b)}) {
+		if ref.Kind() == kind {
+			keys = append(keys, types.NamespacedName(ref))
+		}
+	}
+	return keys
+}
+
+func tunnelsOfService(kind string) reconcile.MapFunc {
+	return func(ctx context.Context, cache client.Reader, service client.Object) (keys []types.NamespacedName) {
+		reconcile.Matching(ctx, cache, &v1alpha1.TunnelBindingList{}, service.GetNamespace(), func(b *binding) bool {
+			if slices.ContainsFunc(b.Subjects, func(s v1alpha1.Subject) bool { return strings.TrimSpace(s.Name) == service.GetName() }) {
+				keys = append(keys, tunnelsOf(b, kind)...)
+			}
+			return false
+		})
+		return keys
+	}
+}
+
+func (p *pass) hasDepartingBindings(ctx context.Context) bool {
+	return len(reconcile.Matching(ctx, p.scope.Client, &v1alpha1.TunnelBindingList{}, p.ref.Namespace, func(b *binding) bool {
+		return b.DeletionTimestamp != nil && (tunnelroute.Wanted(b) == p.ref || tunnelroute.Serving(b) == p.ref)
+	})) > 0
+}
+
+// primaryOnly leaves a cluster-scoped kind to the one registration of an API server that may write it.
+func primaryOnly(controller fleet.Controller) fleet.Controller {
+	next := controller.Reconciler
+	controller.Reconciler = mcreconcile.Func(func(ctx context.Context, req mcreconcile.Request) (ctrl.Result, error) {
+		if member, _ := fleet.MemberFrom(ctx); !member.Primary {
+			return ctrl.Result{}, nil
+		}
+		return next.Reconcile(ctx, req)
+	})
+	return controller
+}

@@ -1,0 +1,259 @@
+package tunnelroute
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// MaxRules is the most rules that a tunnel may have, besides its catch-all.
+const MaxRules = 1000
+
+// TunnelKey names the claim on a tunnel.
+func TunnelKey(t cloudflare.Tunnel) claim.Key {
+	return claim.Key{Type: v1alpha1.ClaimTunnel, Scope: t.AccountID, Name: t.ID}
+}
+
+// match is the requests that a rule takes.
+type match struct{ hostname, pathDigest string }
+
+func matchOf(rule cloudflare.Rule) match {
+	switch {
+	case isCatchAll(rule):
+		return match{}
+	case rule.Path == "":
+		return match{hostname: rule.Hostname}
+	}
+	return match{rule.Hostname, names.Digest(rule.Path)}
+}
+
+// ruleBook knows whose each of a tunnel's rules is. A rule has no field for a
+// mark, so those that Warren writes are first entered in the tunnel's claim.
+type ruleBook struct {
+	*state
+
+	current map[match]cloudflare.Rule
+	ledger  map[match]v1alpha1.ClaimedRule
+	// ruled has the hostnames with a rule, and unseen those with one whose binding cannot be seen.
+	ruled, unseen sets.Set[string]
+	// granted has, for each hostname in the ledger, whether any of its rules may stay.
+	granted map[string]bool
+}
+
+func readRules(s *state) *ruleBook {
+	b := &ruleBook{
+		state: s, current: map[match]cloudflare.Rule{}, ledger: map[match]v1alpha1.ClaimedRule{},
+		ruled: sets.New[string](), unseen: sets.New[string](), granted: map[string]bool{},
+	}
+	for _, entry := range s.claimOn(TunnelKey(s.tunnel)).Rules {
+		b.enter(entry)
+	}
+	if s.config == nil {
+		return b
+	}
+	wished := sets.New[match]()
+	for _, route := range s.routes {
+		wished.Insert(matchOf(route.rule))
+	}
+	for _, rule := range slices.Backward(s.config.Ingress) {
+		m := matchOf(rule)
+		b.current[m] = rule
+		b.ruled.Insert(rule.Hostname)
+		// Unless others write to the tunnel, a rule that is not entered is from before its claim.
+		if _, entered := b.ledger[m]; !entered && !s.borrowed && !isCatchAll(rule) && (len(s.namespaces) == 0 || wished.Has(m)) {
+			b.enter(v1alpha1.ClaimedRule{Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: s.self.Namespace})
+		}
+		if len(s.namespaces) > 0 && !b.owns(m) {
+			b.unseen.Insert(rule.Hostname)
+		}
+	}
+	return b
+}
+
+// enter starts or ends a rule's grace period.
+func (b *ruleBook) enter(entry v1alpha1.ClaimedRule) {
+	if entry.Hostname == "" || b.grants.Allows(entry.Namespace, entry.Hostname) == nil {
+		entry.WithdrawAt = nil
+	} else if entry.WithdrawAt == nil {
+		entry.WithdrawAt = new(metav1.NewTime(b.now.Add(b.Grace).Truncate(time.Second)))
+	}
+	b.ledger[match{entry.Hostname, entry.PathDigest}] = entry
+	b.granted[entry.Hostname] = b.granted[entry.Hostname] || !b.expired(entry)
+}
+
+func (b *ruleBook) expired(entry v1alpha1.ClaimedRule) bool {
+	return entry.WithdrawAt != nil && !b.now.Before(entry.WithdrawAt.Time)
+}
+
+func (b *ruleBook) owns(m match) bool {
+	entry, entered := b.ledger[m]
+	return entered && (len(b.namespaces) == 0 || entry.Namespace == "" || slices.Contains(b.namespaces, entry.Namespace))
+}
+
+// keeps says whether a hostname that nothing asks for stays as it is.
+func (b *ruleBook) keeps(name string) bool {
+	granted, entered := b.granted[name]
+	if !entered {
+		granted = b.grants.Allows(b.self.Namespace, name) == nil
+	}
+	return granted && (b.allFrozen || b.frozen.Has(name) || b.unseen.Has(name))
+}
+
+// admit refuses the wishes that another has beaten to their requests, or that would not fit.
+func (b *ruleBook) admit(routes []wish) []wish {
+	winners := map[match]int{}
+	for i, route := range routes {
+		m := matchOf(route.rule)
+		// A namespace keeps what it has against an older binding that is edited.
+		incumbent := b.ledger[m].Namespace
+		if first, taken := winners[m]; route.routed() && (!taken || (route.binding.Namespace == incumbent && routes[first].binding.Namespace != incumbent)) {
+			winners[m] = i
+		}
+	}
+	room := MaxRules
+	for m, rule := range b.current {
+		if _, wished := winners[m]; !isCatchAll(rule) && (wished || !b.owns(m) || b.keeps(rule.Hostname)) {
+			room--
+		}
+	}
+	for i := range routes {
+		route, m := &routes[i], matchOf(routes[i].rule)
+		if !route.routed() {
+			continue
+		}
+		if b.borrowed && b.origin != nil {
+			// The tunnel-wide settings are left alone, as they bear on others' rules.
+			route.rule.Origin = route.rule.Origin.Over(*b.origin)
+		}
+		if err := b.refuse(*route, routes[winners[m]].binding, i == winners[m], &room); err != nil {
+			route.rule.Service, route.err = "", err
+		}
+	}
+	return routes
+}
+
+func (b *ruleBook) refuse(route wish, winner types.NamespacedName, won bool, room *int) error {
+	m := matchOf(route.rule)
+	switch existing, exists := b.current[m]; {
+	case !won:
+		return reconcile.Stalled("RouteTaken", "subject %s: TunnelBinding %s already routes %s with this path; change one of them", route.subject, winner, m.hostname)
+	case exists && !b.owns(m) && !existing.Equal(route.rule):
+		return reconcile.Stalled("RouteTaken", "subject %s: the tunnel has a rule for %s with this path that is not this binding's; remove it at Cloudflare", route.subject, m.hostname)
+	case !exists && *room <= 0:
+		return reconcile.Stalled("TooManyRules", "subject %s: a tunnel may have at most %d rules; use another tunnel, or a wildcard", route.subject, MaxRules)
+	case !exists:
+		*room--
+	}
+	return nil
+}
+
+// explain adds to a refused grant what becomes of the rule that is there.
+func (b *ruleBook) explain(route wish) error {
+	entry := b.ledger[matchOf(route.rule)]
+	if route.err != nil && entry.WithdrawAt != nil && !b.expired(entry) {
+		return reconcile.Stalled("GrantWithdrawn", "%w; %s is served until %s, unless the grant is restored",
+			route.err, entry.Hostname, entry.WithdrawAt.UTC().Format(time.RFC3339))
+	}
+	return route.err
+}
+
+// decide plans the configuration, and the ledger that must be stored before it.
+// A hostname that lingers keeps its rules for as long as it resolves.
+func (b *ruleBook) decide(p *plan, routes []wish, lingering sets.Set[string]) {
+	ledger := maps.Clone(b.ledger)
+	if b.config != nil {
+		maps.DeleteFunc(ledger, func(m match, _ v1alpha1.ClaimedRule) bool { _, exists := b.current[m]; return !exists })
+		own := b.wanted(routes, ledger)
+		foreign := b.retain(p, own, lingering)
+		b.assemble(p, interleave(slices.Collect(maps.Values(own)), foreign), ledger)
+	}
+
+	entries := slices.SortedFunc(maps.Values(ledger), func(a, b v1alpha1.ClaimedRule) int {
+		return cmp.Or(cmp.Compare(a.Hostname, b.Hostname), cmp.Compare(a.PathDigest, b.PathDigest))
+	})
+	for _, entry := range entries {
+		if entry.WithdrawAt != nil && !b.expired(entry) {
+			p.recheckAt(entry.WithdrawAt.Time)
+		}
+	}
+	key := TunnelKey(b.tunnel)
+	if stored := b.claimOn(key); claim.Find(stored, b.self) != nil && !equality.Semantic.DeepEqual(stored.Rules, entries) {
+		p.claims = append(p.claims, claimChange{key: key, limit: claim.NoLimit, change: func(spec *claim.Spec) error {
+			if claim.Find(spec, b.self) == nil {
+				return reconcile.ErrStale
+			}
+			spec.Rules = entries
+			return nil
+		}})
+	}
+}
+
+// wanted returns the rules that the routes need, and enters them.
+func (b *ruleBook) wanted(routes []wish, ledger map[match]v1alpha1.ClaimedRule) map[match]cloudflare.Rule {
+	own := map[match]cloudflare.Rule{}
+	for _, route := range routes {
+		m := matchOf(route.rule)
+		// Someone else's rule that does the same serves, and stays theirs.
+		if _, exists := b.current[m]; route.routed() && (!exists || b.owns(m)) {
+			own[m], ledger[m] = route.rule, v1alpha1.ClaimedRule{Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: route.binding.Namespace}
+		}
+	}
+	return own
+}
+
+// retain adds Warren's rules that stay without being wanted, and returns those of others.
+func (b *ruleBook) retain(p *plan, own map[match]cloudflare.Rule, lingering sets.Set[string]) (foreign []cloudflare.Rule) {
+	for _, rule := range b.config.Ingress {
+		m := matchOf(rule)
+		// A connector rejects all of its rules if one names a file that it lacks.
+		usable := b.allFrozen || rule.Origin.CAPool == "" || slices.Contains(b.caFiles, path.Base(rule.Origin.CAPool))
+		switch _, replaced := own[m]; {
+		case isCatchAll(rule), replaced:
+		case !b.owns(m):
+			foreign = append(foreign, rule)
+		case usable && (lingering.Has(rule.Hostname) || (b.keeps(rule.Hostname) && !b.expired(b.ledger[m]))):
+			own[m] = rule
+		default:
+			p.takesAway = true
+		}
+	}
+	return foreign
+}
+
+func (b *ruleBook) assemble(p *plan, rules []cloudflare.Rule, ledger map[match]v1alpha1.ClaimedRule) {
+	last, exists := b.current[match{}]
+	switch {
+	case b.fallback != "" && (!b.borrowed || b.fallback != notFound || b.owns(match{})):
+		last = cloudflare.Rule{Service: b.fallback}
+		if b.borrowed && b.fallback != notFound {
+			ledger[match{}] = v1alpha1.ClaimedRule{}
+		} else if last.Equal(b.current[match{}]) {
+			delete(ledger, match{})
+		}
+	case !exists && b.borrowed && len(rules) == 0:
+		return
+	case !exists:
+		last = cloudflare.Rule{Service: notFound}
+	}
+	config := *b.config
+	config.Ingress = slices.Concat(rules, []cloudflare.Rule{last})
+	if !b.borrowed && b.origin != nil {
+		config.Origin = *b.origin
+	}
+	if !config.Equal(*b.config) {
+		p.config = &config
+	}
+}
