@@ -55,7 +55,7 @@ func TestClusterAddGrantsEnoughForEveryController(t *testing.T) {
 				}
 			}
 			assert.EqualValues(t, elsewhere, answerTo(t, sp.storedAccount(), secretsOf("default")))
-			assert.EqualValues(t, http.StatusForbidden, answerTo(t, sp.storedAccount(), "/api/v1/pods"))
+			assert.EqualValues(t, http.StatusForbidden, answerTo(t, sp.storedAccount(), "/api/v1/nodes"))
 		})
 	}
 }

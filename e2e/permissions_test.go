@@ -16,7 +16,7 @@ func TestAFeatureStopsWhileItsPermissionIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
 	east := s.newSpoke("east", eastServer)
-	everythingElse := []string{"", "apiextensions.k8s.io", "coordination.k8s.io", "networking.cfargotunnel.com", "ngrok.k8s.ngrok.com", "secrets-store.csi.x-k8s.io"}
+	everythingElse := []string{"", "apiextensions.k8s.io", "coordination.k8s.io", "networking.cfargotunnel.com", "ngrok.k8s.ngrok.com", "networking.k8s.io", "secrets-store.csi.x-k8s.io", "storage.k8s.io"}
 	role := &rbacv1.ClusterRole{ObjectMeta: named(unique("warren")), Rules: []rbacv1.PolicyRule{
 		{Verbs: []string{"*"}, Resources: []string{"*"}, APIGroups: append([]string{"apps"}, everythingElse...)},
 	}}

@@ -79,8 +79,12 @@ func (r *release) awaitServedByAllReplicas(t *testing.T) {
 			member := &warrenv1alpha1.MemberCluster{ObjectMeta: onHub(s.name)}
 			require.NoError(c, r.hub.Get(t.Context(), client.ObjectKeyFromObject(member), member))
 			requireReady(c, member, member.Status.Conditions)
-			require.Len(c, member.Status.Features, 3)
+			require.Len(c, member.Status.Features, 4)
 			for _, feature := range member.Status.Features {
+				if feature.Name == "gateway" { // `make conformance` installs its CRDs and runs it.
+					assert.Equal(c, warrenv1alpha1.FeatureCRDMissing, feature.State, s.name)
+					continue
+				}
 				assert.Equal(c, warrenv1alpha1.FeatureStatus{Name: feature.Name, State: warrenv1alpha1.FeatureRunning}, feature, s.name)
 			}
 			owners = append(owners, member.Status.Owner)

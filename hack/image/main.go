@@ -16,11 +16,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-const (
-	// user is numeric so that the kubelet can see that it is not root.
-	user   = "65532:65532"
-	binDir = "/usr/local/bin"
-)
+const binDir = "/usr/local/bin"
+
+// user is numeric so that the kubelet can see that it is not root.
+var user = flag.String("user", "65532:65532", "who runs the program, as UID:GID")
 
 func main() {
 	binary := flag.String("binary", "", "the program to run")
@@ -61,7 +60,7 @@ func assemble(binary, arch string) (v1.Image, error) {
 	entrypoint := binDir + "/" + filepath.Base(binary)
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{User: user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + binDir}},
+		Config: v1.Config{User: *user, Entrypoint: []string{entrypoint}, Env: []string{"PATH=" + binDir}},
 	})
 	if err != nil {
 		return nil, err

@@ -67,6 +67,8 @@ type Definition[T client.Object] struct {
 	Wanted func(T) bool
 	// Conditions points into the object's status. If nil, only events report.
 	Conditions func(T) *[]metav1.Condition
+	// Journal, if set, takes the place of Conditions. Apply records a success in it, and may record a failure.
+	Journal *Journal
 
 	// Apply makes the world match the object. What it sets in the object's
 	// status is stored even if it fails.
@@ -92,6 +94,11 @@ func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
 		Name:       def.Name,
 		Reconciler: s,
 		Watches:    append([]fleet.Watch{s.primaryWatch()}, def.Watches...),
-		Stopped:    s.memory.forgetCluster,
+		Stopped: func(cluster multicluster.ClusterName) {
+			if def.Journal != nil {
+				def.Journal.ForgetCluster(cluster)
+			}
+			s.memory.forgetCluster(cluster)
+		},
 	}
 }

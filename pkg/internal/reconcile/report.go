@@ -27,6 +27,12 @@ func (s *skeleton[T]) report(ctx context.Context, scope *Scope, obj T, memo *rec
 	if _, journaled := errors.AsType[journaledError](err); journaled || failure.Outcome == interrupted {
 		return err
 	}
+	if s.Journal != nil {
+		if err != nil {
+			err = s.Journal.Record(ctx, scope, StandingOf(err))
+		}
+		return err
+	}
 	ready := metav1.Condition{
 		Status: metav1.ConditionTrue, Reason: failure.Reason,
 		ObservedGeneration: obj.GetGeneration(), LastTransitionTime: metav1.NewTime(s.Clock.Now()),

@@ -7,8 +7,11 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
@@ -17,7 +20,8 @@ import (
 
 var scheme = func() *runtime.Scheme {
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme,
-		v1alpha1.AddToScheme, cloudflarev1alpha1.AddToScheme, cloudflarev1alpha2.AddToScheme)
+		v1alpha1.AddToScheme, cloudflarev1alpha1.AddToScheme, cloudflarev1alpha2.AddToScheme,
+		secretsstorev1.Install, gatewayv1.Install)
 	all := runtime.NewScheme()
 	utilruntime.Must(kinds.AddToScheme(all))
 	return all
@@ -25,7 +29,7 @@ var scheme = func() *runtime.Scheme {
 
 // clusterScoped lists those of the kinds in use that have no namespace.
 var clusterScoped = []string{
-	"Namespace", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "SelfSubjectAccessReview", "ClusterTunnel",
+	"Namespace", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "SelfSubjectAccessReview", "ClusterTunnel", "GatewayClass",
 }
 
 // mapper takes the place of discovery, which no deadline can cut short. A kind
@@ -39,5 +43,10 @@ var mapper = sync.OnceValue(func() meta.RESTMapper {
 		}
 		static.Add(kind, scope)
 	}
+	// The guess would be "gatewaies".
+	gateways := gatewayv1.SchemeGroupVersion
+	static.AddSpecific(gateways.WithKind("Gateway"), gateways.WithResource("gateways"), gateways.WithResource("gateway"), meta.RESTScopeNamespace)
+	// Only its metadata is read, which needs no type.
+	static.Add(schema.GroupVersionKind{Group: "approuting.kubernetes.azure.com", Version: "v1alpha1", Kind: "NginxIngressController"}, meta.RESTScopeRoot)
 	return static
 })
