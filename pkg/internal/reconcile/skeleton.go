@@ -5,21 +5,16 @@ import (
 	"errors"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
 	"github.com/warren-operator/warren/pkg/fleet"
-	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
 // stalledFreshness is how old a provider's inventory may be for a stalled
@@ -185,39 +180,6 @@ func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, las
 	}
 	scope.kind, err = scope.Client.GroupVersionKindFor(s.Kind)
 	return scope, err
-}
-
-// observe gives a reconcile its span and log fields, and returns what ends and counts it.
-func (s *skeleton[T]) observe(ctx context.Context, req mcreconcile.Request, kind string) (context.Context, func(Failure)) {
-	began := s.Clock.Now()
-	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+s.Name, trace.WithAttributes(
-		attribute.String("k8s.cluster.name", req.ClusterName.String()),
-		attribute.String("k8s.namespace.name", req.Namespace),
-		attribute.String("warren.object.kind", kind),
-		attribute.String("warren.object.name", req.Name),
-	))
-	logger := log.FromContext(ctx).WithValues("kind", kind)
-	if span.SpanContext().IsSampled() {
-		logger = logger.WithValues("traceID", span.SpanContext().TraceID().String())
-	}
-	return log.IntoContext(ctx, logger), func(f Failure) {
-		span.SetAttributes(attribute.String("warren.outcome", string(f.Outcome)))
-		switch f.Outcome {
-		case OutcomeTransient:
-			logger.Error(f.Err, "Reconcile failed; will retry")
-			span.SetStatus(codes.Error, f.Error())
-		case OutcomeStalled:
-			span.SetStatus(codes.Error, f.Error())
-		default:
-			logger.V(1).Info("Reconciled", "outcome", f.Outcome, "error", f.Err)
-		}
-		span.End()
-		telemetry.ReconcileDuration.WithLabelValues(s.Name).Observe(s.Clock.Since(began).Seconds())
-		// A cluster that has left must not get its series back.
-		if !errors.Is(ctx.Err(), context.Canceled) {
-			telemetry.Reconciles.WithLabelValues(req.ClusterName.String(), s.Name, string(f.Outcome)).Inc()
-		}
-	}
 }
 
 func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
