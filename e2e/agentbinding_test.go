@@ -84,7 +84,7 @@ func TestAgentRebindsOnlyForWhatTheEdgeMustKnow(t *testing.T) {
 	h.admit("db", admission)
 	expectPolicy := func(c *assert.CollectT) {
 		require.Len(c, h.online(admission.URL), 1)
-		assert.Equal(c, onlyFirstLoopback, h.online(admission.URL)[0].TrafficPolicy)
+		assert.JSONEq(c, onlyFirstLoopback, h.online(admission.URL)[0].TrafficPolicy)
 	}
 	eventually(t, expectPolicy)
 	assert.Len(t, h.account.Binds(), 2)

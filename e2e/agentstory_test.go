@@ -150,7 +150,11 @@ func (h *hubless) dialFrom(t require.TestingT, source, url string) *net.TCPConn 
 // awaitGreeting waits until a client of the URL hears the word and no more.
 func (h *hubless) awaitGreeting(url, word string) {
 	h.t.Helper()
-	eventually(h.t, func(c *assert.CollectT) { assert.Equal(c, word, heardOn(h.dial(c, url))) })
+	eventually(h.t, func(c *assert.CollectT) {
+		conn := h.dial(c, url)
+		_ = conn.CloseWrite() // An upstream that is yet to be replaced may be waiting for input.
+		assert.Equal(c, word, heardOn(conn))
+	})
 }
 
 // heardOn returns what arrives before the connection ends, however it does.

@@ -24,6 +24,8 @@ import (
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 )
 
+const agentTLSHost = "db.ngrok.app"
+
 func keyPairSecret(name string, pair pki.Pair) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: named(name), Data: map[string][]byte{"tls.crt": pair.CertPEM, "tls.key": pair.KeyPEM}}
 }
@@ -38,10 +40,10 @@ func tlsPresenting(pairs ...pki.Pair) *tls.Config {
 	return config
 }
 
-func (h *hubless) dialTLS(t require.TestingT, host string, trusted *pki.CA, own ...pki.Pair) *tls.Conn {
+func (h *hubless) dialTLS(t require.TestingT, trusted *pki.CA, own ...pki.Pair) *tls.Conn {
 	config := tlsPresenting(own...)
-	config.ServerName, config.RootCAs = host, trusted.Pool()
-	return tls.Client(h.dial(t, "tls://"+host), config)
+	config.ServerName, config.RootCAs = agentTLSHost, trusted.Pool()
+	return tls.Client(h.dial(t, "tls://"+agentTLSHost), config)
 }
 
 func TestAgentPassesOnHalfClosesInBothDirections(t *testing.T) {
@@ -89,48 +91,47 @@ func TestAgentPassesOnHalfClosesInBothDirections(t *testing.T) {
 
 func TestAgentTerminatesTLSAndFollowsItsSecrets(t *testing.T) {
 	t.Parallel()
-	const host = "db.ngrok.app"
 	h := newHubless(t, "server", "clients")
 	servers, clients, strangers := pki.NewCA(), pki.NewCA(), pki.NewCA()
 	h.start("a")
-	admission := h.toHost("tls", host, h.greeter("plaintext"))
+	admission := h.toHost("tls", agentTLSHost, h.greeter("plaintext"))
 	admission.TLSTermination = &ngrokv1alpha1.TLSTermination{ServerCertificateRef: ngrokv1alpha1.ObjectRef{Name: "server"}}
 	endpoint := h.admit("db", admission)
 	assert.Contains(t, h.awaitReport("a", endpoint, "ConfigurationError").Problem.Message, "no Secret server")
 	assert.Empty(t, h.account.Binds())
 
-	certificate := keyPairSecret("server", strangers.Issue(host))
+	certificate := keyPairSecret("server", strangers.Issue(agentTLSHost))
 	h.create(certificate, secretWith("clients", "ca.crt", string(clients.PEM)))
 	awaitHeard := func(want string, trusted *pki.CA, own ...pki.Pair) {
 		t.Helper()
-		eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, heardOn(h.dialTLS(c, host, trusted, own...))) })
+		eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, heardOn(h.dialTLS(c, trusted, own...))) })
 	}
 	awaitHeard("plaintext", strangers)
-	h.edit(certificate, func() { certificate.Data = keyPairSecret("", servers.Issue(host)).Data })
+	h.edit(certificate, func() { certificate.Data = keyPairSecret("", servers.Issue(agentTLSHost)).Data })
 	awaitHeard("plaintext", servers)
 
 	admission.TLSTermination.MutualTLS = &ngrokv1alpha1.MutualTLS{ClientCAsRef: ngrokv1alpha1.ObjectRef{Name: "clients"}}
 	h.admit("db", admission)
 	awaitHeard("", servers)
 	awaitHeard("plaintext", servers, clients.Issue("friend"))
-	assert.Empty(t, heardOn(h.dialTLS(t, host, servers, strangers.Issue("friend"))))
+	assert.Empty(t, heardOn(h.dialTLS(t, servers, strangers.Issue("friend"))))
 
 	admission.TLSTermination.MutualTLS.Mode = "request"
 	h.admit("db", admission)
 	awaitHeard("plaintext", servers)
-	assert.Empty(t, heardOn(h.dialTLS(t, host, servers, strangers.Issue("friend"))))
+	assert.Empty(t, heardOn(h.dialTLS(t, servers, strangers.Issue("friend"))))
 
 	h.edit(certificate, func() { certificate.Data["tls.key"] = []byte("half-written") })
 	assert.Equal(t, admission.URL, h.awaitReport("a", endpoint, "ConfigurationError").URL)
-	assert.Equal(t, "plaintext", heardOn(h.dialTLS(t, host, servers)))
+	assert.Equal(t, "plaintext", heardOn(h.dialTLS(t, servers)))
 	assert.Len(t, h.account.Binds(), 1)
 }
 
 func TestAgentSaysWhenItMayNotReadASecret(t *testing.T) {
 	t.Parallel()
 	h := newHubless(t)
-	h.create(keyPairSecret("unlisted", pki.NewCA().Issue("db.ngrok.app")))
-	admission := h.toHost("tls", "db.ngrok.app", h.echoer())
+	h.create(keyPairSecret("unlisted", pki.NewCA().Issue(agentTLSHost)))
+	admission := h.toHost("tls", agentTLSHost, h.echoer())
 	admission.TLSTermination = &ngrokv1alpha1.TLSTermination{ServerCertificateRef: ngrokv1alpha1.ObjectRef{Name: "unlisted"}}
 	endpoint := h.admit("db", admission)
 	h.start("a")
@@ -140,13 +141,12 @@ func TestAgentSaysWhenItMayNotReadASecret(t *testing.T) {
 
 func TestAgentPassesTLSThrough(t *testing.T) {
 	t.Parallel()
-	const host = "db.ngrok.app"
 	h, ca := newHubless(t), pki.NewCA()
-	h.admit("db", h.toHost("tls", host, h.backend(func(conn *net.TCPConn) {
-		_, _ = io.WriteString(tls.Server(conn, tlsPresenting(ca.Issue(host))), "end to end")
+	h.admit("db", h.toHost("tls", agentTLSHost, h.backend(func(conn *net.TCPConn) {
+		_, _ = io.WriteString(tls.Server(conn, tlsPresenting(ca.Issue(agentTLSHost))), "end to end")
 	})))
 	h.start("a")
-	assert.Equal(t, "end to end", heardOn(h.dialTLS(t, host, ca)))
+	assert.Equal(t, "end to end", heardOn(h.dialTLS(t, ca)))
 }
 
 func TestAgentIdentifiesItselfToAnUpstreamAndCanVerifyIt(t *testing.T) {

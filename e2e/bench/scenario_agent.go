@@ -98,9 +98,9 @@ func (b *bench) compareForwarding(ctx context.Context, bed agentBed) (err error)
 		return err
 	}
 
-	transfers, paths := max(3, b.sizes.samples/60), []echoPath{bare, ours, echoPath(bed.echo)}
+	transfers, paths := max(3, b.sizes.samples/100), []echoPath{bare, ours, echoPath(bed.echo)}
 	for _, streams := range []int{1, 16} {
-		const total = 128 << 20
+		const total = 64 << 20
 		took, err := takeTurns(ctx, transfers, paths[:2], func(ctx context.Context, p echoPath) (time.Duration, error) {
 			return timeTransfer(ctx, p, streams, total/streams)
 		})

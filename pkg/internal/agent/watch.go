@@ -37,7 +37,7 @@ func (s source[T]) start(ctx context.Context, selection metav1.ListOptions, chan
 		options.FieldSelector, options.LabelSelector = selection.FieldSelector, selection.LabelSelector
 	})
 	w := &watch[T]{informer: cache.NewSharedIndexInformer(lister, s.empty, 0, nil)}
-	ctx, w.stop = context.WithCancel(ctx)
+	ctx, w.stop = context.WithCancel(ctx) //nolint:gosec // A sweep calls it, or the agent ends.
 
 	// These fail only on an informer that has started.
 	_ = w.informer.SetTransform(func(object any) (any, error) {

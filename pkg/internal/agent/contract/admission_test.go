@@ -23,14 +23,14 @@ func endpointWith(t *testing.T, spec string) *ngrokv1alpha1.AgentEndpoint {
 
 func TestURLsAreTakenAsPeopleTypeThem(t *testing.T) {
 	for typed, clean := range map[string]string{
-		" HTTPS://Shop.Example.com.:443/ ": "https://shop.example.com",
-		"shop.example.com":                 "https://shop.example.com",
-		"tls://*.example.com:443":          "tls://*.example.com",
-		"https://bücher.example":           "https://xn--bcher-kva.example",
-		"tcp://1.tcp.ngrok.io:20000":       "tcp://1.tcp.ngrok.io:20000",
-		"http://db.internal:8080":          "http://db.internal:8080",
+		"HTTPS://Shop.Example.com.:443/": "https://shop.example.com",
+		"shop.example.com":               "https://shop.example.com",
+		"tls://*.example.com:443":        "tls://*.example.com",
+		"https://bücher.example":         "https://xn--bcher-kva.example",
+		"tcp://1.tcp.ngrok.io:20000":     "tcp://1.tcp.ngrok.io:20000",
+		"http://db.internal:8080":        "http://db.internal:8080",
 	} {
-		parsed, err := contract.ParseURL(typed)
+		parsed, err := contract.ParseURL(" " + typed + "\n")
 		require.NoError(t, err, typed)
 		assert.Equal(t, clean, parsed.String())
 	}

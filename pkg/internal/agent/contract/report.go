@@ -32,7 +32,7 @@ type EndpointReport struct {
 }
 
 // Problem is a cause and its remedy, fit for a condition.
-type Problem struct {
+type Problem struct { //nolint:errname // It is a field of a report first, and an error second.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 }
