@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,8 +28,8 @@ func (r retrier) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := exchangeOf(req)
 	policy := x.match.rule.Retry
 	r.router.mirror(x, req)
-	if req.Body != nil {
-		if err := prepareBody(req, policy.Attempts > 0); err != nil {
+	if policy.Attempts > 0 && req.ContentLength > 0 && req.ContentLength <= maxReplayed {
+		if err := keepBody(req); err != nil {
 			return nil, err
 		}
 	}
@@ -58,12 +59,7 @@ func (r retrier) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-// prepareBody lets a body outlast a try: whole if it may be replayed, and otherwise unread.
-func prepareBody(req *http.Request, replay bool) error {
-	if !replay || req.ContentLength < 0 || req.ContentLength > maxReplayed {
-		req.Body = io.NopCloser(req.Body)
-		return nil
-	}
+func keepBody(req *http.Request) error {
 	content, err := io.ReadAll(req.Body)
 	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
 	return err
@@ -84,8 +80,35 @@ func (r retrier) try(x *exchange, req *http.Request, address string) (_ *http.Re
 		if attempt.Body, err = req.GetBody(); err != nil {
 			return nil, err
 		}
+	} else if req.Body != nil {
+		attempt.Body = &lentBody{Reader: req.Body, from: x}
 	}
 	return r.router.transports.send(attempt, x.target)
+}
+
+// lentBody is a streamed body during one try. If the try reads none of it, the next may have it.
+type lentBody struct {
+	io.Reader
+
+	from          *exchange
+	begun, closed atomic.Bool
+}
+
+func (b *lentBody) Read(p []byte) (int, error) {
+	if b.begun.Store(true); b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return b.Reader.Read(p)
+}
+
+// Close ends a Read that waits on a silent client. ReverseProxy's own does not,
+// and then a stream that the backend has ended hangs. An HTTP/1 body cannot be
+// closed during a Read, and the limit on stalls ends that one.
+func (b *lentBody) Close() error {
+	if b.closed.Store(true); b.begun.Load() && b.from.ProtoMajor == 2 {
+		return b.from.Body.Close()
+	}
+	return nil
 }
 
 func neverSent(err error) bool {

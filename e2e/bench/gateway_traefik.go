@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+)
+
+// traefik serves the same routes as a gatewaySite, from a file.
+type traefik struct {
+	*rig.Replica
+
+	address netip.AddrPort
+	version string
+}
+
+func startTraefik(ctx context.Context, g *gatewaySite, dir string) (*traefik, error) {
+	program, err := exec.LookPath("traefik")
+	if err != nil {
+		return nil, fmt.Errorf("%w; hack/install-tools.sh gets it, and -stock=false does without", err)
+	}
+	about, err := exec.CommandContext(ctx, program, "version").Output()
+	if err != nil {
+		return nil, err
+	}
+	version, _, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(string(about), "Version:")), "\n")
+
+	routes := fmt.Appendf(nil, `http:
+  services:
+    web: {loadBalancer: {servers: [{url: "http://%s"}]}}
+    rpc: {loadBalancer: {servers: [{url: "h2c://%s"}]}}
+  routers:
+    api: {entryPoints: [web], service: rpc, rule: 'Host("%s")'}
+`, g.pods[0].HTTPAddr, g.pods[0].GRPCAddr, grpcHost)
+	for i := range g.routes {
+		host, prefix := placeOfRoute(i)
+		routes = fmt.Appendf(routes, "    route-%d: {entryPoints: [web], service: web, rule: 'Host(%q) && PathPrefix(%q)'}\n", i, host, prefix)
+	}
+	file := filepath.Join(dir, "routes.yaml")
+	address, err := g.server.Rig().ReservePort()
+	if err := errors.Join(err, os.WriteFile(file, routes, 0o600)); err != nil {
+		return nil, err
+	}
+	running, err := g.server.Rig().StartServer(ctx, program, []string{
+		"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
+		"--entryPoints.web.address=" + address.String(), "--ping.entryPoint=web", "--providers.file.filename=" + file,
+	}, "http://"+address.String(), "/ping")
+	if err != nil {
+		return nil, err
+	}
+	return &traefik{running, address, version}, await(ctx, func() error { return newHTTPCaller(address).call(ctx, 0) })
+}

@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// The hub never looks unprompted here, so each change must wake what it affects.
+func TestGateways(t *testing.T) {
+	t.Parallel()
+	s, server := openStory(t, hubServer), startServer(t)
+	s.Flags = []string{"--sync-period=1h"}
+	s.startReplicas("a")
+	east := s.joinWholeServer(server)
+	assert.Contains(t, east.awaitFeature("gateway", warrenv1alpha1.FeatureCRDMissing), "gateways.gateway.networking.k8s.io")
+	installGatewayAPI(t, server)
+	east.awaitFeature("gateway", warrenv1alpha1.FeatureRunning)
+
+	for name, test := range map[string]func(*testing.T, *rig.Cluster){
+		"statuses do not wait for pods, but Programmed does":               statusesComeBeforePods,
+		"children are restored, and go with the Gateway":                   childrenFollowTheGateway,
+		"another controller's Gateway is left alone":                       othersGatewaysAreLeftAlone,
+		"bad parameters are reported while the proxy serves on":            badParametersStopNothing,
+		"a static address can change, and a bad one loses nothing":         staticAddressesChange,
+		"a snapshot that is too large is reported":                         largeSnapshotsAreReported,
+		"gRPC keeps its errors, trailers and streams":                      grpcPassesWhole,
+		"gRPC is served over TLS, and follows a new certificate":           grpcOverTLS,
+		"streams and WebSockets outlive a change and a shutdown":           streamsAreDrained,
+		"a grant for GRPCRoutes counts, and one for HTTPRoutes does not":   grantsMatchTheRoutesKind,
+		"deleting a grant stops the traffic":                               withdrawnGrantsStopTraffic,
+		"grants add up":                                                    grantsAddUp,
+		"a ServiceImport is followed from the arrival of its CRD":          importsAreFollowed,
+		"a GRPCRoute serves on a listener that lists its kind":             listedKindsServe,
+		"a strict listener neither serves a route nor vetoes it":           listenersAreJudgedAlone,
+		"a namespace's labels attach and detach its routes":                labelsAttachRoutes,
+		"a removed parent is pruned, and another controller's entry stays": removedParentsArePruned,
+		"two parents have one stable entry each":                           twoParentsKeepTheirEntries,
+		"a port that the Service lacks is not found":                       absentPortsAreNotFound,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, server) })
+	}
+}
+
+func statusesComeBeforePods(t *testing.T, server *rig.Cluster) {
+	g := planGatewaySite(newPlace(t, server, "site"))
+	g.runBackend("shop")
+	route := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
+	g.put(g.place, "Gateway", "edge", "{gatewayClassName: warren, listeners: ["+webListener+"]}")
+
+	g.awaitRouteStatus(route, "Accepted", "Accepted")
+	g.awaitGateway("Accepted", "Accepted")
+	assert.Contains(t, g.awaitGateway("Programmed", "Pending"), "no ready pod")
+	workload := deployment(edgeProxy)
+	g.get(workload)
+	pod := workload.Spec.Template.Spec
+	pod.ServiceAccountName, pod.DeprecatedServiceAccount = "", ""
+	g.expectRestricted(pod)
+
+	g.startProxy("first")
+	assert.Equal(t, "shop", g.ask(g.a, ""), "a ready proxy has its routes and endpoints")
+	g.awaitGateway("Programmed", "Programmed")
+
+	// A listener that the proxy cannot open is not programmed, and the others serve on.
+	taken := g.startPod("squatter").HTTPAddr.Port
+	g.put(g.place, "Gateway", "edge", fmt.Sprintf("{gatewayClassName: warren, listeners: [%s, {name: more, port: %d, protocol: HTTP}]}", webListener, taken))
+	assert.Contains(t, g.awaitGateway("Programmed", "Invalid"), "address already in use")
+	assert.Equal(t, "shop", g.ask(g.a, ""))
+}
+
+func childrenFollowTheGateway(t *testing.T, server *rig.Cluster) {
+	g, depot := newGatewaySite(t, server, webListener), newPlace(t, server, "depot")
+	depot.runBackend("stock")
+	g.grant(depot, "all", "HTTPRoute", toServices)
+	route := g.route(g.place, "HTTPRoute", "stock", "name: stock, port: 80, namespace: "+depot.namespace)
+	g.awaitHTTP(g.a, "stock")
+	children := []client.Object{
+		secret(edgeProxy), service(edgeProxy), &corev1.ConfigMap{ObjectMeta: named(edgeProxy)},
+		&rbacv1.Role{ObjectMeta: named(edgeProxy)}, &rbacv1.RoleBinding{ObjectMeta: named(edgeProxy)},
+	}
+	for _, child := range children {
+		g.expectRestored(child)
+		assert.Equal(t, "stock", g.ask(g.a, ""))
+	}
+	g.awaitGateway("Programmed", "Programmed")
+	var access rbacv1.RoleBindingList
+	require.NoError(t, server.List(t.Context(), &access, client.InNamespace(depot.namespace)))
+	require.Len(t, access.Items, 1)
+
+	g.remove(&gatewayv1.Gateway{ObjectMeta: named("edge")})
+
+	g.awaitGone(append(children, deployment(edgeProxy))...)
+	depot.awaitGone(&access.Items[0])
+	g.await(route, func(c *assert.CollectT) { assert.Empty(c, parentsOf(route)) })
+}
+
+func othersGatewaysAreLeftAlone(t *testing.T, server *rig.Cluster) {
+	g := newGatewaySite(t, server, webListener)
+	class := unique("other")
+	g.put(g.place, "GatewayClass", class, "{controllerName: example.com/other}")
+	g.put(g.place, "Gateway", "theirs", "{gatewayClassName: "+class+", listeners: ["+webListener+"]}")
+	theirs := &gatewayv1.Gateway{ObjectMeta: named("theirs")}
+	g.get(theirs)
+	route := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
+	g.awaitRouteStatus(route, "Accepted", "Accepted")
+
+	// A class that does not exist may be a slip, and takes nothing away.
+	edge := &gatewayv1.Gateway{ObjectMeta: named("edge")}
+	g.edit(edge, func() { edge.Spec.GatewayClassName = "waren" })
+	assert.Contains(t, g.awaitGateway("Accepted", "Pending"), "waren")
+	g.get(deployment(edgeProxy))
+
+	g.edit(edge, func() { edge.Spec.GatewayClassName = gatewayv1.ObjectName(class) })
+	g.await(edge, func(c *assert.CollectT) { assert.Empty(c, edge.Finalizers) })
+	g.expectAbsent(deployment(edgeProxy))
+	g.get(route)
+	assert.Empty(t, parentsOf(route))
+	g.expectUntouched(theirs)
+	assert.Empty(t, theirs.Finalizers)
+}
+
+// configure gives the Gateway parameters.
+func (g *gatewaySite) configure(data map[string]string) *corev1.ConfigMap {
+	g.t.Helper()
+	settings, edge := &corev1.ConfigMap{ObjectMeta: named("settings"), Data: data}, &gatewayv1.Gateway{ObjectMeta: named("edge")}
+	g.create(settings)
+	g.edit(edge, func() {
+		edge.Spec.Infrastructure = &gatewayv1.GatewayInfrastructure{ParametersRef: &gatewayv1.LocalParametersReference{Kind: "ConfigMap", Name: settings.Name}}
+	})
+	return settings
+}
+
+func badParametersStopNothing(t *testing.T, server *rig.Cluster) {
+	g, workload := newGatewaySite(t, server, webListener), deployment(edgeProxy)
+	settings := g.configure(map[string]string{"replicas": "3"})
+	g.await(workload, func(c *assert.CollectT) { assert.Equal(c, new(int32(3)), workload.Spec.Replicas) })
+
+	g.edit(settings, func() { settings.Data["replicas"] = "many" })
+
+	assert.Contains(t, g.awaitGateway("Accepted", "InvalidParameters"), `"many"`)
+	g.runBackend("shop")
+	g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
+	g.awaitHTTP(g.a, "shop")
+	g.expectUntouched(workload)
+}
+
+func staticAddressesChange(t *testing.T, server *rig.Cluster) {
+	g, edge, front := newGatewaySite(t, server, webListener), &gatewayv1.Gateway{ObjectMeta: named("edge")}, service(edgeProxy)
+	ask := func(address string) {
+		g.edit(edge, func() { edge.Spec.Addresses = []gatewayv1.GatewaySpecAddress{{Value: address}} })
+	}
+	ask("10.96.0.77")
+	g.await(edge, func(c *assert.CollectT) {
+		assert.Equal(c, []gatewayv1.GatewayStatusAddress{{Type: new(gatewayv1.IPAddressType), Value: "10.96.0.77"}}, edge.Status.Addresses)
+	})
+	g.get(front)
+
+	for _, unusable := range []string{"192.0.2.1", "10.96.0.1"} {
+		ask(unusable)
+		assert.Contains(t, g.awaitGateway("Programmed", "AddressNotUsable"), unusable)
+		g.expectUntouched(front)
+	}
+}
+
+func largeSnapshotsAreReported(t *testing.T, server *rig.Cluster) {
+	g := newGatewaySite(t, server, webListener)
+	g.runBackend("shop")
+	g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
+	g.awaitHTTP(g.a, "shop")
+
+	// Each has nearly 1 MiB of text that compresses badly.
+	var large []client.Object
+	for i := range 2 {
+		route := &gatewayv1.HTTPRoute{ObjectMeta: named(fmt.Sprint("large-", i))}
+		route.Spec.ParentRefs, route.Spec.Hostnames = []gatewayv1.ParentReference{{Name: "edge"}}, []gatewayv1.Hostname{"large.example.com"}
+		for range 16 {
+			edits := &gatewayv1.HTTPHeaderFilter{}
+			for j := range 16 {
+				var value strings.Builder
+				for value.Len() < 4000 {
+					value.WriteString(rand.Text())
+				}
+				edits.Set = append(edits.Set, gatewayv1.HTTPHeader{Name: gatewayv1.HTTPHeaderName(fmt.Sprint("x-", j)), Value: value.String()})
+			}
+			route.Spec.Rules = append(route.Spec.Rules, gatewayv1.HTTPRouteRule{
+				Filters: []gatewayv1.HTTPRouteFilter{{Type: gatewayv1.HTTPRouteFilterRequestHeaderModifier, RequestHeaderModifier: edits}},
+			})
+		}
+		g.create(route)
+		large = append(large, route)
+	}
+
+	assert.Contains(t, g.awaitGateway("Programmed", "Invalid"), "too large")
+	assert.Equal(t, "shop", g.ask(g.a, ""))
+	g.remove(large...)
+	g.awaitGateway("Programmed", "Programmed")
+}
+
+func (p place) label(key, value string) {
+	p.t.Helper()
+	namespace := &corev1.Namespace{ObjectMeta: named(p.namespace)}
+	p.edit(namespace, func() { metav1.SetMetaDataLabel(&namespace.ObjectMeta, key, value) })
+}
+
+func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
+	t.Parallel()
+	s, server := newStory(t, "a"), startServer(t)
+	installGatewayAPI(t, server)
+	// This spoke is narrowed to one namespace.
+	east := s.join("east", server)
+	east.awaitFeature("cloudflare", warrenv1alpha1.FeatureRunning)
+	east.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
+	g := planGatewaySite(east.place)
+	g.label("team", "a")
+	g.open("{name: web, port: $A, protocol: HTTP, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {team: a}}}}}")
+	old := g.runBackend("shop")
+	route := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
+	g.awaitHTTP(g.a, "shop")
+	east.awaitSyncRounds("gateway")
+	s.expectNoWrites(func() { east.awaitSyncRounds("gateway") }, east)
+
+	s.terminate("a")
+	require.NoError(t, g.proxy.Terminate(t.Context()))
+	g.startProxy("second")
+	assert.Equal(t, "shop", g.ask(g.a, ""))
+	g.create(g.startPod("successor").Slice(g.namespace, discoveryv1.LabelServiceName, "shop"))
+	g.delete(old.Slice(g.namespace, discoveryv1.LabelServiceName, "shop"))
+	old.Close()
+	g.awaitHTTP(g.a, "successor")
+
+	stored := secret(edgeProxy)
+	g.edit(stored, func() { stored.Data["snapshot.json.gz"] = []byte("damaged") })
+	eventually(t, func(c *assert.CollectT) {
+		metrics, err := g.proxy.Metrics(t.Context())
+		require.NoError(c, err)
+		assert.Equal(c, 1, metrics.Select("warren_proxy_snapshot_stale", nil).Total())
+		assert.Positive(c, metrics.Select("warren_proxy_requests_total", model.LabelSet{"code": "200"}).Total())
+	})
+	assert.Equal(t, "successor", g.ask(g.a, ""))
+
+	s.startReplicas("b")
+	g.await(stored, func(c *assert.CollectT) { assert.NotEqual(c, "damaged", string(stored.Data["snapshot.json.gz"])) })
+	g.remove(crd("httproutes.gateway.networking.k8s.io"))
+	east.awaitFeature("gateway", warrenv1alpha1.FeatureCRDMissing)
+	g.expectUntouched(stored)
+	assert.Equal(t, "successor", g.ask(g.a, ""))
+
+	installGatewayAPI(t, server)
+	east.awaitFeature("gateway", warrenv1alpha1.FeatureRunning)
+	g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
+	g.awaitRouteStatus(route, "Accepted", "Accepted")
+	g.remove(crd("gateways.gateway.networking.k8s.io"))
+	workload := deployment(edgeProxy)
+	g.get(workload)
+	assert.Empty(t, workload.OwnerReferences, "the garbage collector would delete it")
+	g.awaitHTTP(g.a, "successor")
+}
