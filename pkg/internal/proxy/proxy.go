@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,10 @@ import (
 )
 
 const (
+	// ballast is never touched, and so never resident. Without it a heap this
+	// small would be collected every few hundred requests.
+	ballast = 16 << 20
+
 	retryPeriod  = 2 * time.Second
 	pollInterval = 5 * time.Millisecond
 )
@@ -64,6 +69,7 @@ func Run(ctx context.Context, config Config) error {
 	// Routes and endpoints are followed to the last request.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
+	defer runtime.KeepAlive(make([]byte, ballast))
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p := &proxy{

@@ -16,7 +16,7 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
-	// backendIdleTimeout is short of most servers' own, so that few close a connection as it is reused.
+	// backendIdleTimeout is short of the minute that many servers allow, so that fewer close a connection as it is reused.
 	backendIdleTimeout  = 55 * time.Second
 	maxIdlePerEndpoint  = 1024
 	backendPingInterval = 5 * time.Minute // gRPC servers hang up on more frequent pings.
@@ -27,9 +27,9 @@ const (
 type transports struct{ http1, h2c *http.Transport }
 
 func newTransports() transports {
-	newTransport := func(enable func(*http.Protocols, bool)) *http.Transport {
+	newTransport := func(enable func(*http.Protocols, bool), dial dialFunc) *http.Transport {
 		t := &http.Transport{
-			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			DialContext:         dial,
 			Protocols:           &http.Protocols{},
 			DisableCompression:  true,
 			MaxIdleConnsPerHost: maxIdlePerEndpoint,
@@ -39,7 +39,11 @@ func newTransports() transports {
 		enable(t.Protocols, true)
 		return t
 	}
-	return transports{http1: newTransport((*http.Protocols).SetHTTP1), h2c: newTransport((*http.Protocols).SetUnencryptedHTTP2)}
+	dial := (&net.Dialer{Timeout: dialTimeout}).DialContext
+	return transports{
+		http1: newTransport((*http.Protocols).SetHTTP1, dial),
+		h2c:   newTransport((*http.Protocols).SetUnencryptedHTTP2, batching(dial)),
+	}
 }
 
 func (t transports) send(req *http.Request, to target) (*http.Response, error) {

@@ -15,14 +15,22 @@ type impatientConn struct {
 	net.Conn
 
 	limit time.Duration
+	// renewal is when the deadline is next moved. Moving it for each write is slow.
+	renewal atomic.Pointer[time.Time]
 }
 
 func (c *impatientConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.limit)); err != nil {
-		return 0, err
+	if now, renewal := time.Now(), c.renewal.Load(); renewal == nil || now.After(*renewal) {
+		c.renewal.Store(new(now.Add(c.limit / 10)))
+		if err := c.Conn.SetWriteDeadline(now.Add(c.limit)); err != nil {
+			return 0, err
+		}
 	}
 	return c.Conn.Write(p)
 }
+
+// SetWriteDeadline does nothing, as the server would clear the deadline after each request.
+func (c *impatientConn) SetWriteDeadline(time.Time) error { return nil }
 
 // CloseWrite lets the server half-close, so that a client still sending gets its answer and not a reset.
 func (c *impatientConn) CloseWrite() error {
