@@ -84,8 +84,9 @@ func (f *Fleet) newController(spec Controller, reconciler mcreconcile.Reconciler
 	logger := f.manager.GetLogger().WithValues("controller", spec.Name)
 	_, err := mccontroller.New(spec.Name, f.manager, mccontroller.Options{
 		Reconciler: mcreconcile.Func(func(ctx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
+			ctx = fairqueue.WithTicket(ctx, c.queue.Ticket(req))
 			return reconciler.Reconcile(context.WithValue(ctx, wakerKey{}, func(key types.NamespacedName) {
-				c.queue.Add(mcreconcile.Request{ClusterName: req.ClusterName, Request: reconcile.Request{NamespacedName: key}})
+				c.queue.AddChange(mcreconcile.Request{ClusterName: req.ClusterName, Request: reconcile.Request{NamespacedName: key}})
 			}), req)
 		}),
 		MaxConcurrentReconciles: busyClusters * f.options.Concurrency,
@@ -124,6 +125,7 @@ func (f *Fleet) ownerOnly(feature *feature, next mcreconcile.Reconciler) mcrecon
 
 		ctx, cancel := context.WithTimeout(log.IntoContext(running, log.FromContext(workerCtx)), reconcileTimeout)
 		defer cancel()
+		ctx = fairqueue.WithTicket(ctx, fairqueue.TicketFrom(workerCtx))
 		result, err := next.Reconcile(context.WithValue(ctx, wakerKey{}, WakerFrom(workerCtx)), req)
 		switch {
 		case running.Err() != nil:
@@ -166,7 +168,7 @@ func (c *controller) handler(ctx context.Context, name multicluster.ClusterName,
 		}
 	}
 	return onChange(func(before, after client.Object, initial bool) {
-		add := c.queue.Add
+		add := c.queue.AddChange
 		if initial {
 			add = c.queue.AddBacklog
 		}

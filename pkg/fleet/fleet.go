@@ -27,6 +27,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/shard"
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
 // Fleet is one replica of a hub.
@@ -94,6 +95,7 @@ func (f *Fleet) newManager(hub *rest.Config) error {
 		return err
 	}
 	options.LeaderElection = false
+	options.Metrics = telemetry.WithExemplars(options.Metrics)
 	options.Cache.DefaultNamespaces = map[string]cache.Config{f.options.Namespace: {}}
 	options.Cache.DefaultTransform = trim
 	options.Cache.ByObject = map[client.Object]cache.ByObject{
@@ -185,6 +187,7 @@ func (f *Fleet) serve(ctx, stay context.Context) error {
 		}
 	}
 	f.provider.ctx = ctx
+	f.observe(ctx)
 	f.driver.Run(ctx, stay.Done())
 	return nil
 }

@@ -59,6 +59,8 @@ type link struct {
 	informers *informers
 	stamps    *stamps
 	features  []*featureCaches
+	// probeTook is the duration of the latest probe.
+	probeTook atomic.Int64
 	// suspect asks for a probe now.
 	suspect signal
 	// session is nil while nothing may be written.
@@ -245,6 +247,8 @@ func (l *link) monitor() error {
 }
 
 func (l *link) identify() (types.UID, error) {
+	began := l.fleet.clock.Now()
+	defer func() { l.probeTook.Store(int64(l.fleet.clock.Since(began))) }()
 	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
 	defer cancel()
 	namespace := &corev1.Namespace{}

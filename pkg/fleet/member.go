@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,8 @@ type member struct {
 	connection *connection
 	// replaced is the MemberCluster's resource version that was last written over.
 	replaced string
+	// started is the last tenure under which controllers were started.
+	started *gate.Tenure
 }
 
 func startMember(ctx context.Context, f *Fleet, name string) *member {
@@ -132,7 +135,11 @@ func (m *member) serve(ctx context.Context, tenure *gate.Tenure, seen observatio
 	if !seen.stamps.stamped {
 		return nil
 	}
-	return s.runFeatures(m.fleet, seen.features)
+	err := s.runFeatures(m.fleet, seen.features)
+	if err == nil && !slices.ContainsFunc(seen.features, featureState.starting) {
+		m.traceStart(ctx, tenure)
+	}
+	return err
 }
 
 func (m *member) endSession() {

@@ -115,6 +115,7 @@ func (c *Claims) Edit(ctx context.Context, key Key, change func(*Spec) error) (*
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
 			return &stored.Spec, fmt.Errorf("writing the claim on %s: %w", key.Name, err)
 		}
+		telemetry.ClaimConflicts.Inc()
 		if stored, err = c.fetch(ctx, key); err != nil {
 			return c.Get(key), err
 		}
@@ -125,6 +126,9 @@ func (c *Claims) Edit(ctx context.Context, key Key, change func(*Spec) error) (*
 func (c *Claims) store(ctx context.Context, stored, next *v1alpha1.FleetClaim) (err error) {
 	empty := len(next.Spec.Holders) == 0 && len(next.Spec.Released) == 0 && next.Spec.Finished == 0
 	next.Namespace = c.namespace
+	if failsOver(stored, next) {
+		telemetry.Inject(ctx, &next.ObjectMeta)
+	}
 	switch {
 	case equality.Semantic.DeepEqual(stored.Spec, next.Spec), empty && stored.ResourceVersion == "":
 		return nil

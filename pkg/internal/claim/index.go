@@ -59,6 +59,7 @@ func (x *index) Run(ctx context.Context, hub cache.Informers) error {
 		DeleteFunc: func(item any) { x.observe(item, true) },
 	})
 	if err == nil && toolscache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
+		x.publish(ctx)
 		close(x.started)
 	}
 	return err

@@ -4,6 +4,7 @@ package fairqueue
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
@@ -25,11 +26,19 @@ type Queue struct {
 type lane struct {
 	// changes go before backlog. Either may hold requests that no longer wait there.
 	changes, backlog []mcreconcile.Request
-	waiting          map[mcreconcile.Request]urgency
-	// working says, of each request that a worker holds, whether it came again.
-	working map[mcreconcile.Request]bool
-	hasTurn bool
+	waiting          map[mcreconcile.Request]entry
+	working          map[mcreconcile.Request]work
+	hasTurn          bool
 }
+
+type entry struct {
+	Ticket
+
+	urgency urgency
+}
+
+// work is a request that a worker holds. again is set if it has come again meanwhile.
+type work struct{ ticket, again Ticket }
 
 type urgency int
 
@@ -46,13 +55,16 @@ func New(perCluster int) *Queue {
 }
 
 // Add queues a request ahead of its cluster's backlog.
-func (q *Queue) Add(req mcreconcile.Request) { q.add(req, change) }
+func (q *Queue) Add(req mcreconcile.Request) { q.add(req, change, false) }
+
+// AddChange is Add for a request that news, and no timer, has prompted.
+func (q *Queue) AddChange(req mcreconcile.Request) { q.add(req, change, true) }
 
 // AddBacklog queues a request that nobody is waiting for, such as one from the
 // first listing after a handover.
-func (q *Queue) AddBacklog(req mcreconcile.Request) { q.add(req, backlog) }
+func (q *Queue) AddBacklog(req mcreconcile.Request) { q.add(req, backlog, false) }
 
-func (q *Queue) add(req mcreconcile.Request, u urgency) {
+func (q *Queue) add(req mcreconcile.Request, u urgency, changed bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.shutDown {
@@ -60,10 +72,10 @@ func (q *Queue) add(req mcreconcile.Request, u urgency) {
 	}
 	l := q.lanes[req.ClusterName]
 	if l == nil {
-		l = &lane{waiting: map[mcreconcile.Request]urgency{}, working: map[mcreconcile.Request]bool{}}
+		l = &lane{waiting: map[mcreconcile.Request]entry{}, working: map[mcreconcile.Request]work{}}
 		q.lanes[req.ClusterName] = l
 	}
-	l.push(req, u)
+	l.push(req, u, Ticket{Since: time.Now(), Changed: changed})
 	q.offer(l)
 }
 
@@ -89,15 +101,36 @@ func (q *Queue) Done(req mcreconcile.Request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lanes[req.ClusterName]
-	again := l.working[req]
+	again := l.working[req].again
 	delete(l.working, req)
-	if again {
-		l.push(req, change)
+	if !again.Since.IsZero() {
+		l.push(req, change, again)
 	}
 	if len(l.waiting)+len(l.working) == 0 {
 		delete(q.lanes, req.ClusterName)
 	}
 	q.offer(l)
+}
+
+// Ticket returns that of a request which Get has returned.
+func (q *Queue) Ticket(req mcreconcile.Request) Ticket {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l := q.lanes[req.ClusterName]; l != nil {
+		return l.working[req].ticket
+	}
+	return Ticket{}
+}
+
+// Depths counts the requests that wait, for each cluster that has work.
+func (q *Queue) Depths() map[multicluster.ClusterName]int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	depths := make(map[multicluster.ClusterName]int, len(q.lanes))
+	for cluster, l := range q.lanes {
+		depths[cluster] = len(l.waiting)
+	}
+	return depths
 }
 
 // Len counts the requests that wait.
@@ -136,15 +169,16 @@ func (q *Queue) offer(l *lane) {
 	}
 }
 
-func (l *lane) push(req mcreconcile.Request, u urgency) {
-	if _, ok := l.working[req]; ok {
-		l.working[req] = true
+func (l *lane) push(req mcreconcile.Request, u urgency, t Ticket) {
+	if w, ok := l.working[req]; ok {
+		l.working[req] = work{w.ticket, w.again.merge(t)}
 		return
 	}
-	if l.waiting[req] >= u {
+	before := l.waiting[req]
+	l.waiting[req] = entry{before.merge(t), max(before.urgency, u)}
+	if before.urgency >= u {
 		return
 	}
-	l.waiting[req] = u
 	if u == change {
 		l.changes = append(l.changes, req)
 	} else {
@@ -160,9 +194,9 @@ func (l *lane) pop() mcreconcile.Request {
 		}
 		req := (*from)[0]
 		*from = (*from)[1:]
-		if l.waiting[req] != 0 {
+		if e, ok := l.waiting[req]; ok {
 			delete(l.waiting, req)
-			l.working[req] = false
+			l.working[req] = work{ticket: e.Ticket}
 			return req
 		}
 	}

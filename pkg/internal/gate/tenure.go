@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // Tenure is one unbroken stretch of owning a cluster. Once over, it stays over:
@@ -12,6 +14,9 @@ type Tenure struct {
 	Cluster  string
 	Identity string
 	Epoch    int32
+	// Move is the span of the change of owner that began it, at Since.
+	Move  trace.SpanContext
+	Since time.Time
 
 	fence  *Fence
 	ctx    context.Context

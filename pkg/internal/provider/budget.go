@@ -74,16 +74,18 @@ type budget struct {
 	// heldUntil is set when the provider says that little or nothing is left.
 	heldUntil time.Time
 	usedAt    time.Time
+	// refused says that the provider did not accept the credential at the latest call.
+	refused bool
 }
 
 func (t *budgeted) RoundTrip(req *http.Request) (*http.Response, error) {
 	name, _ := req.Context().Value(budgetKey{}).(string)
 	name = cmp.Or(name, names.Digest(req.Header.Get("Authorization"), req.Header.Get("X-Auth-Key")))
 	began := t.clock.Now()
-	ctx, span := telemetry.Tracer.Start(req.Context(), "wait for budget")
+	ctx, span := telemetry.StartChild(req.Context(), "wait for budget")
 	err := t.await(ctx, name)
 	span.End()
-	telemetry.BudgetWait.WithLabelValues(t.provider).Observe(t.clock.Since(began).Seconds())
+	telemetry.ObserveDuration(ctx, telemetry.BudgetWait.WithLabelValues(t.provider), t.clock.Since(began))
 	if err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
@@ -92,7 +94,7 @@ func (t *budgeted) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := t.base.RoundTrip(req)
 	if err == nil {
-		t.hold(name, t.pauseAfter(resp))
+		t.heed(name, resp)
 	}
 	return resp, err
 }
@@ -150,10 +152,17 @@ func (t *budgeted) share(name string) (_ *rate.Limiter, held time.Duration) {
 	return b.limiter, b.heldUntil.Sub(now)
 }
 
-func (t *budgeted) hold(name string, pause time.Duration) {
+// heed notes what a reply says of the credential.
+func (t *budgeted) heed(name string, resp *http.Response) {
+	pause := t.pauseAfter(resp)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if b, until := t.budgets[name], t.clock.Now().Add(pause); pause > 0 && b != nil && until.After(b.heldUntil) {
+	b := t.budgets[name]
+	if b == nil {
+		return
+	}
+	b.refused = resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
+	if until := t.clock.Now().Add(pause); pause > 0 && until.After(b.heldUntil) {
 		b.heldUntil = until
 	}
 }

@@ -33,11 +33,12 @@ func NewHTTPClient(name string, clock clock.PassiveClock, settings Settings) *ht
 	base := http.DefaultTransport.(*http.Transport).Clone()
 	base.ResponseHeaderTimeout = requestTimeout
 	transport := version.Suffixed(base, settings.UserAgentSuffix)
-	transport = &budgeted{
+	budgets := &budgeted{
 		provider: name, quota: Quotas[name], settings: settings, clock: clock, budgets: map[string]*budget{},
 		base: fleet.Gate(counted{name, clock, transport}),
 	}
-	transport = telemetry.Traced(transport, func(req *http.Request) string { return req.Method + " " + route(req) })
+	budgets.publish()
+	transport = telemetry.Traced(budgets, func(req *http.Request) string { return req.Method + " " + route(req) })
 	return &http.Client{
 		Transport:     later{name, transport},
 		Timeout:       maxWait + requestTimeout,
@@ -66,7 +67,7 @@ func (t counted) RoundTrip(req *http.Request) (*http.Response, error) {
 		code = strconv.Itoa(resp.StatusCode)
 	}
 	telemetry.ProviderRequests.WithLabelValues(t.provider, req.Method, route(req), code).Inc()
-	telemetry.ProviderRequestDuration.WithLabelValues(t.provider, req.Method, route(req)).Observe(t.clock.Since(began).Seconds())
+	telemetry.ObserveDuration(req.Context(), telemetry.ProviderRequestDuration.WithLabelValues(t.provider, req.Method, route(req)), t.clock.Since(began))
 	return resp, err
 }
 

@@ -6,10 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/internal/gate"
@@ -39,6 +42,7 @@ type Driver struct {
 	poked    chan struct{}
 	joined   atomic.Bool
 	replicas atomic.Int64
+	unowned  atomic.Pointer[[]string]
 	// steppedAt is when the loop last ran.
 	steppedAt atomic.Pointer[time.Time]
 
@@ -46,6 +50,7 @@ type Driver struct {
 	machine  *Machine
 	fence    *gate.Fence
 	tenures  map[string]*gate.Tenure
+	moves    moves
 	identity string
 	listed   bool
 }
@@ -56,7 +61,7 @@ func NewDriver(config Config, leases coordinationclient.LeaseInterface, clock cl
 	return &Driver{
 		config: config, leases: leases, clock: clock, runtime: runtime,
 		inputs: make(chan input, 1024), poked: make(chan struct{}, 1),
-		machine: NewMachine(config), fence: gate.NewFence(clock), tenures: map[string]*gate.Tenure{},
+		machine: NewMachine(config), fence: gate.NewFence(clock), tenures: map[string]*gate.Tenure{}, moves: newMoves(),
 	}
 }
 
@@ -89,6 +94,8 @@ func (d *Driver) Running() error {
 func (d *Driver) Run(ctx context.Context, leave <-chan struct{}) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	defer telemetry.ClusterUnowned.Observe(d.reportUnowned)()
+	defer func() { d.moves.follow(ctx, d.clock.Now(), nil, d.machine.leaseOf) }()
 	stopWatch := d.startWatch(ctx)
 	tick := d.clock.NewTicker(d.config.renewEvery() / 10)
 	defer tick.Stop()
@@ -149,8 +156,9 @@ func (d *Driver) step(ctx context.Context) Decision {
 	}
 	d.runtime.Assign(d.assume(ctx, decision))
 	d.fence.Extend(decision.FreshUntil)
+	d.moves.follow(ctx, now, decision.Duties, d.machine.leaseOf)
 	for _, w := range decision.Writes {
-		go d.write(ctx, w)
+		go d.write(ctx, w, d.moves.carry(ctx, w, decision.Identity))
 	}
 
 	d.steppedAt.Store(&now)
@@ -159,8 +167,15 @@ func (d *Driver) step(ctx context.Context) Decision {
 	}
 	d.replicas.Store(int64(decision.Replicas))
 	telemetry.Replicas.Set(float64(decision.Replicas))
-	telemetry.ClustersUnowned.Set(float64(decision.Unowned))
+	telemetry.ClustersUnowned.Set(float64(len(decision.Unowned)))
+	d.unowned.Store(&decision.Unowned)
 	return decision
+}
+
+func (d *Driver) reportUnowned(report telemetry.Report) {
+	for _, cluster := range ptr.Deref(d.unowned.Load(), nil) {
+		report(1, cluster)
+	}
 }
 
 // Replicas returns how many replicas have a live heartbeat.
@@ -181,11 +196,12 @@ func (d *Driver) assume(ctx context.Context, decision Decision) map[string]*gate
 	for name, duty := range decision.Duties {
 		switch tenure := d.tenures[name]; {
 		case duty.Role == Serve && tenure == nil:
-			d.tenures[name] = gate.NewTenure(ctx, d.fence, name, decision.Identity, duty.Epoch)
-			context.AfterFunc(d.tenures[name].Context(), d.Poke) //nolint:contextcheck // It derives from ctx.
-			telemetry.ClusterOwned.WithLabelValues(name).Set(1)
-			telemetry.Tenures.Inc()
-			log.FromContext(ctx).Info("Owning cluster", "cluster", name, "epoch", duty.Epoch)
+			tenure = gate.NewTenure(ctx, d.fence, name, decision.Identity, duty.Epoch)
+			tenure.Since = d.clock.Now()
+			tenure.Move = d.moves.arrive(ctx, tenure.Since, name, d.machine.leaseOf(name))
+			d.tenures[name] = tenure
+			context.AfterFunc(tenure.Context(), d.Poke) //nolint:contextcheck // It derives from ctx.
+			log.FromContext(telemetry.LogTrace(ctx, tenure.Move)).Info("Owning cluster", "cluster", name, "epoch", duty.Epoch)
 		case duty.Role == Drain && tenure != nil:
 			tenure.Drain(drainGrace)
 		}
@@ -194,7 +210,8 @@ func (d *Driver) assume(ctx context.Context, decision Decision) map[string]*gate
 	return assignments
 }
 
-func (d *Driver) write(ctx context.Context, w Write) {
+func (d *Driver) write(ctx context.Context, w Write, span trace.Span) {
+	defer span.End()
 	writeCtx, cancel := context.WithTimeout(ctx, d.config.Duration)
 	defer cancel()
 	var err error
@@ -210,6 +227,7 @@ func (d *Driver) write(ctx context.Context, w Write) {
 	if err == nil {
 		return
 	}
+	span.SetStatus(codes.Error, err.Error())
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 		log.FromContext(ctx).Error(err, "The hub refused a Lease", "lease", w.Lease.Name)
 	} else {

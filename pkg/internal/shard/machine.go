@@ -91,7 +91,9 @@ type Decision struct {
 	// Done says that a leaving replica may exit.
 	Done bool
 
-	Replicas, Unowned int
+	Replicas int
+	// Unowned has the registered clusters with no live owner.
+	Unowned []string
 }
 
 // Machine is one replica's side of the protocol.

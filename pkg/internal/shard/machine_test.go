@@ -85,12 +85,12 @@ func TestAClusterWithNoLiveOwnerIsCounted(t *testing.T) {
 	s.hub.delete(ownershipName(s.clusters[0].name))
 	s.run(time.Second)
 	for _, p := range s.processes {
-		assert.Equal(t, 1, p.decision.Unowned)
+		assert.Len(t, p.decision.Unowned, 1)
 	}
 
 	s.settle()
 	for _, p := range s.processes {
-		assert.Zero(t, p.decision.Unowned)
+		assert.Empty(t, p.decision.Unowned)
 	}
 }
 

@@ -150,7 +150,7 @@ func (s *step) decideUnowned(c seat) {
 		}
 		return
 	}
-	s.Unowned++
+	s.Unowned = append(s.Unowned, c.name)
 	// Anyone takes a cluster that its target neglects, as one that has not heard of it would.
 	if s.leaving() || (c.target != s.self.identity && !neglected) {
 		return

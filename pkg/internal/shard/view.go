@@ -107,6 +107,14 @@ func (v *view) ownership(cluster string) *ownership {
 	return v.owners[cluster]
 }
 
+// leaseOf returns a cluster's ownership Lease, or nil.
+func (v *view) leaseOf(cluster string) *Lease {
+	if o := v.owners[cluster]; o != nil {
+		return o.lease
+	}
+	return nil
+}
+
 // candidates returns the identities that can be given clusters.
 func (v *view) candidates() []string {
 	var identities []string

@@ -23,6 +23,9 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/version"
 )
 
+// ClusterKey is the attribute that names the cluster of a span.
+const ClusterKey attribute.Key = "k8s.cluster.name"
+
 // Tracer makes Warren's spans.
 var Tracer = otel.Tracer("github.com/warren-operator/warren")
 
@@ -42,7 +45,12 @@ func StartTracing(ctx context.Context, replica string) (flush func(context.Conte
 	if err != nil {
 		return nil, fmt.Errorf("reading OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(process))
+	// The batcher drops spans when its queue is full, so a dead collector holds nothing up.
+	options := []sdktrace.TracerProviderOption{sdktrace.WithBatcher(exporter), sdktrace.WithResource(process)}
+	if os.Getenv("OTEL_TRACES_SAMPLER") == "" {
+		options = append(options, sdktrace.WithSampler(sdktrace.ParentBased(newRationed())))
+	}
+	provider := sdktrace.NewTracerProvider(options...)
 	otel.SetTracerProvider(provider)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
 		log.FromContext(ctx).Error(err, "Could not export spans")
@@ -71,6 +79,14 @@ func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 
 func otlpSetting(name string) string {
 	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+}
+
+// StartChild starts a span only within a trace that is being recorded, so that it is never a trace by itself.
+func StartChild(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	if !trace.SpanFromContext(ctx).IsRecording() {
+		return ctx, trace.SpanFromContext(context.Background())
+	}
+	return Tracer.Start(ctx, name, options...)
 }
 
 // Traced gives a span to each request made within a trace, and to no other:

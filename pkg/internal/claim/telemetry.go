@@ -1,0 +1,61 @@
+package claim
+
+import (
+	"context"
+	"slices"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
+)
+
+// publish shows the claims to Prometheus until ctx ends.
+func (x *index) publish(ctx context.Context) {
+	for gauge, describe := range map[*telemetry.ObservedGauge]func(telemetry.Report, *Spec){
+		telemetry.Claims: func(report telemetry.Report, spec *Spec) { report(1, string(spec.Type)) },
+		telemetry.SharedHostnames: func(report telemetry.Report, spec *Spec) {
+			if isShared(spec) {
+				report(1)
+			}
+		},
+		telemetry.HostnameUnhealthy: func(report telemetry.Report, spec *Spec) {
+			if isShared(spec) && !activeWorks(spec) {
+				report(1, spec.Name)
+			}
+		},
+	} {
+		context.AfterFunc(ctx, gauge.Observe(func(report telemetry.Report) {
+			x.mu.RLock()
+			defer x.mu.RUnlock()
+			for _, claim := range x.claims {
+				describe(report, &claim.Spec)
+			}
+		}))
+	}
+}
+
+func isShared(spec *Spec) bool {
+	return slices.ContainsFunc(spec.Holders, func(h Holder) bool { return h.Candidate != nil })
+}
+
+// activeWorks is false only if no candidate could take over, since the write
+// that records a failure also elects the next.
+func activeWorks(spec *Spec) bool {
+	return slices.ContainsFunc(spec.Holders, func(h Holder) bool {
+		c := h.Candidate
+		return c != nil && c.TunnelID == spec.Active && c.Routed && c.Ready && c.Connected
+	})
+}
+
+func failsOver(before, after *v1alpha1.FleetClaim) bool {
+	return before != nil && before.Spec.Active != "" && after.Spec.Active != "" && before.Spec.Active != after.Spec.Active
+}
+
+// failoverOf returns the span under which a change moved a hostname, if it did.
+func failoverOf(before, after *v1alpha1.FleetClaim) trace.SpanContext {
+	if !failsOver(before, after) {
+		return trace.SpanContext{}
+	}
+	return telemetry.Extract(&after.ObjectMeta)
+}

@@ -1,0 +1,70 @@
+package telemetry
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+// Report adds to the series that has the given label values.
+type Report func(value float64, labels ...string)
+
+// ObservedGauge is read from its sources at each scrape, so that no series can
+// outlive what it describes.
+type ObservedGauge struct {
+	desc *prometheus.Desc
+
+	mu      sync.Mutex
+	sources map[*func(Report)]struct{}
+}
+
+func newObservedGauge(opts prometheus.GaugeOpts, labels []string) *ObservedGauge {
+	g := &ObservedGauge{desc: prometheus.NewDesc(opts.Name, opts.Help, labels, nil), sources: map[*func(Report)]struct{}{}}
+	metrics.Registry.MustRegister(g)
+	return g
+}
+
+// Observe calls source at each scrape until stop is called.
+func (g *ObservedGauge) Observe(source func(Report)) (stop func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.sources[&source] = struct{}{}
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.sources, &source)
+	}
+}
+
+// Describe implements prometheus.Collector.
+func (g *ObservedGauge) Describe(to chan<- *prometheus.Desc) { to <- g.desc }
+
+// Collect implements prometheus.Collector.
+func (g *ObservedGauge) Collect(to chan<- prometheus.Metric) {
+	g.mu.Lock()
+	sources := slices.Collect(maps.Keys(g.sources))
+	g.mu.Unlock()
+
+	type series struct {
+		labels []string
+		value  float64
+	}
+	all := map[string]series{}
+	for _, source := range sources {
+		(*source)(func(value float64, labels ...string) {
+			key := strings.Join(labels, "\x00")
+			all[key] = series{labels, all[key].value + value}
+		})
+	}
+	for _, s := range all {
+		metric, err := prometheus.NewConstMetric(g.desc, prometheus.GaugeValue, s.value, s.labels...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(g.desc, err)
+		}
+		to <- metric
+	}
+}
