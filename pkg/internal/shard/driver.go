@@ -50,7 +50,7 @@ type Driver struct {
 	machine  *Machine
 	fence    *gate.Fence
 	tenures  map[string]*gate.Tenure
-	moves    moves
+	moves    moveLog
 	identity string
 	listed   bool
 }
@@ -61,7 +61,7 @@ func NewDriver(config Config, leases coordinationclient.LeaseInterface, clock cl
 	return &Driver{
 		config: config, leases: leases, clock: clock, runtime: runtime,
 		inputs: make(chan input, 1024), poked: make(chan struct{}, 1),
-		machine: NewMachine(config), fence: gate.NewFence(clock), tenures: map[string]*gate.Tenure{}, moves: newMoves(),
+		machine: NewMachine(config), fence: gate.NewFence(clock), tenures: map[string]*gate.Tenure{}, moves: newMoveLog(),
 	}
 }
 

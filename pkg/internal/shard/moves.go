@@ -18,9 +18,9 @@ const (
 	causeRegistration = "registration"
 )
 
-// moves traces and counts changes of owner, by cluster, and has no say in them. The replica
+// moveLog traces and counts changes of owner, by cluster, and has no say in them. The replica
 // that first writes a Lease for a move begins its trace, and the Lease carries it to the other.
-type moves map[string]*move
+type moveLog map[string]*move
 
 // move is this replica's part in one change of owner.
 type move struct {
@@ -37,15 +37,15 @@ type move struct {
 	ready bool
 }
 
-func newMoves() moves {
+func newMoveLog() moveLog {
 	for _, cause := range []string{causeHandover, causeTakeover, causeRegistration} {
 		telemetry.Handovers.WithLabelValues(cause) // Or a rate would miss the first.
 	}
-	return moves{}
+	return moveLog{}
 }
 
 // follow begins and ends moves to match the duties. A move that ends in serving has arrived before.
-func (ms moves) follow(ctx context.Context, now time.Time, duties map[string]Duty, leaseOf func(string) *Lease) {
+func (ms moveLog) follow(ctx context.Context, now time.Time, duties map[string]Duty, leaseOf func(string) *Lease) {
 	for cluster, m := range ms {
 		if duty := duties[cluster]; duty.Role != m.role || duty.Epoch != m.epoch {
 			m.end(ctx, m.role == Drain)
@@ -65,7 +65,7 @@ func (ms moves) follow(ctx context.Context, now time.Time, duties map[string]Dut
 }
 
 // carry puts a move's trace on a Write that is a step of it, and returns the span of that step.
-func (ms moves) carry(ctx context.Context, w Write, self string) trace.Span {
+func (ms moveLog) carry(ctx context.Context, w Write, self string) trace.Span {
 	m := ms[w.Lease.Annotations[clusterAnnotation]]
 	var step string
 	switch {
@@ -92,7 +92,7 @@ func (ms moves) carry(ctx context.Context, w Write, self string) trace.Span {
 }
 
 // arrive ends the move that has made this replica a cluster's owner, and returns its root span.
-func (ms moves) arrive(ctx context.Context, now time.Time, cluster string, lease *Lease) trace.SpanContext {
+func (ms moveLog) arrive(ctx context.Context, now time.Time, cluster string, lease *Lease) trace.SpanContext {
 	m := ms[cluster]
 	delete(ms, cluster)
 	if m == nil {
