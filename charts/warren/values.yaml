@@ -43,6 +43,34 @@ spokeRateLimit: null
 # Requests a second from one replica with one provider credential. 0 is no limit.
 providerRateLimit: null
 
+# What Warren does with objects that set no policy: manage, skip or detach-on-delete.
+# For these three too, null means Warren's own default.
+reconcilePolicy: null
+# The namespace of ClusterTunnels' Secrets and connectors in each spoke.
+clusterResourceNamespace: null
+# Lets a binding replace a DNS record that no operator has marked as its own.
+overwriteUnmanagedDNS: null
+
+# The image of placeholder pods. Empty means registry.k8s.io/pause.
+placeholderImage: ""
+
+# Certificates from Azure Key Vault. A MemberCluster's spec.keyVault overrides
+# each of these, and empty means what AKS's application routing add-on uses.
+keyVault:
+  ingressClasses: []
+  gatewayClasses: []
+  # There is no default.
+  tenantID: ""
+  cloud: ""
+  # Holds the default certificates of NginxIngressControllers.
+  namespace: ""
+  nodeIdentity:
+    # Empty means the system-assigned identity.
+    clientID: ""
+    # Whoever can write an Ingress in a listed namespace can read all of its vaults, in every cluster:
+    #   - {namespace: shop, vaults: [shop-vault]}
+    allow: []
+
 # debug, info or error.
 logLevel: info
 # Added to the User-Agent of Warren's requests.

@@ -275,17 +275,88 @@ rules:
   - get
   - list
   - watch
+  - create
+  - update
+  - delete
+  - patch
 - apiGroups:
-  - apps
+  - ""
   resources:
-  - deployments
+  - serviceaccounts
   verbs:
   - get
   - list
   - watch
-  - create
-  - update
-  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - secrets-store.csi.x-k8s.io
+  resources:
+  - secretproviderclasspodstatuses
+  verbs:
+  - get
+- apiGroups:
+  - storage.k8s.io
+  resourceNames:
+  - secrets-store.csi.k8s.io
+  resources:
+  - csidrivers
+  verbs:
+  - get
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingresses
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - approuting.kubernetes.azure.com
+  resources:
+  - nginxingresscontrollers
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - networking.k8s.io
+  resourceNames:
+  - webapprouting.kubernetes.azure.com
+  resources:
+  - ingressclasses
+  verbs:
+  - get
 - apiGroups:
   - gateway.networking.k8s.io
   resources:
@@ -299,15 +370,6 @@ rules:
   resources:
   - gatewayclasses/status
   verbs:
-  - patch
-- apiGroups:
-  - gateway.networking.k8s.io
-  resources:
-  - gateways
-  verbs:
-  - get
-  - list
-  - watch
   - patch
 - apiGroups:
   - gateway.networking.k8s.io
@@ -359,6 +421,17 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
 - apiGroups:
   - ""
   resources:

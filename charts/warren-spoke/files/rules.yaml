@@ -355,6 +355,10 @@
     - get
     - list
     - watch
+    - create
+    - update
+    - delete
+    - patch
   scope: served
 - feature: placeholder
   rule:
@@ -369,7 +373,116 @@
     - create
     - update
     - delete
+    - patch
   scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - serviceaccounts
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - watch
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - list
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - secrets-store.csi.x-k8s.io
+    resources:
+    - secretproviderclasspodstatuses
+    verbs:
+    - get
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - storage.k8s.io
+    resourceNames:
+    - secrets-store.csi.k8s.io
+    resources:
+    - csidrivers
+    verbs:
+    - get
+  scope: cluster
+- feature: placeholder
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  scope: served
+- feature: placeholder
+  rule:
+    apiGroups:
+    - approuting.kubernetes.azure.com
+    resources:
+    - nginxingresscontrollers
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  scope: wholeCluster
+- feature: placeholder
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resourceNames:
+    - webapprouting.kubernetes.azure.com
+    resources:
+    - ingressclasses
+    verbs:
+    - get
+  scope: cluster
 - feature: gateway
   rule:
     apiGroups:

@@ -13,6 +13,16 @@
   "concurrency" $v.concurrency
   "spoke-rate-limit" $v.spokeRateLimit
   "provider-rate-limit" $v.providerRateLimit
+  "reconcile-policy" $v.reconcilePolicy
+  "cluster-resource-namespace" $v.clusterResourceNamespace
+  "overwrite-unmanaged-dns" $v.overwriteUnmanagedDNS
+  "placeholder-image" $v.placeholderImage
+  "keyvault-ingress-classes" (join "," $v.keyVault.ingressClasses)
+  "keyvault-gateway-classes" (join "," $v.keyVault.gatewayClasses)
+  "keyvault-tenant-id" $v.keyVault.tenantID
+  "keyvault-cloud" $v.keyVault.cloud
+  "keyvault-namespace" $v.keyVault.namespace
+  "keyvault-node-client-id" $v.keyVault.nodeIdentity.clientID
   "log-level" $v.logLevel
   "user-agent-suffix" $v.userAgentSuffix
   "former-hub-ids" (join "," $v.formerHubIDs)
@@ -43,6 +53,11 @@
 {{- end -}}
 {{- range $v.kubeconfigs.allowExec -}}
   {{- $args = append $args (printf "--allow-exec=%s" .) -}}
+{{- end -}}
+{{- range $grant := $v.keyVault.nodeIdentity.allow -}}
+  {{- range $grant.vaults -}}
+    {{- $args = append $args (printf "--keyvault-node-allow=%s/%s" $grant.namespace .) -}}
+  {{- end -}}
 {{- end -}}
 {{- concat $args $v.extraArgs | toYaml -}}
 {{- end }}

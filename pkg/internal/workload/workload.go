@@ -8,13 +8,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Mirrored returns a fully named image with its registry replaced, if one is given.
+// Mirrored returns an image with its registry replaced, if one is given.
 func Mirrored(image, registry string) string {
 	if registry == "" {
 		return image
 	}
-	_, repository, _ := strings.Cut(image, "/")
-	return path.Join(registry, repository)
+	// An image may name no registry, in which case its first part is no host.
+	if host, repository, found := strings.Cut(image, "/"); found && (host == "localhost" || strings.ContainsAny(host, ".:")) {
+		image = repository
+	}
+	return path.Join(registry, image)
 }
 
 // Pod returns a pod of one container that meets the restricted Pod Security

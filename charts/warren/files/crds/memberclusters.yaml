@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 59253cb52faa98516c9dd38d469c797eadbf43a2
+    warren.dev/content-hash: d5ccaa5e7a516a2984f3b8cbee771eaee1201a7d
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -103,6 +103,134 @@ spec:
               keyVault:
                 description: KeyVault overrides the hub's settings for certificates
                   from Azure Key Vault.
+                properties:
+                  cloud:
+                    description: |-
+                      Cloud is the Azure provider's cloudName, such as AzureChinaCloud. A URI
+                      with the host of a sovereign cloud names its own.
+                    pattern: ^[a-zA-Z]*$
+                    type: string
+                  gatewayClasses:
+                    description: GatewayClasses are those whose Gateways are served.
+                    items:
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  imagePullSecrets:
+                    description: ImagePullSecrets name Secrets in each placeholder's
+                      own namespace.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  ingressClasses:
+                    description: |-
+                      IngressClasses are those whose Ingresses are served, beside the class of
+                      each NginxIngressController.
+                    items:
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  namespace:
+                    description: Namespace holds the default certificates of NginxIngressControllers.
+                    maxLength: 63
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                    type: string
+                  nodeIdentity:
+                    description: NodeIdentity is the managed identity that all pods
+                      of a node share.
+                    properties:
+                      allow:
+                        description: Allow replaces the hub's list, even if it is
+                          empty.
+                        items:
+                          description: VaultGrant lets whoever can write an Ingress
+                            in a namespace read every secret of some vaults.
+                          properties:
+                            namespace:
+                              description: Namespace is a name, or "*" for all.
+                              pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                              type: string
+                            vaults:
+                              description: Vaults are names, not URIs.
+                              items:
+                                pattern: ^[-a-zA-Z0-9]{3,24}$
+                                type: string
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                          required:
+                          - namespace
+                          - vaults
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      clientID:
+                        description: |-
+                          ClientID is that of a user-assigned identity. With none here or on the
+                          hub, the system-assigned one is used.
+                        pattern: ^[-a-zA-Z0-9.]*$
+                        type: string
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector keeps placeholders to the nodes on which
+                      the provider runs.
+                    type: object
+                  registry:
+                    description: |-
+                      Registry mirrors the image of the cluster's placeholder pods. Like the
+                      fields below, it applies to the placeholders of other providers too.
+                    pattern: ^([-a-zA-Z0-9.]+(:[0-9]+)?(/[-a-z0-9._]+)*/?)?$
+                    type: string
+                  tenantID:
+                    description: TenantID is the Microsoft Entra tenant of the vaults.
+                    pattern: ^[-a-zA-Z0-9.]*$
+                    type: string
+                  tolerations:
+                    description: Tolerations are the placeholders'.
+                    items:
+                      description: |-
+                        The pod this Toleration is attached to tolerates any taint that matches
+                        the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: |-
+                            Effect indicates the taint effect to match. Empty means match all taint effects.
+                            When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: |-
+                            Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                            If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: |-
+                            Operator represents a key's relationship to the value.
+                            Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                            Exists is equivalent to wildcard for value, so that a pod can
+                            tolerate all taints of a particular category.
+                            Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                          type: string
+                        tolerationSeconds:
+                          description: |-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                            it is not set, which means tolerate the taint forever (do not evict). Zero and
+                            negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: |-
+                            Value is the taint value the toleration matches to.
+                            If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               namespaces:
                 description: |-

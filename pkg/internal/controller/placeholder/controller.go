@@ -1,16 +1,24 @@
 // Package placeholder keeps a pod mounting each SecretProviderClass that asks
-// for one. The Secrets Store CSI driver syncs a Secret only while some pod does.
+// for one, and says whether that worked. The Secrets Store CSI driver syncs a
+// Secret only while some pod mounts its class.
 package placeholder
 
 import (
+	"cmp"
 	"context"
-	"strings"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -21,54 +29,209 @@ const (
 	// DefaultImage does nothing, and is on most nodes already.
 	DefaultImage = "registry.k8s.io/pause:3.10"
 
-	annotation = "warren.dev/placeholder"
+	// ManagedByLabel says who made an object: Warren, or AKS's application routing AddOn.
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+	// Warren is a value of ManagedByLabel.
+	Warren = "warren"
+	// AddOn is a value of ManagedByLabel.
+	AddOn = "aks-app-routing-operator"
+
+	podIndex = "placeholder.class"
 )
 
 type class = secretsstorev1.SecretProviderClass
 
 var classKind = schema.GroupKind{Group: secretsstorev1.GroupName, Kind: "SecretProviderClass"}
 
-// Controller returns the controller, whose pods run image.
-func Controller(env reconcile.Env, image string) fleet.Controller {
-	return reconcile.Controller(env, reconcile.Definition[*class]{
-		Name:   "placeholder",
-		Kind:   &class{},
-		CRD:    CRD,
-		Wanted: wanted,
-		Apply: func(ctx context.Context, scope *reconcile.Scope, c *class) error {
-			if setting(c) != "true" {
-				return reconcile.Stalled("InvalidAnnotation", `%s is %q; set it to "true" or "false"`, annotation, c.Annotations[annotation])
-			}
-			want, err := deployment(c, image)
-			if err != nil {
-				return err
-			}
-			return scope.Ensure(ctx, want)
-		},
-		Finalize: finalize,
-		Watches:  []fleet.Watch{reconcile.Children(&appsv1.Deployment{}, classKind)},
+type controller struct {
+	image, registry string
+	clock           clock.PassiveClock
+	board           *Board
+	journal         *reconcile.Journal
+	reader          *reader
+}
+
+// Controller returns the controller, whose pods run image from registry unless told otherwise.
+func Controller(env reconcile.Env, board *Board, image, registry string) fleet.Controller {
+	p := &controller{image: image, registry: registry, clock: env.Clock, board: board, journal: reconcile.NewJournal(env.Clock), reader: newReader()}
+	pods := reconcile.Children(&corev1.Pod{}, classKind)
+	pods.Changed, pods.Map = nil, classOfPod
+	pods.Indexes = map[string]client.IndexerFunc{podIndex: classesMountedBy}
+	deployments := reconcile.Children(&appsv1.Deployment{}, classKind)
+	deployments.Changed = editedOrStuck
+
+	built := reconcile.Controller(env, reconcile.Definition[*class]{
+		Name:     "placeholder",
+		Kind:     &class{},
+		CRD:      CRD,
+		Wanted:   Wanted,
+		Apply:    p.apply,
+		Finalize: p.finalize,
+		Detach:   p.detach,
+		Journal:  p.journal,
+		Watches:  []fleet.Watch{deployments, pods},
 	})
+	stopped := built.Stopped
+	built.Stopped = func(cluster multicluster.ClusterName) {
+		board.forgetCluster(cluster)
+		stopped(cluster)
+	}
+	return built
 }
 
-// wanted is true of a mistyped value too, which must not take a working pod away.
-func wanted(c *class) bool {
-	_, annotated := c.Annotations[annotation]
-	return annotated && setting(c) != "false"
-}
-
-func setting(c *class) string { return strings.ToLower(strings.TrimSpace(c.Annotations[annotation])) }
-
-func finalize(ctx context.Context, scope *reconcile.Scope, c *class) error {
-	child := &appsv1.Deployment{}
-	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(c), child); err != nil || !scope.Controls(child) {
-		return client.IgnoreNotFound(err)
-	}
-	// While the class is terminating, its child is the garbage collector's to delete or orphan.
-	if c.DeletionTimestamp != nil {
-		return nil
-	}
-	if err := scope.ConfirmDeletion(ctx); err != nil {
+func (p *controller) apply(ctx context.Context, scope *reconcile.Scope, c *class) error {
+	if err := Hold(ctx, scope, scope.Policy == reconcile.DetachOnDelete && !Generated(c)); err != nil {
 		return err
 	}
-	return scope.Remove(ctx, child)
+	options, optionsErr := optionsOf(c, clusterOptions(p.image, p.registry, scope.Member.Spec.KeyVault))
+	secrets, err := readSecrets(ctx, scope, c)
+	var standing reconcile.Standing
+	if err = cmp.Or(optionsErr, err); err == nil {
+		standing, err = p.keep(ctx, scope, c, options, secrets)
+	}
+	if reconcile.Inconclusive(err) {
+		return err
+	} else if err != nil {
+		standing = reconcile.StandingOf(err)
+	}
+	if slices.ContainsFunc(secrets, func(s Secret) bool { return !s.ExpiresAt.IsZero() }) {
+		scope.LookAgain(expiryCheckPeriod)
+	}
+	standing = withExpiry(standing, secrets, p.clock.Now(), options.expiryWarning)
+	p.board.post(ctx, c, standing, secrets)
+	if Generated(c) {
+		return standing.Err() // Its owner's controller takes it from the board.
+	}
+	p.board.Count(ctx, classKind.Kind, c, standing.Reason)
+	return p.journal.Record(ctx, scope, standing)
+}
+
+// keep changes nothing if it refuses the class, so what worked before keeps working.
+func (p *controller) keep(ctx context.Context, scope *reconcile.Scope, c *class, options options, secrets []Secret) (none reconcile.Standing, err error) {
+	if err := checkServiceAccount(ctx, scope, c.Namespace, options.ServiceAccount); err != nil {
+		return none, err
+	}
+	have, err := readDeployment(ctx, scope, c)
+	if err != nil {
+		return none, err
+	}
+	if err := checkTakeover(scope.Member, c, have, secrets); err != nil {
+		return none, err
+	}
+	want, err := deployment(c, options, have)
+	if err != nil {
+		return none, err
+	}
+
+	// The Deployment does not wait for, or depend on, what only the report needs.
+	if have == nil {
+		if err := scope.Ensure(ctx, want); err != nil {
+			return none, err
+		}
+	}
+	seen := observation{class: c, deployment: want, secrets: secrets}
+	readErr := p.reader.observe(ctx, scope, &seen, have)
+	if have != nil {
+		if record := seen.syncRecord(); readErr == nil && record != "" {
+			want.Annotations = map[string]string{syncAnnotation: record}
+		}
+		if err := scope.Ensure(ctx, want); err != nil {
+			return none, err
+		}
+	}
+	return seen.judge(p.clock.Now()), readErr
+}
+
+// checkTakeover refuses where a placeholder would take what is someone else's.
+func checkTakeover(member fleet.Member, c *class, have *appsv1.Deployment, secrets []Secret) error {
+	if have != nil {
+		return CheckAddOn(member, c, have)
+	}
+	// From version 1.6 the driver would overwrite such a Secret.
+	if i := slices.IndexFunc(secrets, func(s Secret) bool { return s.Foreign }); i >= 0 {
+		return secrets[i].taken()
+	}
+	return CheckAddOn(member, c)
+}
+
+// CheckAddOn refuses if any of the objects is the add-on's, unless the cluster adopts those.
+func CheckAddOn(member fleet.Member, objects ...client.Object) error {
+	if slices.Contains(member.Spec.Adopt, v1alpha1.AdoptKeyVault) ||
+		!slices.ContainsFunc(objects, func(o client.Object) bool { return o.GetLabels()[ManagedByLabel] == AddOn }) {
+		return nil
+	}
+	return reconcile.Stalled("ManagedByAddOn", "AKS's application routing add-on manages this, so Warren leaves it alone; "+
+		"to take over, stop the add-on and list keyvault in spec.adopt of MemberCluster %s", member.Name)
+}
+
+// readDeployment returns nil if the class has none of its own.
+func readDeployment(ctx context.Context, scope *reconcile.Scope, c *class) (*appsv1.Deployment, error) {
+	have := &appsv1.Deployment{}
+	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(c), have); err == nil && scope.Owns(have) {
+		return have, nil
+	}
+	// The cache lacks one that the add-on made, or that has lost its label.
+	have = &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}
+	if found, err := scope.Child(ctx, have); !found {
+		return nil, err
+	}
+	return have, nil
+}
+
+func (p *controller) finalize(ctx context.Context, scope *reconcile.Scope, c *class) error {
+	child := &appsv1.Deployment{}
+	err := scope.Client.Get(ctx, client.ObjectKeyFromObject(c), child)
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	// While the class is terminating, its child is the garbage collector's to delete or orphan.
+	// A generated class that has lost its annotation is about to be repaired.
+	if err == nil && scope.Controls(child) && c.DeletionTimestamp == nil && !Generated(c) {
+		if err := scope.ConfirmDeletion(ctx); err != nil {
+			return err
+		}
+		if err := scope.Remove(ctx, child); err != nil {
+			return err
+		}
+	}
+	return p.forget(ctx, scope, c)
+}
+
+func (p *controller) detach(ctx context.Context, scope *reconcile.Scope, c *class) error {
+	if Held(scope) {
+		if err := scope.Orphan(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}); err != nil {
+			return err
+		}
+	}
+	return p.forget(ctx, scope, c)
+}
+
+func (p *controller) forget(ctx context.Context, scope *reconcile.Scope, c *class) error {
+	if err := Hold(ctx, scope, false); err != nil {
+		return err
+	}
+	p.board.withdraw(ctx, c)
+	p.board.Uncount(ctx, classKind.Kind, c)
+	return p.journal.Close(ctx, scope)
+}
+
+func editedOrStuck(before, after client.Object) bool {
+	was, is := before.(*appsv1.Deployment), after.(*appsv1.Deployment)
+	return reconcile.BeyondStatus(was, is) || podRefusal(was) != podRefusal(is) || isProgressing(was) != isProgressing(is)
+}
+
+func classesMountedBy(pod client.Object) (classes []string) {
+	for _, volume := range pod.(*corev1.Pod).Spec.Volumes {
+		if volume.CSI != nil && volume.CSI.Driver == driverName {
+			classes = append(classes, volume.CSI.VolumeAttributes[classAttribute])
+		}
+	}
+	return classes
+}
+
+func classOfPod(_ context.Context, _ client.Reader, pod client.Object) (keys []types.NamespacedName) {
+	for _, name := range classesMountedBy(pod) {
+		keys = append(keys, types.NamespacedName{Namespace: pod.GetNamespace(), Name: name})
+	}
+	return keys
 }

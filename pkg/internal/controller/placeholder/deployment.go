@@ -1,6 +1,7 @@
 package placeholder
 
 import (
+	"cmp"
 	"encoding/json"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warren-operator/warren/pkg/internal/names"
@@ -18,50 +20,102 @@ const (
 	// selectorLabel is prefixed so that no user's Service selects the pod. A
 	// selector is immutable, so this can never change.
 	selectorLabel = "warren.dev/placeholder-for"
-	// classAnnotation rolls the pod when the class changes: the driver reads a class only on mounting it.
+	istioLabel    = "sidecar.istio.io/inject"
+	// classAnnotation rolls the pod when the class changes, since the driver reads
+	// a class only on mounting it. It also tells the current pod from older ones.
 	classAnnotation = "warren.dev/class-digest"
 
-	volume = "secrets"
-	user   = 65535
+	driverName     = "secrets-store.csi.k8s.io"
+	classAttribute = "secretProviderClass"
+	volume         = "secrets"
+	user           = 65535
 )
 
-func deployment(c *class, image string) (*appsv1.Deployment, error) {
+// ownerAnnotations say on the pod, as on the add-on's, what a generated class is for.
+var ownerAnnotations = map[string]string{
+	"Ingress":                "kubernetes.azure.com/ingress-owner",
+	"Gateway":                "kubernetes.azure.com/gateway-owner",
+	"NginxIngressController": "kubernetes.azure.com/nginx-ingress-controller-owner",
+}
+
+// deployment keeps the selector of the one that the class has, if any. Replacing
+// a Deployment would take its ReplicaSets away, and the Secret with them.
+func deployment(c *class, o options, have *appsv1.Deployment) (*appsv1.Deployment, error) {
 	spec, err := json.Marshal(c.Spec)
 	if err != nil {
 		return nil, err
 	}
-	selector := labels.Set{selectorLabel: names.Fit(c.Name, validation.LabelValueMaxLength)}
-	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("24Mi")}
-
-	pod := workload.Pod(corev1.Container{
-		Name:         "placeholder",
-		Image:        image,
-		Resources:    corev1.ResourceRequirements{Requests: size, Limits: size},
-		VolumeMounts: []corev1.VolumeMount{{Name: volume, MountPath: "/mnt/secrets", ReadOnly: true}},
-	}, user)
-	pod.Volumes = []corev1.Volume{{Name: volume, VolumeSource: corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{
-		Driver:           "secrets-store.csi.k8s.io",
-		ReadOnly:         new(true),
-		VolumeAttributes: map[string]string{"secretProviderClass": c.Name},
-	}}}}
+	chosen, err := json.Marshal(o)
+	if err != nil {
+		return nil, err
+	}
+	own := labels.Set{selectorLabel: names.Fit(c.Name, validation.LabelValueMaxLength)}
+	selector := &metav1.LabelSelector{MatchLabels: own}
+	podLabels := labels.Merge(labels.Merge(o.Labels, own), labels.Set{ManagedByLabel: Warren, istioLabel: "false"})
+	if have != nil {
+		selector = have.Spec.Selector.DeepCopy()
+		podLabels = labels.Merge(podLabels, selectedLabels(have))
+	}
+	annotations := map[string]string{
+		classAnnotation:                        names.Digest(string(spec), string(chosen)),
+		"linkerd.io/inject":                    "disabled",
+		"openservicemesh.io/sidecar-injection": "disabled",
+	}
+	if owner := metav1.GetControllerOfNoCopy(c); Generated(c) && ownerAnnotations[owner.Kind] != "" {
+		annotations[ownerAnnotations[owner.Kind]] = owner.Name
+	}
 
 	return &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: c.Name, Labels: selector},
+		ObjectMeta: metav1.ObjectMeta{Name: c.Name, Labels: own},
 		Spec: appsv1.DeploymentSpec{
 			Replicas:             new(int32(1)),
 			RevisionHistoryLimit: new(int32(2)),
-			Selector:             &metav1.LabelSelector{MatchLabels: selector},
+			Selector:             selector,
+			// The old pod stays until the new one has mounted the class.
+			Strategy: appsv1.DeploymentStrategy{
+				Type:          appsv1.RollingUpdateDeploymentStrategyType,
+				RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromInt32(1))},
+			},
 			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{
-					Labels: labels.Merge(selector, labels.Set{"sidecar.istio.io/inject": "false"}),
-					Annotations: map[string]string{
-						classAnnotation:                        names.Digest(string(spec)),
-						"linkerd.io/inject":                    "disabled",
-						"openservicemesh.io/sidecar-injection": "disabled",
-					},
-				},
-				Spec: pod,
+				ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: annotations},
+				Spec:       pod(c.Name, o),
 			},
 		},
 	}, nil
+}
+
+// selectedLabels returns those of the pods' labels that the selector looks at.
+func selectedLabels(d *appsv1.Deployment) labels.Set {
+	selected := labels.Merge(d.Spec.Selector.MatchLabels, nil)
+	for _, requirement := range d.Spec.Selector.MatchExpressions {
+		if value, found := d.Spec.Template.Labels[requirement.Key]; found {
+			selected[requirement.Key] = value
+		}
+	}
+	return selected
+}
+
+func pod(className string, o options) corev1.PodSpec {
+	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("24Mi")}
+	pod := workload.Pod(corev1.Container{
+		Name:         "placeholder",
+		Image:        o.Image,
+		Resources:    corev1.ResourceRequirements{Requests: size, Limits: size},
+		VolumeMounts: []corev1.VolumeMount{{Name: volume, MountPath: "/mnt/secrets", ReadOnly: true}},
+	}, user)
+
+	mount := &corev1.CSIVolumeSource{Driver: driverName, ReadOnly: new(true), VolumeAttributes: map[string]string{classAttribute: className}}
+	if o.NodePublishSecret != "" {
+		mount.NodePublishSecretRef = &corev1.LocalObjectReference{Name: o.NodePublishSecret}
+	}
+	pod.Volumes = []corev1.Volume{{Name: volume, VolumeSource: corev1.VolumeSource{CSI: mount}}}
+	// Spelled out, so that another name counts as a difference and is repaired.
+	pod.ServiceAccountName = cmp.Or(o.ServiceAccount, "default")
+	pod.NodeSelector = labels.Merge(o.NodeSelector, pod.NodeSelector)
+	pod.Tolerations, pod.Affinity = o.Tolerations, o.Affinity
+	for _, name := range o.PullSecrets {
+		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+	// The options share their cluster's settings, and a write decodes the reply into its object.
+	return *pod.DeepCopy()
 }

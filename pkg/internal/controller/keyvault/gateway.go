@@ -1,0 +1,113 @@
+package keyvault
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+const gatewayCRD = "gateways." + gatewayv1.GroupName
+
+type (
+	gateway   = gatewayv1.Gateway
+	reference = gatewayv1.SecretObjectReference
+)
+
+var gatewayOwner = owner[*gateway]{
+	empty:    &gateway{},
+	kind:     schema.GroupKind{Group: gatewayv1.GroupName, Kind: "Gateway"},
+	crd:      gatewayCRD,
+	wanted:   func(g *gateway) bool { return slices.ContainsFunc(g.Spec.Listeners, listenerAsks) },
+	requests: gatewayRequests,
+	refer:    referGateway,
+}
+
+func listenerAsks(l gatewayv1.Listener) bool {
+	return l.TLS != nil && asks(string(l.TLS.Options[uriKey]))
+}
+
+func gatewayRequests(_ context.Context, _ *reconcile.Scope, g *gateway, settings Settings, _ []*class) (requests []request, _ error) {
+	if className := string(g.Spec.GatewayClassName); !slices.Contains(settings.GatewayClasses, className) {
+		return nil, unserved("spec.gatewayClassName", className, "gatewayClasses", settings.GatewayClasses)
+	}
+	for _, l := range g.Spec.Listeners {
+		if !listenerAsks(l) {
+			continue
+		}
+		r := request{
+			listener: string(l.Name), namespace: g.Namespace, name: fmt.Sprintf("kv-gw-cert-%s-%s", g.Name, l.Name),
+			field: uriKey, uri: string(l.TLS.Options[uriKey]), serviceAccount: string(l.TLS.Options[serviceAccountKey]),
+		}
+		if strings.TrimSpace(r.serviceAccount) == "" {
+			r.invalid = invalidInput("its tls.options lack %s; name a ServiceAccount that has a workload identity", serviceAccountKey)
+		} else if ptr.Deref(l.TLS.Mode, "") == gatewayv1.TLSModePassthrough {
+			r.invalid = invalidInput("it passes TLS through, and so has no use for a certificate; set tls.mode to Terminate, or remove %s", uriKey)
+		}
+		requests = append(requests, r)
+	}
+	return requests, nil
+}
+
+// referGateway patches single fields, since replacing the listeners would drop those that only a newer API has.
+func referGateway(ctx context.Context, scope *reconcile.Scope, g *gateway, answers []answer, unwanted []*class) error {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	var changes []operation
+	for i, l := range g.Spec.Listeners {
+		if l.TLS == nil {
+			continue
+		}
+		if refs := certificateRefs(g.Namespace, l, answers, unwanted); !equality.Semantic.DeepEqual(refs, l.TLS.CertificateRefs) {
+			changes = append(changes, operation{"add", fmt.Sprintf("/spec/listeners/%d/tls/certificateRefs", i), refs})
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	patch, err := json.Marshal(append(changes, operation{"replace", "/metadata/resourceVersion", g.ResourceVersion}))
+	if err != nil {
+		return err
+	}
+	return scope.Client.Patch(ctx, g, client.RawPatch(types.JSONPatchType, patch))
+}
+
+// certificateRefs returns what a listener's should be.
+func certificateRefs(namespace string, l gatewayv1.Listener, answers []answer, unwanted []*class) []reference {
+	to := func(c *class) func(reference) bool {
+		return func(ref reference) bool {
+			return string(ref.Name) == c.Name && ptr.Deref(ref.Group, "") == "" && ptr.Deref(ref.Kind, "Secret") == "Secret" &&
+				string(ptr.Deref(ref.Namespace, gatewayv1.Namespace(namespace))) == namespace
+		}
+	}
+	refs := append([]reference{}, l.TLS.CertificateRefs...)
+	for _, c := range unwanted {
+		// A listener that was renamed still has the reference made under its old name.
+		if c.Annotations[listenerAnnotation] == string(l.Name) || listenerAsks(l) {
+			refs = slices.DeleteFunc(refs, to(c))
+		}
+	}
+	for _, a := range answers {
+		if a.listener == string(l.Name) && a.class != nil && !slices.ContainsFunc(refs, to(a.class)) {
+			// Some implementations serve only the first.
+			refs = slices.Insert(refs, 0, reference{Group: new(gatewayv1.Group("")), Kind: new(gatewayv1.Kind("Secret")), Name: gatewayv1.ObjectName(a.class.Name)})
+		}
+	}
+	if len(refs) == 0 && len(l.TLS.Options) == 0 {
+		return l.TLS.CertificateRefs // The API refuses a listener with neither.
+	}
+	return refs
+}

@@ -1,0 +1,61 @@
+package keyvault
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+func TestAnEntryThatTheUserHasTakenOverIsNotRemoved(t *testing.T) {
+	for name, takeOver := range map[string]func(*ingress){
+		"by editing it": func(i *ingress) { i.Spec.TLS[0].Hosts = []string{"other.example.com"} },
+		"by applying it": func(i *ingress) {
+			applied, err := json.Marshal(i)
+			require.NoError(t, err)
+			i.Annotations[corev1.LastAppliedConfigAnnotation] = string(applied)
+		},
+	} {
+		i := &ingress{Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "shop.example.com"}}}}
+		setEntry(i, "keyvault-shop")
+		takeOver(i)
+		removeEntry(i)
+		assert.Len(t, i.Spec.TLS, 1, name)
+		assert.NotContains(t, i.Annotations, entryAnnotation, name)
+	}
+}
+
+func TestOnlyWarrensOwnReferenceLeavesAListener(t *testing.T) {
+	going := []*class{{ObjectMeta: metav1.ObjectMeta{Name: "made", Annotations: map[string]string{listenerAnnotation: "https"}}}}
+	ours, elsewhere := reference{Name: "made"}, reference{Name: "made", Namespace: new(gatewayv1.Namespace("other"))}
+	for name, c := range map[string]struct {
+		listener   gatewayv1.SectionName
+		have, want []reference
+	}{
+		"a Secret of that name in another namespace stays": {"https", []reference{ours, elsewhere}, []reference{elsewhere}},
+		"so does a reference that another listener shares": {"other", []reference{ours, elsewhere}, []reference{ours, elsewhere}},
+		"and the last one, where there are no options":     {"https", []reference{ours}, []reference{ours}},
+	} {
+		listener := gatewayv1.Listener{Name: c.listener, TLS: &gatewayv1.ListenerTLSConfig{CertificateRefs: c.have}}
+		assert.Equal(t, c.want, certificateRefs("shop", listener, nil, going), name)
+	}
+}
+
+func TestTheGravestListenerSpeaksForAGateway(t *testing.T) {
+	synced := reconcile.Standing{Outcome: reconcile.Success, Reason: "Synced", Message: "a"}
+	starting := reconcile.Standing{Outcome: reconcile.OutcomeWaiting, Reason: "Starting", Message: "b", Passing: true}
+	slow := reconcile.Standing{Outcome: reconcile.OutcomeWaiting, Reason: "NotMounted", Message: "c"}
+	refused := reconcile.Standing{Outcome: reconcile.OutcomeStalled, Reason: "InvalidInput", Message: "d"}
+
+	assert.Equal(t, "a; a", sum([]reconcile.Standing{synced, synced}).Message)
+	assert.True(t, sum([]reconcile.Standing{synced, starting}).Passing)
+	assert.Equal(t, reconcile.Standing{Outcome: reconcile.OutcomeStalled, Reason: "InvalidInput", Message: "d; c"},
+		sum([]reconcile.Standing{synced, starting, slow, refused}))
+}

@@ -1,0 +1,103 @@
+package placeholder
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
+)
+
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// healthy has been synced for an hour.
+func healthy() observation {
+	o := observation{
+		class: classWith(nil), since: now.Add(-time.Hour), progressing: true,
+		secrets: []Secret{{Name: "tls", Exists: true, digest: "first", ExpiresAt: now.AddDate(1, 0, 0)}},
+		pod:     &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "pod"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}},
+		mount: &secretsstorev1.SecretProviderClassPodStatusStatus{Mounted: true, Objects: []secretsstorev1.SecretProviderClassObject{
+			{ID: "secret/shop", Version: "1"}, {ID: "secret/only-mounted", Version: "1"},
+		}},
+	}
+	o.class.Spec.SecretObjects = []*secretsstorev1.SecretObject{{SecretName: "tls", Data: []*secretsstorev1.SecretObjectData{{ObjectName: "shop", Key: "tls.crt"}}}}
+	o.recorded = o.syncRecord()
+	return o
+}
+
+func (o *observation) pending() { o.pod.Status.Phase, o.mount = corev1.PodPending, nil }
+
+func (o *observation) warn(reason string, ago time.Duration) {
+	o.warnings = podWarnings{reason: {message: "their words", at: now.Add(-ago)}}
+}
+
+func (o *observation) neverSynced() { o.secrets[0], o.recorded = Secret{Name: "tls"}, "" }
+
+func TestAClassIsJudgedByTheFirstThingThatIsWrong(t *testing.T) {
+	for name, c := range map[string]struct {
+		change          func(*observation)
+		reason, mention string
+	}{
+		"all is well":       {func(*observation) {}, "Synced", "expires at 2031-01-01T00:00:00Z"},
+		"nothing to sync":   {func(o *observation) { o.secrets = nil }, "Mounted", ""},
+		"no driver":         {func(o *observation) { o.pending(); o.driverMissing = true }, "DriverMissing", "install"},
+		"a quota":           {func(o *observation) { o.pod, o.refusal = nil, "exceeded quota" }, "PodRefused", "exceeded quota"},
+		"between two pods":  {func(o *observation) { o.pod = nil }, "Starting", ""},
+		"no pod for long":   {func(o *observation) { o.pod, o.progressing = nil, false }, "NotMounted", "Deployment tls"},
+		"a new pod":         {func(o *observation) { o.pending(); o.since = now }, "Starting", ""},
+		"a slow pod":        {func(o *observation) { o.pending() }, "NotMounted", "pod pod"},
+		"a refused mount":   {func(o *observation) { o.pending(); o.warn("FailedMount", 0) }, "MountFailed", "their words"},
+		"a refusal of old":  {func(o *observation) { o.warn("FailedMount", 0) }, "Synced", ""},
+		"an overlong name":  {func(o *observation) { o.pending(); o.class.Name = strings.Repeat("n", 250) }, "NameTooLong", "125"},
+		"just mounted":      {func(o *observation) { o.neverSynced(); o.since = now }, "Starting", ""},
+		"sync is off":       {func(o *observation) { o.neverSynced() }, "SecretNotSynced", "syncSecret.enabled=true"},
+		"the sync failed":   {func(o *observation) { o.neverSynced(); o.since = now; o.warn("FailedToCreateSecret", 0) }, "SecretNotSynced", "their words"},
+		"a deleted Secret":  {func(o *observation) { o.secrets[0] = Secret{Name: "tls"} }, "SecretMissing", "five minutes"},
+		"another's Secret":  {func(o *observation) { o.secrets[0].Foreign = true }, "SecretTaken", "Secret tls"},
+		"a new key":         {func(o *observation) { o.secrets[0].missingKey = "ca.crt" }, "SecretStale", "ca.crt"},
+		"no certificate":    {func(o *observation) { o.secrets[0].unreadable = true }, "InvalidCertificate", "tls.crt"},
+		"a newer mount":     {func(o *observation) { o.mount.Objects[0].Version = "2" }, "SecretStale", "enableSecretRotation"},
+		"both have changed": {func(o *observation) { o.mount.Objects[0].Version, o.secrets[0].digest = "2", "second" }, "Synced", ""},
+		"an unsynced file":  {func(o *observation) { o.mount.Objects[1].Version = "2" }, "Synced", ""},
+		"rotation fails":    {func(o *observation) { o.warn("MountRotationFailed", time.Minute) }, "RotationFailed", "their words"},
+		"it once did":       {func(o *observation) { o.warn("MountRotationFailed", time.Hour) }, "Synced", ""},
+		"the end is near":   {func(o *observation) { o.secrets[0].ExpiresAt = now.AddDate(0, 0, 13) }, "CertificateExpiring", "2030-01-14"},
+		"it has come":       {func(o *observation) { o.secrets[0].ExpiresAt = now.Add(-time.Second) }, "CertificateExpired", "2029-12-31"},
+		"near, and unmounted": {func(o *observation) {
+			o.pending()
+			o.warn("FailedMount", 0)
+			o.secrets[0].ExpiresAt = now.Add(time.Hour)
+		}, "MountFailed", "meanwhile the certificate in Secret tls expires"},
+		"no fitting node": {func(o *observation) {
+			o.pending()
+			o.pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes"}}
+		}, "Unschedulable", "0/3 nodes"},
+		"no image": {func(o *observation) {
+			waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
+			o.pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Image: "pause:0", State: waiting}}}
+		}, "PodNotRunning", "pause:0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := healthy()
+			c.change(&o)
+			got := withExpiry(o.judge(now), o.secrets, now, defaultExpiryWarning)
+			assert.Equal(t, c.reason, got.Reason, got.Message)
+			assert.Contains(t, got.Message, c.mention)
+			assert.Equal(t, c.reason != "Synced" && c.reason != "Mounted" && c.reason != "Starting", got.Failing())
+		})
+	}
+}
+
+func TestASecretsDigestCannotBeTestedWithoutItsUID(t *testing.T) {
+	asked := &secretsstorev1.SecretObject{Data: []*secretsstorev1.SecretObjectData{{Key: "pin"}, nil, {Key: "added"}}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "one"}, Data: map[string][]byte{"pin": []byte("1234")}}
+	first := describeSecret("pin", asked, secret)
+	secret.UID = "two"
+
+	assert.NotEqual(t, first.digest, describeSecret("pin", asked, secret).digest)
+	assert.Equal(t, "added", first.missingKey)
+	assert.False(t, first.unreadable)
+}

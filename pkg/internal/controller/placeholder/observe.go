@@ -1,0 +1,187 @@
+package placeholder
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// observation is all that a class's standing is judged from.
+type observation struct {
+	class      *class
+	deployment *appsv1.Deployment
+	secrets    []Secret
+	// refusal is why the Deployment can make no pod.
+	refusal string
+	// progressing says that Kubernetes is seeing to the Deployment, so that being without a pod will pass.
+	progressing bool
+	// recorded is the Deployment's syncAnnotation.
+	recorded string
+	// since is when the Deployment was made or, once it has one, its current pod.
+	since time.Time
+
+	// pod is nil unless one has the current template. mount and warnings are its.
+	pod      *corev1.Pod
+	mount    *secretsstorev1.SecretProviderClassPodStatusStatus
+	warnings podWarnings
+	// driverMissing is looked into only while nothing is mounted.
+	driverMissing bool
+}
+
+// podWarnings has a pod's latest warning of each reason.
+type podWarnings map[string]warning
+
+type warning struct {
+	message string
+	at      time.Time
+}
+
+// reader reads what no watch covers.
+type reader struct {
+	drivers  shared[bool]
+	warnings shared[map[types.UID]podWarnings]
+}
+
+func newReader() *reader {
+	return &reader{drivers: shared[bool]{kept: cache.NewExpiring()}, warnings: shared[map[types.UID]podWarnings]{kept: cache.NewExpiring()}}
+}
+
+// observe fills in the rest of an observation. have is nil if the Deployment was made just now.
+func (r *reader) observe(ctx context.Context, scope *reconcile.Scope, o *observation, have *appsv1.Deployment) (err error) {
+	o.since = o.deployment.CreationTimestamp.Time
+	if have != nil {
+		o.refusal, o.recorded, o.since = podRefusal(have), have.Annotations[syncAnnotation], have.CreationTimestamp.Time
+		o.progressing = isProgressing(have)
+		if o.pod, err = currentPod(ctx, scope, o.class, o.deployment); err != nil {
+			return err
+		}
+	}
+	if o.pod != nil {
+		o.since = o.pod.CreationTimestamp.Time
+		if o.mount, err = readMount(ctx, scope.Live, o.class, o.pod); err != nil {
+			return err
+		}
+		all, err := r.warnings.get(scope.Member.Name+"/"+o.class.Namespace, func() (map[types.UID]podWarnings, error) {
+			return readWarnings(ctx, scope.Live, o.class.Namespace)
+		})
+		if err != nil {
+			return err
+		}
+		o.warnings = all[o.pod.UID]
+	}
+	if !o.mounted() {
+		o.driverMissing, err = r.drivers.get(scope.Member.Name, func() (bool, error) {
+			err := scope.Live.Get(ctx, client.ObjectKey{Name: driverName}, &storagev1.CSIDriver{})
+			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+		})
+	}
+	return err
+}
+
+func podRefusal(d *appsv1.Deployment) string {
+	for _, condition := range d.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return condition.Message
+		}
+	}
+	return ""
+}
+
+func isProgressing(d *appsv1.Deployment) bool {
+	return slices.ContainsFunc(d.Status.Conditions, func(condition appsv1.DeploymentCondition) bool {
+		return condition.Type == appsv1.DeploymentProgressing && condition.Status == corev1.ConditionTrue
+	})
+}
+
+// currentPod returns the newest pod that was made from the template and has not ended.
+func currentPod(ctx context.Context, scope *reconcile.Scope, c *class, d *appsv1.Deployment) (current *corev1.Pod, err error) {
+	var pods corev1.PodList
+	if template := d.Spec.Template.Labels; template[ManagedByLabel] == Warren {
+		err = scope.Client.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingFields{podIndex: c.Name})
+	} else {
+		// An inherited selector keeps these pods out of the cache.
+		err = scope.Live.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingLabels(template))
+	}
+	for _, pod := range pods.Items {
+		ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		if !ended && pod.Annotations[classAnnotation] == d.Spec.Template.Annotations[classAnnotation] &&
+			(current == nil || current.CreationTimestamp.Before(&pod.CreationTimestamp)) {
+			current = &pod
+		}
+	}
+	return current, err
+}
+
+func readMount(ctx context.Context, live client.Reader, c *class, pod *corev1.Pod) (*secretsstorev1.SecretProviderClassPodStatusStatus, error) {
+	found := &secretsstorev1.SecretProviderClassPodStatus{}
+	err := live.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: mountName(pod.Name, c)}, found)
+	switch {
+	case apierrors.IsNotFound(err), meta.IsNoMatchError(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading what pod %s has mounted: %w", pod.Name, err)
+	}
+	return &found.Status, nil
+}
+
+// mountName is the driver's name for a SecretProviderClassPodStatus.
+func mountName(pod string, c *class) string { return pod + "-" + c.Namespace + "-" + c.Name }
+
+func readWarnings(ctx context.Context, live client.Reader, namespace string) (map[types.UID]podWarnings, error) {
+	var events corev1.EventList
+	if err := live.List(ctx, &events, client.InNamespace(namespace),
+		client.MatchingFields{"involvedObject.kind": "Pod", "type": corev1.EventTypeWarning}); err != nil {
+		return nil, fmt.Errorf("reading the pods' events: %w", err)
+	}
+	byPod := map[types.UID]podWarnings{}
+	for _, event := range events.Items {
+		pod, at := event.InvolvedObject.UID, event.LastTimestamp.Time
+		if at.IsZero() {
+			at = event.CreationTimestamp.Time
+		}
+		if byPod[pod] == nil {
+			byPod[pod] = podWarnings{}
+		}
+		if !at.Before(byPod[pod][event.Reason].at) {
+			byPod[pod][event.Reason] = warning{message: event.Message, at: at}
+		}
+	}
+	return byPod, nil
+}
+
+// sharedFor is how long one read answers for many classes. Without it, the work
+// of listing a namespace's events would grow with the square of its placeholders.
+const sharedFor = 3 * time.Second
+
+type shared[T any] struct {
+	flights singleflight.Group
+	kept    *cache.Expiring
+}
+
+func (s *shared[T]) get(key string, read func() (T, error)) (T, error) {
+	value, err, _ := s.flights.Do(key, func() (any, error) {
+		if kept, found := s.kept.Get(key); found {
+			return kept, nil
+		}
+		fresh, err := read()
+		if err == nil {
+			s.kept.Set(key, fresh, sharedFor)
+		}
+		return fresh, err
+	})
+	return value.(T), err
+}

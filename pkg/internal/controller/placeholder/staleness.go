@@ -1,0 +1,66 @@
+package placeholder
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
+
+	"github.com/warren-operator/warren/pkg/internal/names"
+)
+
+// syncAnnotation is on the Deployment, as SECRETS/VERSIONS: digests of the Secrets
+// and of what was mounted when they last changed. The driver notes no version on
+// a Secret, so only this shows that the mount has moved on without it.
+const syncAnnotation = "warren.dev/synced"
+
+// syncRecord returns what syncAnnotation should now be, or nothing to leave it.
+func (o observation) syncRecord() string {
+	if o.mount == nil || !o.mount.Mounted || len(o.secrets) == 0 || slices.ContainsFunc(o.secrets, func(s Secret) bool { return !s.Exists }) {
+		return ""
+	}
+	var digests []string
+	for _, secret := range o.secrets {
+		digests = append(digests, secret.digest)
+	}
+	secrets := names.Digest(digests...) + "/"
+	if strings.HasPrefix(o.recorded, secrets) {
+		return o.recorded
+	}
+	return secrets + o.versions()
+}
+
+func (o observation) outOfDate() bool {
+	record := o.syncRecord()
+	return record != "" && !strings.HasSuffix(record, "/"+o.versions())
+}
+
+// versions digests the mounted objects that feed a Secret. Each provider makes
+// IDs its own way, so unless all of those can be told by name, every object counts.
+func (o observation) versions() string {
+	used := sets.New[string]()
+	for _, secret := range o.class.Spec.SecretObjects {
+		if secret == nil {
+			continue
+		}
+		for _, item := range secret.Data {
+			if item != nil {
+				used.Insert(strings.TrimSpace(item.ObjectName))
+			}
+		}
+	}
+	objects := slices.DeleteFunc(slices.Clone(o.mount.Objects), func(object secretsstorev1.SecretProviderClassObject) bool {
+		return !used.Has(path.Base(object.ID))
+	})
+	if len(objects) < used.Len() {
+		objects = o.mount.Objects
+	}
+	var versions []string
+	for _, object := range objects {
+		versions = append(versions, object.ID+"="+object.Version)
+	}
+	slices.Sort(versions)
+	return names.Digest(versions...)
+}
