@@ -8,6 +8,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +29,8 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [CLUSTER...]",
 		Short: "Show replicas, clusters, features and failing objects",
-		Long: `Show the hub's replicas, its clusters with their owners and features, and every object that is not ready.
+		Long: `Show the hub's replicas, its clusters with their owners and features, the placeholders with their
+certificates, and every object that is not ready.
 
 Spokes are read from this machine, with the kubeconfigs that the hub holds.
 kubectl's --as, --user, --token and the like apply to the hub.`,
@@ -53,7 +55,8 @@ kubectl's --as, --user, --token and the like apply to the hub.`,
 
 func printStatus(out io.Writer, status *inspect.Status) error {
 	fmt.Fprintf(out, "Hub %s, in namespace %s\n\n", status.HubID, status.Namespace)
-	return errors.Join(printReplicas(out, status.Replicas), printClusters(out, status.Clusters), printFailing(out, status.Failing))
+	return errors.Join(printReplicas(out, status.Replicas), printClusters(out, status.Clusters),
+		printPlaceholders(out, status.Placeholders), printFailing(out, status.Failing))
 }
 
 func printReplicas(out io.Writer, replicas []inspect.Replica) error {
@@ -116,6 +119,32 @@ func notesOn(cluster inspect.Cluster) (notes []string) {
 		}
 	}
 	return notes
+}
+
+func printPlaceholders(out io.Writer, placeholders []inspect.Placeholder) error {
+	if len(placeholders) == 0 {
+		return nil
+	}
+	fmt.Fprintln(out)
+	t := newTable(out, "CLUSTER", "PLACEHOLDER", "FOR", "MOUNTED", "SECRETS", "EXPIRES", "PROBLEM")
+	for _, p := range placeholders {
+		var secrets, expiries []string
+		for _, secret := range p.Secrets {
+			if !secret.Exists {
+				secret.Name += "(missing)"
+			}
+			secrets = append(secrets, secret.Name)
+			if !secret.ExpiresAt.IsZero() {
+				expiries = append(expiries, secret.ExpiresAt.UTC().Format(time.DateOnly))
+			}
+		}
+		mounted := "no"
+		if p.Mounted {
+			mounted = "yes"
+		}
+		t.row(p.Cluster, path.Join(p.Namespace, p.Name), p.For, mounted, strings.Join(secrets, ","), strings.Join(expiries, ","), p.Reason)
+	}
+	return t.Flush()
 }
 
 func printFailing(out io.Writer, failing []inspect.Failing) error {

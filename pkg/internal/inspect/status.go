@@ -24,6 +24,14 @@ type Status struct {
 	Replicas  []Replica `json:"replicas"`
 	Clusters  []Cluster `json:"clusters"`
 	Failing   []Failing `json:"failing"`
+
+	Placeholders []Placeholder `json:"placeholders"`
+}
+
+// contents is what was found in one spoke.
+type contents struct {
+	failing      []Failing
+	placeholders []Placeholder
 }
 
 // ReplicaState says whether a replica works.
@@ -46,7 +54,7 @@ type Replica struct {
 	Clusters  []string     `json:"clusters"`
 }
 
-// Failing is an object whose Ready condition is False.
+// Failing is an object whose Ready condition is False or, if it has none, whose latest event from Warren is a failure.
 type Failing struct {
 	// Cluster is empty for an object on the hub.
 	Cluster   string `json:"cluster,omitempty"`
@@ -72,19 +80,20 @@ func (f Fleet) Status(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	status := &Status{Namespace: f.Hub.Namespace, Replicas: []Replica{}, Clusters: make([]Cluster, len(members))}
-	failing := make([][]Failing, len(members))
+	status := &Status{Namespace: f.Hub.Namespace, Replicas: []Replica{}, Clusters: make([]Cluster, len(members)), Placeholders: []Placeholder{}}
+	found := make([]contents, len(members))
 	var reads sync.WaitGroup
 	defer reads.Wait()
 	for i := range members {
-		reads.Go(func() { status.Clusters[i], failing[i] = f.read(ctx, &members[i]) })
+		reads.Go(func() { status.Clusters[i], found[i] = f.read(ctx, &members[i]) })
 	}
 	if err := f.readHub(ctx, status); err != nil {
 		return nil, err
 	}
 	reads.Wait()
-	for _, objects := range failing {
-		status.Failing = append(status.Failing, objects...)
+	for _, in := range found {
+		status.Failing = append(status.Failing, in.failing...)
+		status.Placeholders = append(status.Placeholders, in.placeholders...)
 	}
 	return status, nil
 }
@@ -128,9 +137,9 @@ func stateOf(replica remote.Replica) ReplicaState {
 }
 
 // read leaves alone a cluster that the hub has found it cannot serve.
-func (f Fleet) read(ctx context.Context, member *v1alpha1.MemberCluster) (cluster Cluster, failing []Failing) {
+func (f Fleet) read(ctx context.Context, member *v1alpha1.MemberCluster) (cluster Cluster, found contents) {
 	if cluster = clusterOf(member); cluster.Ready != metav1.ConditionTrue && cluster.Reason != unowned {
-		return cluster, nil
+		return cluster, contents{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Patience)
 	defer cancel()
@@ -139,17 +148,20 @@ func (f Fleet) read(ctx context.Context, member *v1alpha1.MemberCluster) (cluste
 	if err == nil {
 		objects, err = spoke.Objects(ctx, member)
 	}
+	if err == nil {
+		err = readPlaceholders(ctx, spoke, member, &found)
+	}
 	if err != nil {
 		cluster.Unread = err.Error()
-		return cluster, nil
+		return cluster, contents{}
 	}
-	cluster.Objects = new(len(objects))
+	cluster.Objects = new(len(objects) + len(found.placeholders))
 	for _, object := range objects {
 		if object.Ready != nil && object.Ready.Status == metav1.ConditionFalse {
-			failing = append(failing, failingOf(member.Name, object.Kind, object, *object.Ready))
+			found.failing = append(found.failing, failingOf(member.Name, object.Kind, object, *object.Ready))
 		}
 	}
-	return cluster, failing
+	return cluster, found
 }
 
 func failingOf(cluster, kind string, object metav1.Object, ready metav1.Condition) Failing {
