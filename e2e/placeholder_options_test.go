@@ -1,0 +1,123 @@
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+const placeholderAccountKey = "warren.dev/placeholder-service-account"
+
+func TestTheGuidesExamplesGetPlaceholders(t *testing.T) {
+	t.Parallel()
+	v := newVaultSpoke(t)
+	guide, err := os.ReadFile("../docs/vault.md")
+	require.NoError(t, err)
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(apiVersion: .*?)```").FindAllSubmatch(guide, -1) {
+		if !strings.Contains(string(block[1]), "kind: MemberCluster") {
+			require.NoError(t, v.server.ApplyYAML(t.Context(), v.namespace, block[1]))
+		}
+	}
+	v.awaitPresent(deployment("keyvault-shop"), deployment("kv-gw-cert-edge-https"))
+
+	var classes secretsstorev1.SecretProviderClassList
+	require.NoError(t, v.server.List(t.Context(), &classes, client.InNamespace(v.namespace)))
+	var providers []secretsstorev1.Provider
+	for _, class := range classes.Items {
+		placeholder := deployment(class.Name)
+		v.awaitPresent(placeholder)
+		if len(class.OwnerReferences) == 0 {
+			providers = append(providers, class.Spec.Provider)
+			assert.Equal(t, class.Annotations[placeholderAccountKey], placeholder.Spec.Template.Spec.ServiceAccountName)
+			v.expectUntouched(&class)
+		}
+	}
+	assert.ElementsMatch(t, []secretsstorev1.Provider{"azure", "aws", "gcp", "vault"}, providers)
+}
+
+func TestAPlaceholderFollowsItsClustersSettingsAndItsOwnAnnotations(t *testing.T) {
+	t.Parallel()
+	v, class := newVaultSpoke(t, "--image-registry=hub.example.com"), placeholderClass("vault")
+	awaitPod := func(check func(*assert.CollectT, corev1.PodTemplateSpec)) {
+		eventually(t, func(c *assert.CollectT) { check(c, reread(c, v.place, deployment(class.Name)).Spec.Template) })
+	}
+	v.create(class)
+	awaitPod(func(c *assert.CollectT, pod corev1.PodTemplateSpec) {
+		assert.Equal(c, "hub.example.com/pause:3.10", pod.Spec.Containers[0].Image)
+	})
+
+	v.configure(warrenv1alpha1.KeyVaultSettings{Registry: "east.example.com/cache", ImagePullSecrets: []string{"east"}, NodeSelector: map[string]string{"pool": "system"}})
+	awaitPod(func(c *assert.CollectT, pod corev1.PodTemplateSpec) {
+		assert.Equal(c, "east.example.com/cache/pause:3.10", pod.Spec.Containers[0].Image)
+		assert.Equal(c, []corev1.LocalObjectReference{{Name: "east"}}, pod.Spec.ImagePullSecrets)
+		assert.Equal(c, map[string]string{"pool": "system", corev1.LabelOSStable: "linux"}, pod.Spec.NodeSelector)
+	})
+
+	v.annotate(class, "warren.dev/placeholder-node-publish-secret", "credentials")
+	v.annotate(class, "warren.dev/placeholder-node-selector", "zone=a")
+	awaitPod(func(c *assert.CollectT, pod corev1.PodTemplateSpec) {
+		assert.Equal(c, &corev1.LocalObjectReference{Name: "credentials"}, pod.Spec.Volumes[0].CSI.NodePublishSecretRef)
+		assert.Equal(c, map[string]string{"zone": "a", corev1.LabelOSStable: "linux"}, pod.Spec.NodeSelector)
+	})
+
+	working := reread(t, v.place, deployment(class.Name))
+	v.annotate(class, "warren.dev/placeholder-tolerations", "all of them")
+	v.awaitStanding(class, "InvalidAnnotation", "warren.dev/placeholder-tolerations")
+	v.expectUntouched(working)
+
+	v.annotate(class, "warren.dev/placeholder-tolerations", "")
+	v.annotate(class, "warren.dev/placeholder-node-publish-secret", "")
+	awaitPod(func(c *assert.CollectT, pod corev1.PodTemplateSpec) {
+		assert.Nil(c, pod.Spec.Volumes[0].CSI.NodePublishSecretRef)
+	})
+}
+
+func TestAPlaceholderRunsOnlyAsAServiceAccountThatOptsIn(t *testing.T) {
+	t.Parallel()
+	v, class, placeholder := newVaultSpoke(t), placeholderClass("vault"), deployment("vault")
+	class.Annotations[placeholderAccountKey] = "deployer"
+	v.create(class)
+	v.awaitStanding(class, "ServiceAccountMissing", "deployer")
+
+	account := serviceAccount("deployer", map[string]string{"eks.amazonaws.com/role-arn": "arn:aws:iam::1:role/deployer"})
+	v.create(account)
+	v.awaitStanding(class, "ServiceAccountNotOptedIn", placeholderAnnotation)
+	v.expectAbsent(placeholder)
+
+	v.annotate(account, placeholderAnnotation, "true")
+	v.awaitPresent(placeholder)
+	assert.Equal(t, "deployer", placeholder.Spec.Template.Spec.ServiceAccountName)
+	assert.Equal(t, new(false), placeholder.Spec.Template.Spec.AutomountServiceAccountToken)
+	v.awaitStanding(class, "Starting")
+
+	v.annotate(account, placeholderAnnotation, "")
+	v.awaitStanding(class, "ServiceAccountNotOptedIn")
+	v.expectUntouched(placeholder)
+
+	v.annotate(class, placeholderAnnotation, "false")
+	v.awaitGone(placeholder)
+	v.awaitStanding(class, "Released")
+}
+
+func TestDetachingLeavesWhatWasMade(t *testing.T) {
+	t.Parallel()
+	v := newVaultSpoke(t, "--reconcile-policy=detach-on-delete")
+	class, ingress := placeholderClass("vault"), vaultIngress("shop")
+	v.create(class, ingress)
+	v.awaitPresent(deployment("vault"), deployment("keyvault-shop"))
+
+	v.remove(class, ingress)
+
+	assert.Empty(t, reread(t, v.place, deployment("vault")).OwnerReferences)
+	assert.Empty(t, reread(t, v.place, vaultClass("keyvault-shop")).OwnerReferences)
+	v.get(deployment("keyvault-shop"))
+}

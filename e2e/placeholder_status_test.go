@@ -1,0 +1,138 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+func TestAMissingDriverShowsOnTheClassAndInStatus(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a")
+	east, class := s.join("east", eastServer), tlsClass("vault")
+	east.create(class)
+
+	event := east.awaitStanding(class, "DriverMissing", "secrets-store.csi.k8s.io")
+
+	assert.Equal(t, corev1.EventTypeWarning, event.Type)
+	text := s.terminal().succeed("status").Stdout
+	assert.Regexp(t, `east +\S+/vault +- +no +vault\(missing\) +- +DriverMissing`, text)
+	assert.Regexp(t, `east +SecretProviderClass \S+/vault +DriverMissing +the cluster has no CSIDriver`, text)
+
+	// Its event outlives it.
+	east.remove(class)
+	assert.Empty(t, decode[printedStatus](t, s.terminal().succeed("status", "-o", "json")).Failing)
+}
+
+func TestEveryKindOfOwnerIsToldHowItsCertificateStands(t *testing.T) {
+	t.Parallel()
+	for kind, c := range map[string]struct {
+		object client.Object
+		class  string
+	}{
+		"SecretProviderClass": {tlsClass("shop"), "shop"},
+		"Ingress":             {vaultIngress("shop"), "keyvault-shop"},
+		"Gateway":             {vaultGateway("shop", "https"), "kv-gw-cert-shop-https"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			v := newVaultSpoke(t)
+			v.create(c.object)
+			pod := v.schedulePod(c.class)
+			expectReported := func(reason string, mentions ...string) corev1.Event {
+				event := v.awaitStanding(c.object, reason, mentions...)
+				counts := v.story.metrics(t).Select("warren_placeholder_objects", nil)
+				require.Len(t, counts, 1)
+				assert.Equal(t, 1, counts.Select("warren_placeholder_objects", model.LabelSet{
+					"cluster": "east", "kind": model.LabelValue(kind), "reason": model.LabelValue(reason),
+				}).Total())
+				return event
+			}
+
+			// Text that looks like a format stays as it is.
+			const refusal = "MountVolume.SetUp failed: 100%s of %d callers are forbidden"
+			v.warnOf(pod, "FailedMount", refusal)
+			assert.Equal(t, corev1.EventTypeWarning, expectReported("MountFailed", refusal).Type)
+			assert.Equal(t, []printedFailing{{Cluster: "east", Kind: kind, Name: "shop", Reason: "MountFailed"}},
+				decode[printedStatus](t, v.user.succeed("status", "-o", "json")).Failing)
+
+			v.mount(pod, "1")
+			soon := time.Now().AddDate(0, 0, 3)
+			v.syncSecret(c.class, soon)
+			assert.Equal(t, corev1.EventTypeWarning, expectReported("CertificateExpiring", soon.UTC().Format(time.RFC3339)).Type)
+
+			later := time.Now().AddDate(1, 0, 0)
+			v.syncSecret(c.class, later)
+			assert.Equal(t, corev1.EventTypeNormal, expectReported("Synced", later.UTC().Format(time.RFC3339)).Type)
+			assert.EqualValues(t, later.Unix(), v.story.metrics(t).Select("warren_certificate_expiration_timestamp_seconds", model.LabelSet{
+				"cluster": "east", "namespace": model.LabelValue(v.namespace), "secret": model.LabelValue(c.class),
+			}).Total())
+			assert.Regexp(t, ` yes +`+c.class+` +`+later.UTC().Format(time.DateOnly)+" +-\n", v.user.succeed("status").Stdout)
+
+			v.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) { spec.Suspend = true })
+			eventually(t, func(c *assert.CollectT) {
+				metrics := v.story.metrics(c)
+				assert.Empty(c, metrics.Select("warren_placeholder_objects", nil))
+				assert.Empty(c, metrics.Select("warren_certificate_expiration_timestamp_seconds", nil))
+			})
+		})
+	}
+}
+
+func TestASecretThatTheMountHasLeftBehindIsReportedAndKept(t *testing.T) {
+	t.Parallel()
+	v, class := newVaultSpoke(t), tlsClass("shop")
+	v.create(class)
+	synced := v.bringUp(class.Name)
+	v.awaitStanding(class, "Synced")
+	roll := func(revision, version string) {
+		before := reread(t, v.place, deployment(class.Name)).Spec.Template
+		v.edit(class, func() { class.Spec.Parameters = map[string]string{"revision": revision} })
+		eventually(t, func(c *assert.CollectT) {
+			assert.NotEqual(c, before, reread(c, v.place, deployment(class.Name)).Spec.Template)
+		})
+		v.mount(v.schedulePod(class.Name), version)
+	}
+
+	// Only the Deployment can tell the next replica what the Secret was made from.
+	v.story.terminate("a")
+	v.story.startReplicas("b")
+	roll("2", "2")
+	v.awaitStanding(class, "SecretStale", "Secret shop", "enableSecretRotation")
+	v.expectUntouched(synced)
+
+	v.syncSecret(class.Name, time.Now().AddDate(2, 0, 0))
+	v.awaitStanding(class, "Synced")
+}
+
+func TestAPlaceholderTakesThreeWritesAndNoneAfterARestart(t *testing.T) {
+	t.Parallel()
+	v := newVaultSpoke(t, "--sync-period="+syncPeriod)
+	class := tlsClass("shop")
+	v.create(class)
+	v.bringUp(class.Name)
+	v.awaitStanding(class, "Synced")
+	v.awaitSyncRounds("placeholder")
+	assert.Len(t, v.attempts(), 3, "the Deployment, the note of what was synced, and an event")
+
+	ingress, refused := vaultIngress("shop", "shop.example.com"), vaultGateway("shop", "https")
+	ingress.Annotations[vaultManagedKey] = "true"
+	refused.Spec.Listeners[0].TLS.Options[vaultAccountKey] = "absent"
+	v.create(ingress, refused)
+	v.bringUp("keyvault-shop")
+	v.awaitStanding(ingress, "Synced")
+	v.awaitStanding(refused, "InvalidInput")
+
+	v.expectNoAttempts(func() {
+		v.story.terminate("a")
+		v.story.startReplicas("b")
+		v.awaitSyncRounds("placeholder", "keyvault-ingress", "keyvault-gateway")
+	})
+}
