@@ -9,6 +9,7 @@
 // route out, and all of it ends with the command. Resource limits are not
 // enforced. One archive must hold localhost/standin:e2e, the pods' sandbox.
 // The command gets E2E_KUBECONFIG, and in E2E_HOST the address at which pods reach it.
+// E2E_CSI_DRIVER names the Secrets Store CSI driver's program, for it to run on the node.
 package main
 
 import (
@@ -21,6 +22,8 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+
+	"github.com/warren-operator/warren/e2e/internal/programs"
 )
 
 // stateVariable tells the copy of this program inside the namespaces where to keep its files.
@@ -59,12 +62,17 @@ func enterNamespaces(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Inside, there is no route by which to download its modules.
+	driver, err := programs.BuildCSIDriver(ctx, os.Stdout)
+	if err != nil {
+		return err
+	}
 	state, err := os.MkdirTemp("", "warren-node-")
 	if err != nil {
 		return err
 	}
 	args := []string{"--net", "--mount", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child", self}
-	cmd := foreground(ctx, append([]string{"unshare"}, append(args, os.Args[1:]...)...), stateVariable+"="+state)
+	cmd := foreground(ctx, append([]string{"unshare"}, append(args, os.Args[1:]...)...), stateVariable+"="+state, "E2E_CSI_DRIVER="+driver)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {
 		return errors.Join(fmt.Errorf("%w; the logs are in %s", err, filepath.Join(state, "log")),
