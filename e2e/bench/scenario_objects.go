@@ -7,11 +7,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 )
 
 var objectsScenario = scenario{
-	name:   "objects",
-	method: "a cluster that already holds the classes is registered with a new replica. Time runs until a watch shows every placeholder.",
+	name: "objects",
+	method: "a cluster that already holds the classes, each asking for a TLS Secret, is registered with a new replica. Time runs until a watch shows every placeholder. " +
+		"Writes are counted in the audit log. The cluster has no driver, so they are a Deployment and an event that says so.",
 	run: func(ctx context.Context, b *bench) error {
 		few, err := measure(ctx, b, warren{}, serveObjects(b.sizes.fewObjects))
 		if err != nil {
@@ -24,6 +26,12 @@ var objectsScenario = scenario{
 		b.report.add(
 			growthRow("Time to serve %d and %d objects in a cluster", b.sizes.fewObjects, b.sizes.manyObjects, few.took, many.took, inSeconds),
 			growthRow("Resident memory with %d and %d objects", b.sizes.fewObjects, b.sizes.manyObjects, few.idle.resident, many.idle.resident, mebibytes.String),
+			row{
+				work:    fmt.Sprintf("Writes for %d objects, and after a restart", b.sizes.manyObjects),
+				warren:  fmt.Sprintf("%.2f each, %d", float64(many.writes.first)/float64(b.sizes.manyObjects), many.writes.afterRestart),
+				target:  fmt.Sprintf("at most %d each, 0", writesPerClass),
+				verdict: metIf(many.writes.first <= writesPerClass*b.sizes.manyObjects && many.writes.afterRestart == 0),
+			},
 		)
 		return nil
 	},
@@ -31,8 +39,9 @@ var objectsScenario = scenario{
 
 // cost is what it takes one replica to serve one cluster.
 type cost struct {
-	took time.Duration
-	idle usage
+	took   time.Duration
+	idle   usage
+	writes classWrites
 }
 
 func serveObjects(count int) func(context.Context, *fleet) (cost, error) {
@@ -41,13 +50,27 @@ func serveObjects(count int) func(context.Context, *fleet) (cost, error) {
 		if err != nil {
 			return cost{}, err
 		}
-		return f.costOfServing(ctx, spokes[0], count)
+		result, err := f.costOfServing(ctx, spokes[0], count)
+		if err == nil && count == f.bench.sizes.manyObjects {
+			result.writes, err = f.countClassWrites(ctx, spokes[0], count)
+		}
+		return result, err
 	}
+}
+
+// tlsClass asks for a Secret too, which Warren must then follow.
+func (s *spoke) tlsClass(name string) *secretsstorev1.SecretProviderClass {
+	class := s.class(name)
+	class.Spec.SecretObjects = []*secretsstorev1.SecretObject{{
+		SecretName: name, Type: "kubernetes.io/tls",
+		Data: []*secretsstorev1.SecretObjectData{{ObjectName: name, Key: "tls.crt"}, {ObjectName: name, Key: "tls.key"}},
+	}}
+	return class
 }
 
 // costOfServing gives a spoke classes, and then hands it to a new replica.
 func (f *fleet) costOfServing(ctx context.Context, s *spoke, classes int) (result cost, err error) {
-	if err := s.createClasses(ctx, classes); err != nil {
+	if err := inParallel(ctx, classes, func(ctx context.Context, i int) error { return s.server.Create(ctx, s.tlsClass(className(i))) }); err != nil {
 		return result, err
 	}
 	view, err := s.server.Watch(ctx, inNamespace(s.namespace))
