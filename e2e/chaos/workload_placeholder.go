@@ -122,7 +122,8 @@ func comparePlaceholders(cluster string, classes []class, deployments []appsv1.D
 }
 
 // isCurrent relies on the pod's annotations following the class's spec, which is what rolls it.
+// No model has the spec of an Ingress's class.
 func isCurrent(deployment *appsv1.Deployment, c *class, model *appsv1.Deployment) bool {
 	return model != nil && metav1.IsControlledBy(deployment, c) && ptr.Deref(deployment.Spec.Replicas, 0) == 1 &&
-		equality.Semantic.DeepEqual(deployment.Spec.Template.Annotations, model.Spec.Template.Annotations)
+		(len(c.OwnerReferences) > 0 || equality.Semantic.DeepEqual(deployment.Spec.Template.Annotations, model.Spec.Template.Annotations))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -38,6 +39,30 @@ func TestEveryWrongPlaceholderIsFound(t *testing.T) {
 			found := comparePlaceholders("east", []class{model, c}, []appsv1.Deployment{placeholderOf(model), deployment})
 
 			assert.Equal(t, tc.want, problemsOf(found))
+		})
+	}
+}
+
+func TestEveryWrongClassOfAnIngressIsFound(t *testing.T) {
+	for name, tc := range map[string]struct {
+		spoil func(*networkingv1.Ingress, *class)
+		want  []problem
+	}{
+		"current":               {func(*networkingv1.Ingress, *class) {}, nil},
+		"of an earlier URI":     {func(i *networkingv1.Ingress, _ *class) { i.Annotations[uriAnnotation] = uriOf("blue") }, []problem{outdated}},
+		"of an earlier Ingress": {func(i *networkingv1.Ingress, _ *class) { i.UID = "new" }, []problem{outdated}},
+		"not referred to":       {func(i *networkingv1.Ingress, _ *class) { i.Spec.TLS = nil }, []problem{outdated}},
+		"no longer asked for":   {func(i *networkingv1.Ingress, _ *class) { i.Annotations = nil }, []problem{outdated, leaked}},
+		"under some other name": {func(_ *networkingv1.Ingress, c *class) { c.Name += "-2" }, []problem{missing, leaked}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ingress := networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Name: "shop", Annotations: map[string]string{uriAnnotation: uriOf("red")}}}
+			ingress.Spec.TLS = []networkingv1.IngressTLS{{SecretName: "keyvault-shop"}}
+			c := newClass("", "keyvault-shop", "red")
+			c.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}}
+			tc.spoil(&ingress, c)
+
+			assert.Equal(t, tc.want, problemsOf(compareIngresses("east", []networkingv1.Ingress{ingress}, []class{*c})))
 		})
 	}
 }

@@ -89,7 +89,7 @@ func controller[T client.Object](env reconcile.Env, board *placeholder.Board, de
 		Watches: append([]fleet.Watch{{
 			Object: &class{}, Changed: reconcile.BeyondStatus, Map: c.ownerOf,
 			Indexes: map[string]client.IndexerFunc{c.index(): c.ownerNames},
-		}}, o.watches...),
+		}, placeholder.HeldWatch(o.empty)}, o.watches...),
 	})
 	if o.crd != "" {
 		built.Requires = []string{o.crd}

@@ -69,7 +69,7 @@ func Controller(env reconcile.Env, board *Board, image, registry string) fleet.C
 		Finalize: p.finalize,
 		Detach:   p.detach,
 		Journal:  p.journal,
-		Watches:  []fleet.Watch{deployments, pods},
+		Watches:  []fleet.Watch{deployments, pods, HeldWatch(&class{})},
 	})
 	stopped := built.Stopped
 	built.Stopped = func(cluster multicluster.ClusterName) {
@@ -96,6 +96,9 @@ func (p *controller) apply(ctx context.Context, scope *reconcile.Scope, c *class
 	}
 	if slices.ContainsFunc(secrets, func(s Secret) bool { return !s.ExpiresAt.IsZero() }) {
 		scope.LookAgain(expiryCheckPeriod)
+	}
+	if standing.Passing {
+		scope.LookAgain(eventPollPeriod)
 	}
 	standing = withExpiry(standing, secrets, p.clock.Now(), options.expiryWarning)
 	p.board.post(ctx, c, standing, secrets)

@@ -3,9 +3,11 @@ package placeholder
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
@@ -25,6 +27,16 @@ func Hold(ctx context.Context, scope *reconcile.Scope, hold bool) error {
 			controllerutil.RemoveFinalizer(object, detachFinalizer)
 		}
 	}))
+}
+
+// HeldWatch wakes objects that have the finalizer, even if they no longer ask for anything.
+func HeldWatch(kind client.Object) fleet.Watch {
+	return fleet.Watch{Object: kind, Changed: reconcile.BeyondStatus, Map: func(_ context.Context, _ client.Reader, object client.Object) []types.NamespacedName {
+		if !controllerutil.ContainsFinalizer(object, detachFinalizer) {
+			return nil
+		}
+		return []types.NamespacedName{client.ObjectKeyFromObject(object)}
+	}}
 }
 
 // Held says whether the reconciled object has the finalizer.
