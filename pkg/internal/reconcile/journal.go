@@ -36,12 +36,14 @@ type Standing struct {
 	Since time.Time
 	// Passing marks a step that is worth an event only to supersede a failure.
 	Passing bool
+	// RetryAfter is the least time until a failure is looked at again unprompted.
+	RetryAfter time.Duration
 }
 
 // StandingOf describes an error that is not Inconclusive.
 func StandingOf(err error) Standing {
 	failure := classify(err)
-	standing := Standing{Outcome: failure.Outcome, Reason: failure.Reason}
+	standing := Standing{Outcome: failure.Outcome, Reason: failure.Reason, RetryAfter: failure.RetryAfter}
 	if err != nil {
 		standing.Message = strings.ReplaceAll(err.Error(), "\n", "; ")
 	}
@@ -56,7 +58,7 @@ func (s Standing) Err() error {
 	if s.Outcome == Success {
 		return nil
 	}
-	return journaledError{&Failure{Outcome: s.Outcome, Reason: s.Reason, Err: errors.New(s.Message)}}
+	return journaledError{&Failure{Outcome: s.Outcome, Reason: s.Reason, Err: errors.New(s.Message), RetryAfter: s.RetryAfter}}
 }
 
 type journaledError struct{ *Failure }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +47,7 @@ var classKind = schema.GroupKind{Group: secretsstorev1.GroupName, Kind: "SecretP
 type controller struct {
 	image, registry string
 	clock           clock.PassiveClock
+	syncPeriod      time.Duration
 	board           *Board
 	journal         *reconcile.Journal
 	reader          *reader
@@ -53,7 +55,10 @@ type controller struct {
 
 // Controller returns the controller, whose pods run image from registry unless told otherwise.
 func Controller(env reconcile.Env, board *Board, image, registry string) fleet.Controller {
-	p := &controller{image: image, registry: registry, clock: env.Clock, board: board, journal: reconcile.NewJournal(env.Clock), reader: newReader()}
+	p := &controller{
+		image: image, registry: registry, clock: env.Clock, syncPeriod: env.SyncPeriod,
+		board: board, journal: reconcile.NewJournal(env.Clock), reader: newReader(),
+	}
 	pods := reconcile.Children(&corev1.Pod{}, classKind)
 	pods.Changed, pods.Map = nil, classOfPod
 	pods.Indexes = map[string]client.IndexerFunc{podIndex: classesMountedBy}
@@ -142,7 +147,12 @@ func (p *controller) keep(ctx context.Context, scope *reconcile.Scope, c *class,
 			return none, err
 		}
 	}
-	return seen.judge(p.clock.Now()), readErr
+	standing := seen.judge(p.clock.Now())
+	if seen.driverMissing {
+		// Every class of the cluster is in this state, and its pod will show when that ends.
+		standing.RetryAfter = min(driverPollPeriod, p.syncPeriod)
+	}
+	return standing, readErr
 }
 
 // checkTakeover refuses where a placeholder would take what is someone else's.

@@ -19,7 +19,8 @@ const (
 	startPatience = 30 * time.Second
 	syncPatience  = 10 * time.Second
 	// eventPollPeriod is how often a starting pod's events are read, since no watch shows them.
-	eventPollPeriod = 5 * time.Second
+	eventPollPeriod  = 5 * time.Second
+	driverPollPeriod = time.Minute
 	// rotationMemory outlasts the five minutes between a pod's events once their sender holds them back.
 	rotationMemory = 8 * time.Minute
 	// expiryCheckPeriod holds whatever the sync period, since nothing wakes a class as its certificate ages.
