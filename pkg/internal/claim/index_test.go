@@ -1,0 +1,57 @@
+package claim
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+func versioned(version string, clusters ...string) *warrenv1alpha1.FleetClaim {
+	held := blank(Key{warrenv1alpha1.ClaimHostname, "zone", "*.example.com"})
+	held.ResourceVersion = version
+	for _, cluster := range clusters {
+		held.Spec.Holders = append(held.Spec.Holders, Holder{Cluster: cluster, ClusterID: types.UID(cluster)})
+	}
+	return held
+}
+
+func TestALateWatchUndoesNoneOfThisReplicasWrites(t *testing.T) {
+	x, key := newIndex(), KeyOf(&versioned("").Spec)
+	east := Usage{Cluster: "east", Type: key.Type}
+
+	x.put(versioned("1", "west"))
+	x.put(versioned("2", "east"))
+	x.observe(versioned("1", "west"), false)
+	assert.Equal(t, map[Usage]int{east: 1}, x.Counts())
+
+	x.remove(versioned("2", "east"))
+	x.observe(versioned("2", "east"), false)
+	assert.Empty(t, x.Get(key).Holders)
+
+	x.put(versioned("4", "east"))
+	x.observe(versioned("3"), true)
+	assert.Len(t, x.HeldBy(Holder{ClusterID: "east"}, key.Type), 1)
+
+	x.observe(versioned("5"), true)
+	x.put(versioned("4", "east"))
+	assert.Empty(t, x.Counts(), "a reply that comes after the watch has shown the deletion")
+	assert.Empty(t, x.byHolder)
+	assert.Empty(t, x.deleted)
+}
+
+func TestTheNameOfAClaimNeverChanges(t *testing.T) {
+	assert.Equal(t, "hostname-example-com-b188866ee5fafb9e", versioned("").Name)
+}
+
+func TestANameIsSharedOnlyAmongHoldersThatAllShare(t *testing.T) {
+	spec := &Spec{Name: "shop"}
+	require.NoError(t, Join(spec, Holder{Cluster: "east", ClusterID: "1", Kind: "Tunnel", Name: "edge", Shared: true}))
+	require.ErrorContains(t, Join(spec, Holder{ClusterID: "2"}), "shop is held by Tunnel edge in cluster east")
+	require.NoError(t, Join(spec, Holder{ClusterID: "2", Shared: true}))
+	require.NoError(t, Join(spec, Holder{Cluster: "renamed", ClusterID: "2", Shared: true}))
+	assert.Len(t, spec.Holders, 2)
+}

@@ -1,0 +1,157 @@
+package tunnelroute
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
+)
+
+type subject = v1alpha1.SubjectSpec
+
+var testZone = cloudflare.Zone{ID: "zone", Name: "example.com"}
+
+// world is a zone, the hub's claims and some tunnels, to which plans are applied one step at a time.
+type world struct {
+	t       *testing.T
+	now     time.Time
+	records []cloudflare.Record
+	claims  map[claim.Key]*claim.Spec
+	sites   []*site
+	lastID  int
+}
+
+// site is one cluster with one tunnel.
+type site struct {
+	*world
+
+	name      string
+	view      spokeView
+	config    cloudflare.Config
+	borrowed  bool
+	connected bool
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	return &world{t: t, now: time.Unix(1e9, 0), claims: map[claim.Key]*claim.Spec{}}
+}
+
+func (w *world) add(name string, bindings ...*v1alpha1.TunnelBinding) *site {
+	hub := &warrenv1alpha1.ProviderAccount{ObjectMeta: metav1.ObjectMeta{Name: "hub"}}
+	hub.Spec.Grants = []warrenv1alpha1.Grant{{AllowSharing: true}}
+	s := &site{world: w, name: name, connected: true, view: spokeView{
+		tunnel: &v1alpha2.Tunnel{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "edge"}},
+		domain: testZone.Name, zones: []cloudflare.Zone{testZone}, grants: account.GrantsOf(hub, name, nil), bindings: bindings,
+	}}
+	key := TunnelKey(cloudflare.Tunnel{ID: name})
+	w.claims[key] = &claim.Spec{Type: key.Type, Name: key.Name, Holders: []claim.Holder{s.holder()}}
+	w.sites = append(w.sites, s)
+	return s
+}
+
+// bound gives each subject without a target one of its own.
+func bound(name string, subjects ...subject) *v1alpha1.TunnelBinding {
+	b := &v1alpha1.TunnelBinding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Finalizers: []string{Finalizer}},
+		TunnelRef:  v1alpha1.TunnelRef{Kind: TunnelKind, Name: "edge"},
+	}
+	for _, spec := range subjects {
+		if spec.Target == "" {
+			spec.Target = "http://" + name
+		}
+		b.Subjects = append(b.Subjects, v1alpha1.Subject{Name: "web", Spec: spec})
+	}
+	return b
+}
+
+func (s *site) holder() claim.Holder {
+	return claim.Holder{Cluster: s.name, ClusterID: types.UID(s.name), Kind: TunnelKind, Namespace: "shop", Name: "edge"}
+}
+
+func (w *world) claimOn(key claim.Key) *claim.Spec {
+	if spec := w.claims[key]; spec != nil {
+		return spec
+	}
+	return &claim.Spec{Type: key.Type, Scope: key.Scope, Name: key.Name}
+}
+
+func (s *site) plan() *plan {
+	zone := &zoneState{records: map[string][]cloudflare.Record{}}
+	for _, record := range s.records {
+		zone.records[record.Name] = append(zone.records[record.Name], record)
+	}
+	in := &state{
+		Settings: Settings{Hub: stamp.Identity{ID: "hub", Former: []string{"former"}}, FailbackDelay: time.Minute}, wishes: s.view.wishes(),
+		now: s.now, self: s.holder(), tunnel: cloudflare.Tunnel{ID: s.name}, grants: s.view.grants, borrowed: s.borrowed, config: &s.config,
+		zones: map[string]*zoneState{testZone.ID: zone}, claimOn: s.claimOn, health: health{connected: map[string]bool{}, asOf: s.now},
+	}
+	for key, spec := range s.claims {
+		if key.Type == warrenv1alpha1.ClaimHostname && claim.Find(spec, s.holder()) != nil {
+			in.held = append(in.held, spec)
+		}
+	}
+	for _, other := range s.sites {
+		in.health.connected[other.name] = other.connected
+	}
+	return decide(in)
+}
+
+// step applies one write, and says whether there was one.
+func (s *site) step() bool {
+	switch p := s.plan(); {
+	case len(p.claims) > 0:
+		next := s.claimOn(p.claims[0].key).DeepCopy()
+		require.NoError(s.t, p.claims[0].change(next))
+		s.claims[p.claims[0].key] = next
+	case len(p.before) > 0:
+		s.change(p.before[0])
+	case p.config != nil:
+		s.config = *p.config
+	case len(p.after) > 0:
+		s.change(p.after[0])
+	default:
+		return false
+	}
+	return true
+}
+
+func (w *world) change(c recordChange) {
+	w.records = slices.DeleteFunc(w.records, func(r cloudflare.Record) bool {
+		return slices.Contains(c.remove, r.ID) || (c.write != nil && r.ID == c.write.ID)
+	})
+	if c.write != nil {
+		written := *c.write
+		if w.lastID++; written.ID == "" {
+			written.ID = strconv.Itoa(w.lastID)
+		}
+		w.records = append(w.records, written)
+	}
+}
+
+func (s *site) settle() *plan {
+	s.t.Helper()
+	for steps := 0; s.step(); steps++ {
+		require.Less(s.t, steps, 100, "the plans never end")
+	}
+	return s.plan()
+}
+
+func (s *site) matches() (matches []string) {
+	for _, rule := range s.config.Ingress {
+		matches = append(matches, rule.Hostname+rule.Path)
+	}
+	return matches
+}
