@@ -93,8 +93,8 @@ func (s *state) markedIn(zone *zoneState) (marked []string) {
 
 func (n *dnsName) readRecords() {
 	for _, record := range n.zone.records[n.key.Name] {
-		apex := len(n.routes) > 0 && n.routes[0].zone.Name == n.key.Name
-		if record.Type != "A" && record.Type != "AAAA" && record.Type != "CNAME" && (record.Type != "NS" || apex) {
+		delegates := record.Type == "NS" && len(n.routes) > 0 && n.routes[0].zone.Name != n.key.Name
+		if record.Type != "A" && record.Type != "AAAA" && record.Type != "CNAME" && !delegates {
 			continue
 		}
 		if n.record.ID == "" {

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/crds"
@@ -29,6 +30,7 @@ func writeChartCRDs() error {
 		warrenv1alpha1.GroupVersion.Group:     "charts/warren/files/crds",
 		cloudflarev1alpha2.GroupVersion.Group: spokeDir + string(rbac.Cloudflare),
 		ngrokv1alpha1.GroupVersion.Group:      spokeDir + string(rbac.Ngrok),
+		ingressv1alpha1.GroupVersion.Group:    spokeDir + string(rbac.Ngrok),
 	} {
 		all, err := crds.OfGroup(group)
 		if err != nil {
