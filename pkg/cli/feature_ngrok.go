@@ -1,24 +1,68 @@
 package cli
 
 import (
+	"crypto/x509"
+	"errors"
+	"net"
+	"os"
+
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokdomain"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokendpoint"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokippolicy"
 	"github.com/warren-operator/warren/pkg/internal/controller/serviceendpoint"
-	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/ngrok/takeover"
 )
 
 var ngrokKinds = runtime.NewSchemeBuilder(ngrokv1alpha1.AddToScheme, ingressv1alpha1.AddToScheme)
 
-type ngrokConfig struct{}
+type ngrokConfig struct {
+	serverAddr    string
+	edgeCA        []byte
+	reclaimPolicy ingressv1alpha1.ReclaimPolicy
+}
 
-func (c *ngrokConfig) bind(*pflag.FlagSet) {}
+func (c *ngrokConfig) bind(flags *pflag.FlagSet) {
+	bind(flags, &c.serverAddr, "ngrok-server-addr", "", parseEdgeAddr, "the `host:port` that agents connect to, if not ngrok's own")
+	bind(flags, &c.edgeCA, "ngrok-root-cas", "", readRoots, "a PEM `file` of the authorities that agents trust there, if not ngrok's own")
+	bind(flags, &c.reclaimPolicy, "ngrok-domain-reclaim-policy", string(ingressv1alpha1.ReclaimDelete),
+		oneOf(ingressv1alpha1.ReclaimDelete, ingressv1alpha1.ReclaimRetain), "the reclaim `policy` of the Domains made for endpoints: Delete or Retain")
+}
+
+func parseEdgeAddr(text string) (string, error) {
+	if host, port, err := net.SplitHostPort(text); text != "" && (err != nil || host == "" || port == "" || text[0] == '[') {
+		return "", errors.New("it must be a name or an IPv4 address and a port, like connect.example.com:443")
+	}
+	return text, nil
+}
+
+func readRoots(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
+	roots, err := os.ReadFile(path) //nolint:gosec // The administrator names it.
+	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(roots) {
+		err = errors.New("it holds no PEM certificate")
+	}
+	return roots, err
+}
 
 func (w wiring) ngrokFeatures() []fleet.Feature {
-	return []fleet.Feature{{Name: "ngrok", Controllers: []fleet.Controller{
-		serviceendpoint.Controller(w.env, w.hub, w.accounts, ngrok.New(w.ngrokURL, w.env.Clock, w.providers)),
+	broker := ngrokaccount.NewBroker(w.env, w.hub, w.accounts, w.claims, w.ngrokAPI)
+	domains := ngrokdomain.Generator{ReclaimPolicy: w.ngrok.reclaimPolicy}
+	endpoints := ngrokendpoint.Endpoints{Broker: broker, Domains: domains}
+	return []fleet.Feature{{Name: "ngrok", Adoptable: takeover.Ready, Controllers: []fleet.Controller{
+		serviceendpoint.Controller(broker, domains),
+		endpoints.AgentController(ngrokendpoint.AgentSettings{Image: w.image, Rollouts: w.rollouts, ServerAddr: w.ngrok.serverAddr, EdgeCA: w.ngrok.edgeCA}),
+		endpoints.CloudController(),
+		ngrokendpoint.PolicyController(w.env),
+		ngrokdomain.Controller(broker),
+		ngrokippolicy.Controller(broker),
 	}}}
 }

@@ -3,13 +3,15 @@ package ngrok
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
 	sdk "github.com/ngrok/ngrok-api-go/v7"
-	"github.com/ngrok/ngrok-api-go/v7/reserved_addrs"
 	"k8s.io/utils/clock"
 
 	"github.com/warren-operator/warren/pkg/internal/names"
@@ -22,109 +24,184 @@ const (
 	DefaultURL = "https://api.ngrok.com"
 
 	providerName = "ngrok"
+	// recheckAge is how old a listing may be for something to count as absent from it.
+	recheckAge = 2 * time.Second
 )
 
 // API is a replica's access to ngrok, for all accounts.
 type API struct {
-	url       string
-	http      *http.Client
-	addresses *provider.Inventories[[]Address]
+	url   string
+	http  *http.Client
+	clock clock.PassiveClock
+
+	addresses   *collection[Address]
+	domains     *collection[Domain]
+	endpoints   *collection[Endpoint]
+	ipPolicies  *collection[IPPolicy]
+	ipRules     *collection[IPRule]
+	credentials *collection[Credential]
 }
 
 // New returns an API at the given base URL.
-func New(url string, clock clock.PassiveClock, settings provider.Settings) *API {
-	return &API{url: url, http: provider.NewHTTPClient(providerName, clock, settings), addresses: provider.NewInventories[[]Address](clock)}
+func New(baseURL string, clock clock.PassiveClock, settings provider.Settings) *API {
+	api := &API{
+		url: baseURL, http: provider.NewHTTPClient(providerName, clock, settings), clock: clock,
+		addresses:   newCollection[Address](clock, "reserved_addrs", "TCP addresses"),
+		domains:     newCollection[Domain](clock, "reserved_domains", "domains"),
+		endpoints:   newCollection[Endpoint](clock, "endpoints", "cloud endpoints"),
+		ipPolicies:  newCollection[IPPolicy](clock, "ip_policies", "IP policies"),
+		ipRules:     newCollection[IPRule](clock, "ip_policy_rules", "IP policy rules"),
+		credentials: newCollection[Credential](clock, "credentials", "authtokens"),
+	}
+	api.endpoints.query = url.Values{"filter": {`obj.type == "cloud"`}}
+	return api
 }
 
 // Client calls ngrok with one API key, for one reconcile.
 type Client struct {
-	api   *API
-	sdk   *reserved_addrs.Client
-	key   provider.Key
-	since time.Time
+	api    *API
+	sdk    *sdk.BaseClient
+	key    provider.Key
+	since  time.Time
+	budget string
 }
 
 // Client returns a Client whose reads are no older than since.
 func (a *API) Client(apiKey string, since time.Time) *Client {
 	config := sdk.NewClientConfig(apiKey, sdk.WithBaseURL(a.url), sdk.WithHTTPClient(a.http), sdk.WithUserAgent(version.UserAgent()))
-	return &Client{api: a, sdk: reserved_addrs.NewClient(config), key: provider.Key{Credential: names.Digest(apiKey)}, since: since}
+	return &Client{api: a, sdk: sdk.NewBaseClient(config), key: provider.Key{Credential: names.Digest(apiKey)}, since: since}
 }
 
-// Address is a reserved TCP address.
-type Address struct {
-	ID string
-	// Addr is a host and a port.
-	Addr     string
-	Metadata string
+// Spending returns a Client that draws on an account's budget, if one is named, rather than on its key's.
+func (c Client) Spending(accountID string) *Client {
+	c.budget = accountID
+	return &c
 }
 
-func addressOf(a *sdk.ReservedAddr) Address {
-	return Address{ID: a.ID, Addr: a.Addr, Metadata: a.Metadata}
+// Since returns a Client whose reads are no older than that either.
+func (c Client) Since(since time.Time) *Client {
+	if since.After(c.since) {
+		c.since = since
+	}
+	return &c
 }
 
-// Addresses returns the account's addresses, oldest first.
-func (c *Client) Addresses(ctx context.Context) ([]Address, error) {
-	return c.api.addresses.Read(ctx, c.key, c.since, func() ([]Address, error) {
-		var addresses []Address
-		pages := c.sdk.List(nil)
-		for pages.Next(ctx) {
-			addresses = append(addresses, addressOf(pages.Item()))
+func (c *Client) call(ctx context.Context, method string, target url.URL, body, reply any) error {
+	if c.budget != "" {
+		ctx = provider.Spending(ctx, c.budget)
+	}
+	return c.sdk.Do(ctx, method, &target, body, reply)
+}
+
+// Resource is anything in an account.
+type Resource interface{ Identity() Record }
+
+// collection is one kind of resource, with what each key last listed of it.
+type collection[T Resource] struct {
+	path, plural string
+	query        url.Values
+	inventories  *provider.Inventories[[]T]
+}
+
+func newCollection[T Resource](clock clock.PassiveClock, path, plural string) *collection[T] {
+	return &collection[T]{path: path, plural: plural, inventories: provider.NewInventories[[]T](clock)}
+}
+
+// list returns all, oldest first.
+func (k *collection[T]) list(ctx context.Context, c *Client) ([]T, error) {
+	return k.inventories.Read(ctx, c.key, c.since, func() (all []T, err error) {
+		query := url.Values{}
+		maps.Copy(query, k.query)
+		for {
+			page, more, err := k.page(ctx, c, query)
+			if err != nil {
+				return nil, failure("list "+k.plural, err)
+			}
+			if all = append(all, page...); !more || len(page) == 0 {
+				slices.Reverse(all)
+				return all, nil
+			}
+			query.Set("before_id", page[len(page)-1].Identity().ID)
 		}
-		slices.Reverse(addresses)
-		return addresses, failure("list TCP addresses", pages.Err())
 	})
 }
 
-// Reserve reserves a new address, which costs money.
-func (c *Client) Reserve(ctx context.Context, description, metadata string) (reserved Address, err error) {
-	err = c.api.addresses.Change(ctx, c.key, "reserve", func(addresses []Address) ([]Address, error) {
-		created, err := c.sdk.Create(ctx, &sdk.ReservedAddrCreate{Description: description, Metadata: metadata})
+func (k *collection[T]) page(ctx context.Context, c *Client, query url.Values) (items []T, more bool, err error) {
+	var reply map[string]json.RawMessage
+	if err := c.call(ctx, http.MethodGet, url.URL{Path: "/" + k.path, RawQuery: query.Encode()}, nil, &reply); err != nil {
+		return nil, false, err
+	}
+	// A reply without the list must not pass for an empty account.
+	if json.Unmarshal(reply[k.path], &items) != nil {
+		return nil, false, errGarbled
+	}
+	var next string
+	_ = json.Unmarshal(reply["next_page_uri"], &next) // It is null or absent on the last page.
+	return items, next != "", nil
+}
+
+// find lists again before it says no, since another replica or a person may have just made it.
+func (k *collection[T]) find(ctx context.Context, c *Client, match func(T) bool) (item T, found bool, err error) {
+	for _, c := range []*Client{c, c.Since(c.api.clock.Now().Add(-recheckAge))} {
+		all, err := k.list(ctx, c)
 		if err != nil {
-			return nil, failure("reserve a TCP address", err)
+			return item, false, err
 		}
-		reserved = addressOf(created)
-		return append(slices.Clip(addresses), reserved), nil
-	})
-	return reserved, err
-}
-
-// SetMetadata replaces an address's metadata.
-func (c *Client) SetMetadata(ctx context.Context, address Address, metadata string) error {
-	return c.api.addresses.Change(ctx, c.key, "update "+address.ID, func(addresses []Address) ([]Address, error) {
-		_, err := c.sdk.Update(ctx, &sdk.ReservedAddrUpdate{ID: address.ID, Metadata: &metadata})
-		addresses = slices.Clone(addresses)
-		if i := slices.IndexFunc(addresses, func(a Address) bool { return a.ID == address.ID }); i >= 0 {
-			addresses[i].Metadata = metadata
+		if i := slices.IndexFunc(all, match); i >= 0 {
+			return all[i], true, nil
 		}
-		return addresses, failure("update TCP address "+address.Addr, err)
-	})
-}
-
-// Release gives an address up. It can never be had again.
-func (c *Client) Release(ctx context.Context, address Address) error {
-	return c.api.addresses.Change(ctx, c.key, "release "+address.ID, func(addresses []Address) ([]Address, error) {
-		err := c.sdk.Delete(ctx, address.ID)
-		if sdk.IsNotFound(err) {
-			err = nil
-		}
-		kept := slices.DeleteFunc(slices.Clone(addresses), func(a Address) bool { return a.ID == address.ID })
-		return kept, failure("release TCP address "+address.Addr, err)
-	})
-}
-
-func failure(doing string, err error) error {
-	refused, ok := errors.AsType[*sdk.Error](err)
-	if !ok {
-		return provider.Failure(doing, err)
 	}
-	refusal := &provider.RefusalError{Provider: providerName, Status: int(refused.StatusCode), Codes: []string{refused.ErrorCode}, Message: refused.Msg}
-	switch refused.ErrorCode {
-	case "":
-		// The SDK's own complaint about a reply, which it quotes whole.
-		return provider.Failure(doing, errors.New("the reply was cut short or not ngrok's"))
-	case "ERR_NGROK_200", "ERR_NGROK_202", "ERR_NGROK_203", "ERR_NGROK_206":
-		// These messages may quote the key, and would show it to the spoke.
-		refusal.Status, refusal.Message = http.StatusUnauthorized, "not a valid API key"
-	}
-	return provider.Failure(doing, refusal)
+	return item, false, nil
+}
+
+// create shares its failure with other calls of the same name. remember is what the inventory keeps of the reply.
+func (k *collection[T]) create(ctx context.Context, c *Client, doing, name string, body any, remember func(T) T) (created T, err error) {
+	err = k.inventories.Change(ctx, c.key, name, func(all []T) ([]T, error) {
+		if err := c.call(ctx, http.MethodPost, url.URL{Path: "/" + k.path}, body, &created); err != nil {
+			return nil, failure(doing, err)
+		} else if created.Identity().ID == "" {
+			return nil, failure(doing, errGarbled)
+		}
+		return append(slices.Clip(all), remember(created)), nil
+	})
+	return created, err
+}
+
+func (k *collection[T]) update(ctx context.Context, c *Client, doing, id string, body any) (updated T, err error) {
+	err = k.inventories.Change(ctx, c.key, callName(id, body), func(all []T) ([]T, error) {
+		if err := c.call(ctx, http.MethodPatch, k.item(id), body, &updated); err != nil {
+			return nil, failure(doing, err)
+		}
+		all = slices.Clone(all)
+		if i := slices.IndexFunc(all, hasID[T](id)); i >= 0 {
+			all[i] = updated
+		}
+		return all, nil
+	})
+	return updated, err
+}
+
+func (k *collection[T]) remove(ctx context.Context, c *Client, doing, id string) error {
+	return k.inventories.Change(ctx, c.key, id, func(all []T) ([]T, error) {
+		if err := c.call(ctx, http.MethodDelete, k.item(id), nil, nil); err != nil && !sdk.IsNotFound(err) {
+			return nil, failure(doing, err)
+		}
+		return slices.DeleteFunc(slices.Clone(all), hasID[T](id)), nil
+	})
+}
+
+func (k *collection[T]) item(id string) url.URL {
+	return url.URL{Path: fmt.Sprintf("/%s/%s", k.path, id)}
+}
+
+func hasID[T Resource](id string) func(T) bool {
+	return func(item T) bool { return item.Identity().ID == id }
+}
+
+func whole[T any](item T) T { return item }
+
+// callName tells calls apart by their content, so that a corrected one does not wait out the last one's failure.
+func callName(target string, body any) string {
+	encoded, _ := json.Marshal(body) //nolint:errchkjson // If it fails, so does the call.
+	return names.Digest(target, string(encoded))
 }

@@ -2,97 +2,128 @@ package serviceendpoint
 
 import (
 	"context"
+	"fmt"
+	"net/netip"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// prefixes are those of ngrok-operator's annotations. The first wins.
-var prefixes = []string{"ngrok.com/", "k8s.ngrok.com/"}
+// allPortsAnnotation serves every port of a Service that would have only its first served.
+const allPortsAnnotation = "warren.dev/all-ports"
 
-// annotation returns an empty key if the Service has none with the suffix.
-func annotation(service *corev1.Service, suffix string) (key, value string) {
-	for _, prefix := range prefixes {
-		if value, ok := service.Annotations[prefix+suffix]; ok {
-			return prefix + suffix, strings.TrimSpace(value)
+type place = ngrokaccount.Place
+
+// wish is what a Service's annotations ask for.
+type wish struct {
+	// url is the first port's. It is nil if Warren is to reserve an address.
+	url                       *place
+	binding, policy           string
+	ranges                    []netip.Prefix
+	verbose, pooled, allPorts bool
+
+	// ignored describes a value that was passed over.
+	ignored string
+	// mistake keeps the Service's endpoints where they are.
+	mistake error
+	// unenforceable is a restriction that cannot be applied, and keeps it from having any.
+	unenforceable error
+}
+
+func wishOf(service *corev1.Service) (w wish) {
+	invalid := func(key, problem string, args ...any) error {
+		return reconcile.Stalled("InvalidAnnotation", "annotation %s: %s", key, fmt.Sprintf(problem, args...))
+	}
+	w.pooled = ngrokaccount.Pools(service)
+	w.allPorts = strings.EqualFold(strings.TrimSpace(service.Annotations[allPortsAnnotation]), "true")
+	switch key, value := ngrokaccount.Annotation(service, "mapping-strategy"); {
+	case value == "endpoints-verbose":
+		w.verbose = true
+	case key != "" && value != "endpoints" && value != "endpoints-collapsed":
+		w.ignored = fmt.Sprintf("%s is %.40q, which is neither endpoints nor endpoints-verbose, so endpoints is used", key, value)
+	}
+	if key, value := ngrokaccount.Annotation(service, "pooling-enabled"); key != "" && value == "" {
+		w.mistake = invalid(key, "it is empty; set it to true, or remove it")
+	}
+
+	w.ranges, w.unenforceable = sourceRanges(service)
+	var key string
+	if key, w.policy = ngrokaccount.Annotation(service, "traffic-policy"); key != "" && len(validation.IsDNS1123Subdomain(w.policy)) > 0 {
+		w.unenforceable = invalid(key, "%.100q is not the name of one NgrokTrafficPolicy", w.policy)
+	}
+	switch key, w.binding = ngrokaccount.Annotation(service, "bindings"); w.binding {
+	case ngrokaccount.Public, ngrokaccount.Internal, ngrokaccount.Kubernetes:
+	default:
+		if key != "" {
+			w.unenforceable = invalid(key, "%.40q is not one of public, internal and kubernetes", w.binding)
 		}
 	}
-	return "", ""
-}
 
-// unenforceable returns an error if the Service asks for a restriction that Warren cannot apply.
-func unenforceable(service *corev1.Service) error {
-	if key, _ := annotation(service, "traffic-policy"); key != "" {
-		return reconcile.Stalled("Unsupported",
-			"Warren does not apply %s and will not serve without it; remove it, or restrict access with loadBalancerSourceRanges", key)
-	}
-	if key, value := annotation(service, "bindings"); key != "" && value != "public" {
-		return reconcile.Stalled("Unsupported", "%s is %q, and Warren serves only public endpoints; remove it to serve publicly", key, value)
-	}
-	return nil
-}
-
-func checkURL(service *corev1.Service) error {
-	if key, value := annotation(service, "url"); key != "" && !strings.EqualFold(value, "tcp://") {
-		return reconcile.Stalled("Unsupported", `%s is %q, and Warren serves only addresses that it reserves; remove it or set it to "tcp://"`, key, value)
-	}
-	return nil
-}
-
-// computedURL tells users the first port's URL. Warren never reads it back:
-// the mark at ngrok is the record, so a copied manifest gets an address of its own.
-func computedURL(slots []slot) labels.Set {
-	url := ""
-	if len(slots) > 0 {
-		url = slots[0].url()
-	}
-	annotations := labels.Set{}
-	for _, prefix := range prefixes {
-		annotations[prefix+"computed-url"] = url
-	}
-	return annotations
-}
-
-// A Service records the ProviderAccount that holds its addresses, with its own
-// UID so that a copy of the manifest does not inherit it. Its endpoints carry
-// the name too, since replacing a manifest wipes the Service's annotations.
-const (
-	accountAnnotation    = "warren.dev/provider-account"
-	accountForAnnotation = "warren.dev/provider-account-for"
-)
-
-// accountRecord returns the annotations that record an account, or erase it if name is empty.
-func accountRecord(service *corev1.Service, name string) labels.Set {
-	if name == "" {
-		return labels.Set{accountAnnotation: "", accountForAnnotation: ""}
-	}
-	return labels.Set{accountAnnotation: name, accountForAnnotation: string(service.UID)}
-}
-
-func accountInUse(service *corev1.Service, endpoints []endpoint) string {
-	if name := service.Annotations[accountAnnotation]; name != "" && service.Annotations[accountForAnnotation] == string(service.UID) {
-		return name
-	}
-	for _, e := range endpoints {
-		if metav1.IsControlledBy(&e, service) {
-			return e.Annotations[accountAnnotation]
+	key, typed := ngrokaccount.Annotation(service, "url")
+	var err error
+	if w.url, err = parseURL(typed, key != "", w.binding); err != nil {
+		w.mistake = invalid(ngrokaccount.Prefixes[0]+"url", "%v", err)
+		if w.binding != "" && w.binding != ngrokaccount.Public {
+			w.unenforceable = w.mistake
 		}
 	}
-	return ""
+	return w
 }
 
-// annotate sets annotations on the Service, and removes those with an empty value.
-func annotate(ctx context.Context, scope *reconcile.Scope, values labels.Set) error {
+func parseURL(typed string, given bool, binding string) (*place, error) {
+	scheme, rest, _ := strings.Cut(strings.ToLower(typed), "://")
+	switch {
+	case (!given || scheme == "tcp" && rest == "" && typed != scheme) && (binding == "" || binding == ngrokaccount.Public):
+		return nil, nil
+	case !given || scheme == "tcp" && rest == "":
+		return nil, fmt.Errorf("it needs a host, like tcp://db.internal:5432, or else to be tcp:// with the binding %s", ngrokaccount.Public)
+	case scheme != "tcp" && scheme != "tls":
+		return nil, fmt.Errorf("it must be %s, tcp://host:port or tls://host; for HTTP, write an AgentEndpoint", "tcp://")
+	}
+	parsed, err := ngrokaccount.ParsePlace(typed, binding)
+	if err == nil && len(validation.IsDNS1123Subdomain(parsed.Host)) > 0 {
+		err = fmt.Errorf("%s cannot be a Service's hostname; name one host, or write an AgentEndpoint", parsed.Host)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &parsed, nil
+}
+
+func sourceRanges(service *corev1.Service) (ranges []netip.Prefix, _ error) {
+	typed := service.Spec.LoadBalancerSourceRanges
+	if legacy := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(typed) == 0 && legacy != "" {
+		typed = strings.Split(legacy, ",")
+	}
+	for _, text := range typed {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return nil, reconcile.Stalled("InvalidSourceRange", "source range %.60q is not a CIDR; write it like 192.0.2.0/24", text)
+		}
+		ranges = append(ranges, prefix)
+	}
+	return ranges, nil
+}
+
+func policyName(service *corev1.Service) string {
+	_, name := ngrokaccount.Annotation(service, "traffic-policy")
+	return name
+}
+
+// setComputedURL tells users the first URL, or that there is none. Only a takeover reads
+// it back: marks and claims are the record, so a copied manifest gets an address of its own.
+func setComputedURL(ctx context.Context, scope *reconcile.Scope, routes []route) error {
 	return scope.EditMetadata(ctx, func(service client.Object) {
-		annotations := labels.Merge(service.GetAnnotations(), values)
-		for key, value := range values {
-			if value == "" {
-				delete(annotations, key)
+		annotations := labels.Merge(service.GetAnnotations(), nil)
+		for _, prefix := range ngrokaccount.Prefixes {
+			if delete(annotations, prefix+"computed-url"); len(routes) > 0 {
+				annotations[prefix+"computed-url"] = routes[0].url.String()
 			}
 		}
 		service.SetAnnotations(annotations)

@@ -19,6 +19,12 @@ type slot struct {
 
 func (s slot) url() string { return "tcp://" + s.address.Addr }
 
+// route is a URL and the port that it leads to.
+type route struct {
+	url  place
+	port int32
+}
+
 // tcpPorts returns the ports that ngrok can serve, and an error naming the rest.
 func tcpPorts(service *corev1.Service) (ports []corev1.ServicePort, err error) {
 	var others []string
@@ -37,11 +43,11 @@ func tcpPorts(service *corev1.Service) (ports []corev1.ServicePort, err error) {
 
 // assign shares a Service's addresses out among its ports. A released address
 // never comes back, so a port that was renumbered or renamed keeps its own.
-func assign(ports []corev1.ServicePort, held []ngrok.Address, endpoints []endpoint) (slots []slot, surplus []ngrok.Address) {
+func assign(ports []corev1.ServicePort, held []ngrok.Address, served []string) (slots []slot, surplus []ngrok.Address) {
 	// If a late write has doubled an address, the one that clients know must win.
 	var spare []ngrok.Address
 	for _, address := range held {
-		if slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.Spec.URL == slot{address: address}.url() }) {
+		if slices.Contains(served, slot{address: address}.url()) {
 			surplus = append(surplus, address)
 		} else {
 			spare = append(spare, address)
@@ -53,14 +59,16 @@ func assign(ports []corev1.ServicePort, held []ngrok.Address, endpoints []endpoi
 		slots = append(slots, slot{port: port})
 	}
 	open := len(slots)
-	for _, fits := range []func(mark, corev1.ServicePort) bool{
-		func(m mark, p corev1.ServicePort) bool { return m.PortName == p.Name && m.Port == p.Port },
-		func(m mark, p corev1.ServicePort) bool { return m.PortName == p.Name },
-		func(m mark, p corev1.ServicePort) bool { return m.Port == p.Port },
-		func(mark, corev1.ServicePort) bool { return open == 1 && len(surplus) == 1 },
+	for _, fits := range []func(ngrok.Mark, corev1.ServicePort) bool{
+		func(m ngrok.Mark, p corev1.ServicePort) bool { return m.PortName == p.Name && m.Port == p.Port },
+		func(m ngrok.Mark, p corev1.ServicePort) bool { return m.PortName == p.Name },
+		func(m ngrok.Mark, p corev1.ServicePort) bool { return m.Port == p.Port },
+		func(ngrok.Mark, corev1.ServicePort) bool {
+			return len(surplus) == 1 && (open == 1 || surplus[0].Mark().Adopted)
+		},
 	} {
 		for i := range slots {
-			found := slices.IndexFunc(surplus, func(a ngrok.Address) bool { return fits(markOn(a), slots[i].port) })
+			found := slices.IndexFunc(surplus, func(a ngrok.Address) bool { return fits(a.Mark(), slots[i].port) })
 			if slots[i].address.ID == "" && found >= 0 {
 				slots[i].address, open = surplus[found], open-1
 				surplus = slices.Delete(surplus, found, found+1)

@@ -1,0 +1,207 @@
+package ngrokaccount
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/agent/contract"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+const (
+	agentEndpointKind, cloudEndpointKind, agentKind = "AgentEndpoint", "CloudEndpoint", "Agent"
+
+	maxDescription = 255
+	// planMemory is how long a plan is taken to have no ACLs before ngrok is asked again.
+	planMemory = time.Hour
+	// batching is the longest that a new address waits to enter the ACL together with others.
+	batching = 15 * time.Second
+)
+
+// Authtoken is an agent's. It has no ID if it is the account's own, which is unrestricted.
+type Authtoken struct{ ID, Value string }
+
+// Agent names the agent that serves the session's account in a namespace.
+func (s *Session) Agent() string { return contract.Name(s.Access.String()) }
+
+// LockAgents must be held while the agents of a namespace or their authtokens change.
+func (b *Broker) LockAgents(ctx context.Context, h claim.Holder) (unlock func(), err error) {
+	return b.namespaces.Lock(ctx, client.ObjectKey{Namespace: h.Namespace, Name: h.Cluster})
+}
+
+// Authtoken returns the agent's token, with a place that the reconciled endpoint holds in its ACL.
+// stored reads the one that the agent has. Only claims add to an ACL, but while claims
+// may be missing, as on a rebuilt hub, the rules of the admitted places stay in it.
+func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stored func(client.Reader) (Authtoken, error)) (Authtoken, error) {
+	shared := Authtoken{Value: provider.Credential(s.Access.Secret.Data[authtokenKey])}
+	if _, known := s.broker.withoutACLs.Get(s.keyDigest); known && shared.Value != "" {
+		return shared, nil
+	}
+	minted, err := s.mintedHere(ctx)
+	if err != nil {
+		return Authtoken{}, err
+	}
+	for _, from := range []client.Reader{s.scope.Client, s.scope.Live} {
+		token, err := stored(from)
+		if err != nil {
+			return token, err
+		}
+		if i := slices.IndexFunc(minted, func(c ngrok.Credential) bool { return c.ID == token.ID && c.Mark().Name == s.Agent() }); i >= 0 {
+			if err := s.supersede(ctx, minted, token.ID); err != nil {
+				return token, err
+			}
+			return token, s.adjust(ctx, minted[i], p, admitted)
+		}
+	}
+
+	if err := s.supersede(ctx, minted, ""); err != nil {
+		return Authtoken{}, err
+	}
+	created, err := s.API.Mint(ctx, s.tokenNotes(), sets.List(s.broker.rules(s.Holder, s.Holder.Account, claim.Key{})))
+	switch {
+	case err == nil:
+		log.FromContext(ctx).Info("Made an authtoken", "agent", s.Agent())
+	case !provider.HasCode(err, ngrok.CodeNoACLs):
+	case shared.Value == "":
+		err = reconcile.Stalled("PlanLimit", "the ngrok plan has no ACLs, so no authtoken can be limited to this cluster; upgrade it, or add an unrestricted one as %s beside the API key of %s", authtokenKey, s.Access)
+	default:
+		s.broker.withoutACLs.Set(s.keyDigest, nil, planMemory)
+		return shared, nil
+	}
+	return Authtoken{ID: created.ID, Value: created.Token}, err
+}
+
+func (s *Session) tokenNotes() ngrok.Notes {
+	mark := s.Mark()
+	mark.Kind, mark.Name, mark.Account = agentKind, s.Agent(), s.Holder.Account
+	return ngrok.Notes{Description: Describe("Warren's agent in namespace %s of %s", mark.Namespace, mark.Cluster), Metadata: mark.On("")}
+}
+
+// Describe words a description for ngrok's dashboard.
+func Describe(format string, args ...any) string {
+	return names.Fit(fmt.Sprintf(format, args...), maxDescription)
+}
+
+// mintedHere returns the tokens of the holder's namespace.
+func (s *Session) mintedHere(ctx context.Context) ([]ngrok.Credential, error) {
+	all, err := s.API.Credentials(ctx)
+	return slices.DeleteFunc(slices.Clone(all), func(c ngrok.Credential) bool {
+		m := c.Mark()
+		return m.Kind != agentKind || m.Namespace != s.Holder.Namespace || !s.madeHere(m)
+	}), err
+}
+
+// supersede revokes the agent's tokens but one, and takes its names from those of the agents that had them before.
+func (s *Session) supersede(ctx context.Context, minted []ngrok.Credential, current string) error {
+	for _, c := range minted {
+		var err error
+		if c.Mark().Name != s.Agent() {
+			err = s.subtract(ctx, c, s.broker.rules(s.Holder, s.Holder.Account, claim.Key{}), claim.Key{})
+		} else if c.ID != current {
+			err = s.API.SetACL(ctx, c.ID, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// adjust brings a token's ACL up to date, unless all that it lacks is other endpoints' to add.
+func (s *Session) adjust(ctx context.Context, token ngrok.Credential, p Place, admitted []Place) error {
+	have, want := sets.New(token.ACL...), s.broker.rules(s.Holder, s.Holder.Account, claim.Key{})
+	for _, other := range admitted {
+		if rule := s.ruleOf(other); have.Has(rule) {
+			want.Insert(rule)
+		}
+	}
+	if want.IsSuperset(have) && len(have) > 0 {
+		if have.Has(s.ruleOf(p)) {
+			return nil
+		}
+		if s.moreToCome(p) {
+			return reconcile.Defer(time.Second / 2)
+		}
+	}
+	return s.API.SetACL(ctx, token.ID, sets.List(want))
+}
+
+// moreToCome says whether addresses are being reserved in the namespace, for which one call to ngrok can do.
+func (s *Session) moreToCome(p Place) bool {
+	entry := claim.Find(s.broker.Claims.Get(s.URLKey(p)), s.Holder)
+	return entry != nil && entry.Since != nil && s.broker.Env.Clock.Since(entry.Since.Time) < batching &&
+		slices.ContainsFunc(s.broker.Claims.OfType(v1alpha1.ClaimAddress), func(spec *claim.Spec) bool {
+			return spec.Scope == pending && slices.ContainsFunc(spec.Holders, func(h claim.Holder) bool { return sameNamespace(h, s.Holder) })
+		})
+}
+
+// Unbind takes an AgentEndpoint's claim on a URL out of its namespace's tokens, and
+// only then releases it: the next holder must not find another cluster able to bind it.
+func (s *Session) Unbind(ctx context.Context, spec *claim.Spec) error {
+	unlock, err := s.broker.LockAgents(ctx, s.Holder)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if !isForward(spec) {
+		minted, err := s.mintedHere(ctx)
+		if err != nil {
+			return err
+		}
+		for _, c := range minted {
+			if err := s.subtract(ctx, c, sets.New(ruleOf(spec)), claim.KeyOf(spec)); err != nil {
+				return err
+			}
+		}
+	}
+	return s.broker.Claims.Release(ctx, claim.KeyOf(spec), s.Holder)
+}
+
+// subtract takes rules out of a token's ACL, except those for which its agent still has claims.
+func (s *Session) subtract(ctx context.Context, token ngrok.Credential, rules sets.Set[string], leaving claim.Key) error {
+	have := sets.New(token.ACL...)
+	left := have.Difference(rules.Difference(s.broker.rules(s.Holder, token.Mark().Account, leaving)))
+	if left.Equal(have) {
+		return nil
+	}
+	return s.API.SetACL(ctx, token.ID, sets.List(left))
+}
+
+// rules returns those for what AgentEndpoints hold in h's namespace and an account, but for a claim that h is leaving.
+func (b *Broker) rules(h claim.Holder, account string, leaving claim.Key) sets.Set[string] {
+	rules := sets.New[string]()
+	for _, spec := range b.Claims.OfType(v1alpha1.ClaimURL) {
+		for _, entry := range spec.Holders {
+			left := claim.KeyOf(spec) == leaving && claim.Is(h)(entry)
+			if entry.Kind == agentEndpointKind && entry.Account == account && sameNamespace(entry, h) && !left && !isForward(spec) && !b.Expired(&entry) {
+				rules.Insert(ruleOf(spec))
+			}
+		}
+	}
+	return rules
+}
+
+func sameNamespace(a, b claim.Holder) bool { return a.Namespace == b.Namespace && sameCluster(a, b) }
+
+func (s *Session) ruleOf(p Place) string {
+	key := s.URLKey(p)
+	return ruleOf(&claim.Spec{Scope: key.Scope, Name: key.Name})
+}
+
+func ruleOf(spec *claim.Spec) string {
+	if address := addressOf(spec); address != "" {
+		return "bind:" + address
+	}
+	return "bind:" + hostOf(spec)
+}

@@ -1,0 +1,271 @@
+// Package ngrokaccount is what the ngrok controllers share: finding an object's
+// account, holding names in it under the hub's grants, and agents' authtokens.
+//
+// Nothing that a spoke says proves what it holds. That is known from claims on
+// the hub, and from the marks that Warren puts on what it makes at ngrok.
+package ngrokaccount
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/keylock"
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/provider"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/stamp"
+)
+
+const (
+	// AccountAnnotation chooses among the ProviderAccounts that have a grant for an object.
+	AccountAnnotation = "warren.dev/provider-account"
+	// ConditionCredential names the credential that an object uses.
+	ConditionCredential = "CredentialResolved"
+
+	apiKeyKey    = "NGROK_API_KEY"
+	authtokenKey = "NGROK_AUTHTOKEN"
+
+	// settling lets the clusters that a replica gains together share one listing.
+	settling = 1500 * time.Millisecond
+	// youngest keeps a short sync period from spending the whole budget on listings.
+	youngest = 3 * time.Second
+)
+
+// Broker gives objects access to their accounts.
+type Broker struct {
+	Env    reconcile.Env
+	Claims *claim.Claims
+
+	hub      stamp.Identity
+	accounts account.Accounts
+	api      *ngrok.API
+
+	namespaces keylock.Locks[client.ObjectKey]
+	// withoutACLs has the digests of the keys whose plans were found to have none.
+	withoutACLs *cache.Expiring
+}
+
+// NewBroker returns a Broker. The hub's ID goes into every mark.
+func NewBroker(env reconcile.Env, hub stamp.Identity, accounts account.Accounts, claims *claim.Claims, api *ngrok.API) *Broker {
+	return &Broker{Env: env, Claims: claims, hub: hub, accounts: accounts, api: api, withoutACLs: cache.NewExpiring()}
+}
+
+// Session is one reconcile's use of one account.
+type Session struct {
+	API    *ngrok.Client
+	Access account.Access
+	// Holder is the reconciled object.
+	Holder claim.Holder
+	// Warning is set once a name that was taken is found to be due for withdrawal.
+	Warning error
+
+	broker    *Broker
+	scope     *reconcile.Scope
+	keyDigest string
+}
+
+// Open finds the account in which the reconciled object may have things made, and
+// says which in its conditions. host is the public one that it wants, if any.
+func (b *Broker) Open(ctx context.Context, scope *reconcile.Scope, conditions *[]metav1.Condition, host string) (*Session, error) {
+	inUse, holds := b.accountInUse(scope)
+	access, err := b.resolve(ctx, scope, inUse, host)
+	if !holds {
+		access, err = b.prefer(ctx, scope, *conditions, access, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := access.Allows(scope.Home, ""); err != nil && !holds {
+		return nil, Refuse(err)
+	}
+	s, err := b.session(scope, access)
+	if err != nil {
+		return nil, err
+	}
+	if wait := settling - b.Env.Clock.Since(scope.Member.Since); wait > 0 {
+		return nil, reconcile.Defer(wait)
+	}
+	kind, _, _ := strings.Cut(access.String(), " ")
+	SetCondition(scope, conditions, ConditionCredential, true, kind, access.String())
+	return s, account.Keep(ctx, scope, access, apiKeyKey)
+}
+
+func (b *Broker) resolve(ctx context.Context, scope *reconcile.Scope, inUse, host string) (account.Access, error) {
+	return b.accounts.Resolve(ctx, scope, account.Wish{Request: account.Request{
+		Provider: v1alpha1.ProviderNgrok, Namespace: scope.Home, InUse: inUse, Hostname: host,
+	}})
+}
+
+// prefer lets an object that holds nothing name the account that it wants, or last
+// had. The spoke can write any name there, so the caller still asks that account's grants.
+func (b *Broker) prefer(ctx context.Context, scope *reconcile.Scope, conditions []metav1.Condition, chosen account.Access, failed error) (account.Access, error) {
+	reason := reconcile.Explain(failed).Reason
+	if chosen.Hub == nil && reason != "NotGranted" && reason != "AmbiguousAccount" {
+		return chosen, failed
+	}
+	wanted := strings.TrimSpace(scope.Object().GetAnnotations()[AccountAnnotation])
+	if last := meta.FindStatusCondition(conditions, ConditionCredential); wanted == "" && last != nil && reason == "NotGranted" {
+		wanted, _ = strings.CutPrefix(last.Message, "ProviderAccount ")
+	}
+	preferred, found, err := b.hubAccount(ctx, wanted)
+	if !found {
+		return chosen, cmp.Or(err, failed)
+	}
+	if refusal := account.GrantsOf(preferred, scope.Member.Name, scope.Member.Labels).Allows(scope.Home, ""); refusal != nil {
+		if reason == "NotGranted" {
+			return chosen, Refuse(refusal)
+		}
+		return chosen, failed
+	}
+	return b.accounts.Open(ctx, preferred, scope.Member)
+}
+
+func (b *Broker) hubAccount(ctx context.Context, name string) (_ *v1alpha1.ProviderAccount, found bool, _ error) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, false, nil
+	}
+	held := &v1alpha1.ProviderAccount{}
+	err := b.accounts.Hub.Get(ctx, client.ObjectKey{Namespace: b.accounts.Namespace, Name: name}, held)
+	return held, err == nil && held.Spec.Provider == v1alpha1.ProviderNgrok, client.IgnoreNotFound(err)
+}
+
+// Reopen returns the account that a claim names, or with no name the object's own
+// credential, to clean up in. That takes no grant. If it is gone, another may stand in: see Session.Lost.
+func (b *Broker) Reopen(ctx context.Context, scope *reconcile.Scope, name string) (*Session, error) {
+	held, found, err := b.hubAccount(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	var access account.Access
+	if found {
+		access, err = b.accounts.Open(ctx, held, scope.Member)
+	} else if access, err = b.resolve(ctx, scope, name, ""); name == "" && (err != nil || access.Hub != nil) {
+		if kept, found, keptErr := account.Kept(ctx, scope); found || keptErr != nil {
+			access, err = kept, keptErr
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.session(scope, access)
+}
+
+// CleanUp runs clean in the account that holds the reconciled object's things. An
+// object that holds no claim may still have left a mark, but never waits for a credential.
+func (b *Broker) CleanUp(ctx context.Context, scope *reconcile.Scope, clean func(*Session) error) error {
+	inUse, holds := b.accountInUse(scope)
+	s, err := b.Reopen(ctx, scope, inUse)
+	if err == nil {
+		err = clean(s)
+	}
+	switch {
+	case !NeedsUser(err):
+		return err
+	case !holds:
+		return nil
+	case strings.Contains(err.Error(), reconcile.LetGo):
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+}
+
+// NeedsUser says whether trying again will not help.
+func NeedsUser(err error) bool {
+	failure := reconcile.Explain(err)
+	return failure.Outcome == reconcile.OutcomeStalled || failure.Reason == "SecretMissing"
+}
+
+func (b *Broker) session(scope *reconcile.Scope, access account.Access) (*Session, error) {
+	since := scope.FreshSince
+	if floor := b.Env.Clock.Now().Add(-youngest); since.After(floor) {
+		since = floor
+	}
+	s, err := b.connect(access, claim.HolderOf(scope), since)
+	if err == nil {
+		s.scope, s.API = scope, s.API.Since(scope.Member.Since)
+	}
+	return s, err
+}
+
+func (b *Broker) connect(access account.Access, holder claim.Holder, since time.Time) (*Session, error) {
+	key := provider.Credential(access.Secret.Data[apiKeyKey])
+	if key == "" {
+		return nil, reconcile.Stalled("SecretInvalid", "%s has no usable %s; store an ngrok API key under that name", access, apiKeyKey)
+	}
+	holder.Account = access.Account
+	s := &Session{Access: access, Holder: holder, broker: b, keyDigest: names.Digest(key)}
+	s.API = b.api.Client(key, since).Spending(s.accountID())
+	return s, nil
+}
+
+func (s *Session) accountID() string {
+	if s.Access.Hub == nil {
+		return ""
+	}
+	return strings.TrimSpace(s.Access.Hub.Spec.AccountID)
+}
+
+var claimTypes = []v1alpha1.ClaimType{v1alpha1.ClaimAddress, v1alpha1.ClaimDomain, v1alpha1.ClaimURL, v1alpha1.ClaimIPPolicy}
+
+func (b *Broker) accountInUse(scope *reconcile.Scope) (name string, holds bool) {
+	holder := claim.HolderOf(scope)
+	for _, of := range claimTypes {
+		for _, spec := range b.Claims.HeldBy(holder, of) {
+			name, holds = cmp.Or(name, claim.Find(spec, holder).Account), true
+		}
+	}
+	return name, holds
+}
+
+// HoldsAny says whether the reconciled object has a claim.
+func (b *Broker) HoldsAny(scope *reconcile.Scope) bool {
+	_, holds := b.accountInUse(scope)
+	return holds
+}
+
+// Lost is to be asked when the account lacks what the object has a claim on. It
+// returns an error if that is because this is not the account in which the claim was taken.
+func (s *Session) Lost(spec *claim.Spec) error {
+	entry := claim.Find(spec, s.Holder)
+	if entry == nil || entry.Account == s.Holder.Account {
+		return nil
+	}
+	was := "a Secret of its own"
+	if entry.Account != "" {
+		was = "ProviderAccount " + entry.Account
+	}
+	return reconcile.Stalled("AccountMissing", "%s was had through %s, and is not in the account of %s; restore the former", spec.Name, was, s.Access)
+}
+
+// refusedError says that an object may not have a name, as opposed to that this could not be found out.
+type refusedError struct{ error }
+
+func (r refusedError) Unwrap() error { return r.error }
+
+// Refuse marks an error as a verdict.
+func Refuse(err error) error {
+	if err == nil {
+		return nil
+	}
+	return refusedError{err}
+}
+
+// Refused says whether an error is a verdict.
+func Refused(err error) bool {
+	_, refused := errors.AsType[refusedError](err)
+	return refused
+}

@@ -1,0 +1,226 @@
+// Package ngrokdomain reserves the hostnames of Domains, and makes Domains for endpoints that have none.
+package ngrokdomain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/agent/contract"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// A certificate that is awaited is asked after at a quarter of the Domain's age, within these bounds.
+const firstPoll, slowestPoll = 5 * time.Second, 10 * time.Minute
+
+type domain = ingressv1alpha1.Domain
+
+type controller struct{ *ngrokaccount.Broker }
+
+// Controller returns the controller of Domains.
+func Controller(broker *ngrokaccount.Broker) fleet.Controller {
+	c := controller{broker}
+	free := func(ctx context.Context, scope *reconcile.Scope, _ *domain) error {
+		return c.Free(ctx, scope, v1alpha1.ClaimDomain)
+	}
+	return ngrokaccount.Controller(broker, ingressv1alpha1.GroupVersion.WithKind("Domain").GroupKind(), &ingressv1alpha1.DomainList{}, reconcile.Definition[*domain]{
+		Name:       "ngrokdomain",
+		Kind:       &domain{},
+		CRD:        "domains." + ingressv1alpha1.GroupVersion.Group,
+		Conditions: func(d *domain) *[]metav1.Condition { return &d.Status.Conditions },
+		Apply:      c.apply,
+		Finalize:   c.finalize,
+		Detach:     free,
+		Gone:       free,
+		Watches: []fleet.Watch{
+			{Object: &ngrokv1alpha1.AgentEndpoint{}, Changed: usesOthers, Map: generatedFor},
+			{Object: &ngrokv1alpha1.CloudEndpoint{}, Changed: usesOthers, Map: generatedFor},
+			{Object: &corev1.Service{}, Changed: usesOthers, Map: generatedFor},
+		},
+	})
+}
+
+func (c controller) apply(ctx context.Context, scope *reconcile.Scope, d *domain) error {
+	d.Status.ObservedGeneration = d.Generation
+	if collected, err := tend(ctx, scope, d); collected || err != nil {
+		return cmp.Or(err, reconcile.ErrStale)
+	}
+	s, reserved, err := c.reserve(ctx, scope, d)
+	ngrokaccount.SetOutcome(scope, &d.Status.Conditions, conditionCreated, "DomainCreated", err)
+	if err != nil {
+		return err
+	}
+	awaited := describe(scope, d, reserved)
+	return cmp.Or(s.Warning, awaited)
+}
+
+func (c controller) reserve(ctx context.Context, scope *reconcile.Scope, d *domain) (s *ngrokaccount.Session, reserved ngrok.Domain, err error) {
+	host, want, err := settingsOf(d)
+	if err != nil {
+		return nil, reserved, err
+	}
+	if s, err = c.Open(ctx, scope, &d.Status.Conditions, host); err != nil {
+		return nil, reserved, err
+	}
+	if d.Status.CertificateManagementPolicy != nil && d.Status.Certificate == nil {
+		poll := min(max(c.Env.Clock.Since(d.CreationTimestamp.Time)/4, firstPoll), slowestPoll)
+		s.API = s.API.Since(c.Env.Clock.Now().Add(-poll))
+	}
+	key, terms := keyOf(host), ngrokaccount.Terms{Share: true, Beside: ngrokaccount.Anyone}
+	if err := s.Check(key, terms); err != nil {
+		return nil, reserved, err
+	}
+	take := func() error {
+		terms.Describe, terms.Counted = s.Describe(reserved.Record), s.Owns(reserved.Record)
+		return s.Take(ctx, key, terms)
+	}
+
+	reserved, found, err := s.API.Domain(ctx, host)
+	switch {
+	case err != nil:
+	case !found:
+		err = c.create(ctx, s, host, want, func(created ngrok.Domain) error {
+			reserved = created
+			return take()
+		})
+	default:
+		if err = s.Vacant(key, reserved.Record); err == nil {
+			err = cmp.Or(take(), s.Settle(ctx, v1alpha1.ClaimDomain))
+		}
+	}
+	if err != nil {
+		return nil, reserved, err
+	}
+	reserved, err = c.update(ctx, s, d, reserved, want)
+	return s, reserved, err
+}
+
+func (c controller) create(ctx context.Context, s *ngrokaccount.Session, host string, want ngrok.DomainSettings, take func(ngrok.Domain) error) error {
+	all, err := s.API.Domains(ctx)
+	if err := cmp.Or(err, s.Lost(c.Claims.Get(keyOf(host)))); err != nil {
+		return err
+	}
+	left := ngrokaccount.LeftBehind(s, all, func(d ngrok.Domain) claim.Key { return keyOf(d.Domain) })
+	return s.Create(ctx, v1alpha1.ClaimDomain, host, left, func() error {
+		want.Metadata = s.Mark().On(want.Metadata)
+		created, err := s.API.ReserveDomain(ctx, host, want)
+		if err != nil {
+			return err
+		}
+		log.FromContext(ctx).Info("Reserved a domain", "domain", host)
+		return take(created)
+	})
+}
+
+// update is the first holder's to make. A generated Domain has nothing to say about a reservation that Warren did not make.
+func (c controller) update(ctx context.Context, s *ngrokaccount.Session, d *domain, have ngrok.Domain, want ngrok.DomainSettings) (ngrok.Domain, error) {
+	spec := c.Claims.Get(keyOf(have.Domain))
+	if len(spec.Holders) == 0 || !claim.Is(s.Holder)(spec.Holders[0]) || isGenerated(d) && !spec.Created {
+		return have, nil
+	}
+	mark := have.Mark()
+	if spec.Created {
+		mark = s.Mark()
+	}
+	want.Metadata = mark.On(want.Metadata)
+	if isGenerated(d) || slices.Equal(have.ResolvesTo, want.ResolvesTo) {
+		want.ResolvesTo = nil
+	} else {
+		want.ResolvesTo = append([]ngrok.ResolvesTo{}, want.ResolvesTo...)
+	}
+	if have.Notes == want.Notes && want.ResolvesTo == nil {
+		return have, nil
+	}
+	return s.API.UpdateDomain(ctx, have, want)
+}
+
+func settingsOf(d *domain) (host string, settings ngrok.DomainSettings, err error) {
+	if host, err = hostname.Clean(d.Spec.Domain); err != nil {
+		return "", settings, reconcile.Stalled("DomainInvalid", "spec.domain: %w", err)
+	}
+	if strings.HasSuffix(host, ".internal") {
+		return "", settings, reconcile.Stalled("DomainInvalid", "%s is internal, and needs no reservation; delete this Domain", host)
+	}
+	settings.Description = d.Spec.Description
+	if settings.Metadata, err = contract.Metadata(d.Spec.Metadata); err != nil {
+		return "", settings, reconcile.Stalled("DomainInvalid", "spec.metadata: %w", err)
+	}
+	targets := d.Spec.ResolvesTo
+	if len(targets) == 0 {
+		targets = d.Spec.LegacyResolvesTo
+	}
+	for _, target := range targets {
+		settings.ResolvesTo = append(settings.ResolvesTo, ngrok.ResolvesTo{Value: strings.TrimSpace(target.Value)})
+	}
+	return host, settings, nil
+}
+
+func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, d *domain) error {
+	host := hostOf(d)
+	if host == "" || d.Spec.ReclaimPolicy == ingressv1alpha1.ReclaimRetain || !c.HoldsAny(scope) {
+		return c.Free(ctx, scope, v1alpha1.ClaimDomain)
+	}
+	return c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
+		return s.Sweep(ctx, v1alpha1.ClaimDomain, func() error { return c.release(ctx, scope, s, host) })
+	})
+}
+
+// release gives up a reservation that Warren made, if this Domain is its last holder in the fleet.
+func (c controller) release(ctx context.Context, scope *reconcile.Scope, s *ngrokaccount.Session, host string) error {
+	key := keyOf(host)
+	spec, err := c.Claims.Confirm(ctx, key)
+	if err != nil {
+		return err
+	}
+	held := claim.Find(spec, s.Holder) != nil
+	if len(spec.Holders) > 1 || len(spec.Holders) == 1 && (!held || !spec.Created) {
+		return s.Leave(ctx, key)
+	}
+	reserved, found, err := s.API.Domain(ctx, host)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		err = s.Lost(spec)
+	case held && reserved.ID == spec.ProviderID || s.Owns(reserved.Record):
+		if err = cmp.Or(c.inUse(scope, host), scope.ConfirmDeletion(ctx)); err == nil {
+			log.FromContext(ctx).Info("Releasing a domain", "domain", host)
+			err = s.API.ReleaseDomain(ctx, reserved)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.Claims.Release(ctx, key, s.Holder)
+}
+
+func (c controller) inUse(scope *reconcile.Scope, host string) error {
+	for _, scheme := range []string{"http", "https", "tls"} {
+		if url := c.Claims.Follow(scope, ngrokaccount.KeyOf(v1alpha1.ClaimURL, scheme+"://"+host)); len(url.Holders) > 0 {
+			return reconcile.Waiting("InUse", "%s is served by %s; delete that first, or set reclaimPolicy to Retain", url.Name, claim.Describe(url.Holders[0]))
+		}
+	}
+	return nil
+}
+
+func keyOf(host string) claim.Key { return ngrokaccount.KeyOf(v1alpha1.ClaimDomain, host) }
+
+// hostOf is empty for a Domain that names no hostname.
+func hostOf(d *domain) string {
+	host, _ := hostname.Clean(d.Spec.Domain)
+	return host
+}

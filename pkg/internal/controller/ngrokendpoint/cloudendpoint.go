@@ -1,0 +1,240 @@
+package ngrokendpoint
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/agent/contract"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokdomain"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+type cloudEndpoint = ngrokv1alpha1.CloudEndpoint
+
+type cloudController struct{ Endpoints }
+
+// CloudController returns the controller of CloudEndpoints.
+func (e Endpoints) CloudController() fleet.Controller {
+	c, list := cloudController{e}, &ngrokv1alpha1.CloudEndpointList{}
+	return ngrokaccount.Controller(e.Broker, ngrokv1alpha1.GroupVersion.WithKind("CloudEndpoint").GroupKind(), list, reconcile.Definition[*cloudEndpoint]{
+		Name:       "cloudendpoint",
+		Kind:       &cloudEndpoint{},
+		CRD:        "cloudendpoints." + ngrokv1alpha1.GroupVersion.Group,
+		Conditions: func(e *cloudEndpoint) *[]metav1.Condition { return &e.Status.Conditions },
+		Apply:      c.apply,
+		Finalize:   c.finalize,
+		Detach:     c.detach,
+		Gone:       c.gone,
+		Watches:    []fleet.Watch{ngrokdomain.Watch(list), WatchPolicies(list, func(e *cloudEndpoint) string { return cloudPolicy(e).String() })},
+	})
+}
+
+func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *cloudEndpoint) error {
+	source, status := cloudPolicy(e), &e.Status
+	status.ObservedGeneration = e.Generation
+	a := &attempt{Endpoints: c.Endpoints, scope: scope, conditions: &status.Conditions, domainRef: &status.DomainRef, pooled: ptr.Deref(e.Spec.PoolingEnabled, false)}
+	a.place, a.placeErr = ngrokaccount.ParsePlace(e.Spec.URL, e.Spec.Bindings...)
+	if a.policy, a.policyErr = source.load(ctx, scope); a.policyErr == nil && len(a.policy) == 0 {
+		a.policyErr = reconcile.Stalled("TrafficPolicyError", "a cloud endpoint needs a traffic policy that answers or forwards; set spec.trafficPolicy")
+	}
+
+	id, failure := a.publish(ctx, e)
+	if reconcile.Inconclusive(failure) {
+		return failure
+	}
+	untidy := a.prune(ctx, e, id, failure)
+	offline := failure
+	if status.ID != "" {
+		offline = nil
+	}
+	ngrokaccount.SetOutcome(scope, a.conditions, ConditionCloudOnline, "CloudEndpointCreated", offline)
+	a.notePolicy(source.note, failure == nil, failure)
+	if failure != nil {
+		return failure
+	}
+	return cmp.Or(a.session.Warning, a.domainErr, untidy)
+}
+
+// publish puts the spec online, and returns the endpoint's ID.
+func (a *attempt) publish(ctx context.Context, e *cloudEndpoint) (id string, _ error) {
+	metadata, err := contract.Metadata(e.Spec.Metadata)
+	if err != nil {
+		return "", ngrokaccount.Refuse(reconcile.Stalled("ConfigurationError", "spec.metadata: %w", err))
+	}
+	if err := a.hold(ctx); err != nil {
+		return "", err
+	}
+	if err := a.standBy(ctx, e); err != nil {
+		return "", err
+	}
+	s := a.session
+	want := ngrok.EndpointSettings{Notes: ngrok.Notes{Description: e.Spec.Description, Metadata: s.Mark().On(metadata)}, TrafficPolicy: a.policy.String()}
+	have, err := a.existing(ctx, e)
+	switch {
+	case err != nil:
+	case have.ID == "":
+		listener := ngrok.Listener{URL: a.place.String(), Bindings: []string{a.place.Binding}, Pooled: a.pooled}
+		if have, err = s.API.CreateEndpoint(ctx, listener, want); err == nil {
+			log.FromContext(ctx).Info("Created a cloud endpoint", "url", listener.URL)
+		}
+	case have.Notes != want.Notes || parsePolicy(have.TrafficPolicy).String() != want.TrafficPolicy:
+		have, err = s.API.UpdateEndpoint(ctx, have, want)
+	}
+	return have.ID, err
+}
+
+// standBy returns an error while the endpoint is to stay out of a pool. The edge does not try a second member.
+func (a *attempt) standBy(ctx context.Context, e *cloudEndpoint) error {
+	pool, err := a.session.Pool(ctx, a.place)
+	if err = cmp.Or(err, a.drained(pool)); err != nil {
+		return err
+	}
+	if service := ngrokaccount.ServiceOf(e); service != "" && pool.Shared {
+		ready, err := a.scope.HasReadyEndpoint(ctx, client.ObjectKey{Namespace: e.Namespace, Name: service})
+		if err != nil || ready {
+			return err
+		}
+		return reconcile.Waiting(string(contract.NoReadyEndpoints), "Service %s has no ready endpoint, so this cluster has left the pool at %s", service, a.place)
+	}
+	return nil
+}
+
+// existing returns the object's endpoint at its place, if it has one that can be changed to suit.
+func (a *attempt) existing(ctx context.Context, e *cloudEndpoint) (found ngrok.Endpoint, _ error) {
+	all, err := a.session.API.Endpoints(ctx)
+	for _, have := range all {
+		adopted := have.ID == e.Status.ID && have.Mark() == ngrok.Mark{} && ngrokaccount.Adopting(a.scope)
+		if place, _ := ngrokaccount.ParsePlace(have.URL, have.Bindings...); place != a.place || !adopted && !a.session.Owns(have.Record) {
+			continue
+		}
+		if have.Pooled == a.pooled {
+			return have, nil
+		}
+		// Pooling cannot change, and the old endpoint would keep the new one out.
+		if err := a.deleteEndpoint(ctx, a.session, have); err != nil {
+			return found, err
+		}
+	}
+	return found, err
+}
+
+// prune deletes the object's endpoints that must not stay, gives up its spare claims, and says in its status what is online.
+func (a *attempt) prune(ctx context.Context, e *cloudEndpoint, published string, failure error) error {
+	if published == "" && !a.HoldsAny(a.scope) {
+		if ngrokaccount.Refused(failure) && !ngrokaccount.Adopting(a.scope) {
+			e.Status.ID, e.Status.AssignedURL = "", ""
+		}
+		return nil
+	}
+	var kept ngrok.Endpoint
+	sweep := func(s *ngrokaccount.Session) error {
+		all, err := s.API.Endpoints(ctx)
+		for _, have := range ngrokaccount.Owned(s, all) {
+			if have.ID == published || published == "" && a.mayStay(have, failure) {
+				kept = have
+			} else if err := a.deleteEndpoint(ctx, s, have); err != nil {
+				return err
+			}
+		}
+		// An ID that is still to be adopted is the only trace of its endpoint.
+		if err == nil && !slices.ContainsFunc(all, func(have ngrok.Endpoint) bool {
+			return kept.ID == "" && have.ID == e.Status.ID && have.Mark() == ngrok.Mark{}
+		}) {
+			e.Status.ID, e.Status.AssignedURL = kept.ID, kept.URL
+		}
+		return err
+	}
+	var err error
+	if published != "" {
+		err = sweep(a.session)
+	} else {
+		err = a.CleanUp(ctx, a.scope, sweep)
+	}
+	if err != nil {
+		return err
+	}
+	for _, spec := range a.spare(ngrokaccount.NamesServed(kept)) {
+		s, err := a.Reopen(ctx, a.scope, claim.Find(spec, claim.HolderOf(a.scope)).Account)
+		if err == nil {
+			err = s.TakeOffline(ctx, spec, kept.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayStay says whether an endpoint serves on as it is while its spec cannot be applied.
+func (a *attempt) mayStay(have ngrok.Endpoint, failure error) bool {
+	reason := reconcile.Explain(failure).Reason
+	askedPrivate := a.placeErr == nil && a.place.Binding != ngrokaccount.Public && slices.Contains(have.Bindings, ngrokaccount.Public)
+	return reason != "Drained" && reason != string(contract.NoReadyEndpoints) &&
+		!a.Withdrawn(a.scope, ngrokaccount.NamesServed(have), failure) &&
+		(!ngrokaccount.NeedsUser(failure) || !askedPrivate && !a.unguarded(parsePolicy(have.TrafficPolicy)))
+}
+
+func (a *attempt) deleteEndpoint(ctx context.Context, s *ngrokaccount.Session, endpoint ngrok.Endpoint) error {
+	if err := a.scope.ConfirmDeletion(ctx); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Deleting a cloud endpoint", "url", endpoint.URL)
+	return s.API.DeleteEndpoint(ctx, endpoint)
+}
+
+func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, _ *cloudEndpoint) error {
+	a := &attempt{Endpoints: c.Endpoints, scope: scope}
+	return c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
+		all, err := s.API.Endpoints(ctx)
+		if err != nil {
+			return err
+		}
+		for _, endpoint := range ngrokaccount.Owned(s, all) {
+			if err := a.deleteEndpoint(ctx, s, endpoint); err != nil {
+				return err
+			}
+		}
+		for _, spec := range c.Held(scope, v1alpha1.ClaimURL) {
+			if err := c.Claims.Release(ctx, claim.KeyOf(spec), s.Holder); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// detach leaves the endpoint online, unless it was only a Service's way to its agent.
+func (c cloudController) detach(ctx context.Context, scope *reconcile.Scope, e *cloudEndpoint) error {
+	if ngrokaccount.ServiceOf(e) != "" && scope.Policy == reconcile.DetachOnDelete {
+		if err := c.finalize(ctx, scope, e); err != nil && !ngrokaccount.NeedsUser(err) {
+			return err
+		}
+	}
+	return ngrokdomain.Retain(ctx, scope)
+}
+
+// gone keeps the claims of an endpoint that may be online in a hub account. A
+// newcomer's agent would otherwise pool with it, and nothing could withdraw it.
+func (c cloudController) gone(ctx context.Context, scope *reconcile.Scope, _ *cloudEndpoint) error {
+	holder := claim.HolderOf(scope)
+	for _, spec := range c.Held(scope, v1alpha1.ClaimURL) {
+		if claim.Find(spec, holder).Account == "" {
+			if err := c.Claims.Release(ctx, claim.KeyOf(spec), holder); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,190 @@
+// Package ngrokippolicy keeps an IP policy at ngrok for each IPPolicy.
+package ngrokippolicy
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/agent/contract"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// maxHubRules bounds what one object costs a hub account, as each rule is a call.
+const maxHubRules = 100
+
+type policy = ingressv1alpha1.IPPolicy
+
+type controller struct{ *ngrokaccount.Broker }
+
+// Controller returns the controller of IPPolicies.
+func Controller(broker *ngrokaccount.Broker) fleet.Controller {
+	c := controller{broker}
+	free := func(ctx context.Context, scope *reconcile.Scope, _ *policy) error {
+		return c.Free(ctx, scope, v1alpha1.ClaimIPPolicy)
+	}
+	return ngrokaccount.Controller(broker, ingressv1alpha1.GroupVersion.WithKind("IPPolicy").GroupKind(), &ingressv1alpha1.IPPolicyList{}, reconcile.Definition[*policy]{
+		Name:       "ngrokippolicy",
+		Kind:       &policy{},
+		CRD:        "ippolicies." + ingressv1alpha1.GroupVersion.Group,
+		Conditions: func(p *policy) *[]metav1.Condition { return &p.Status.Conditions },
+		Apply:      c.apply,
+		Finalize:   c.finalize,
+		Detach:     free,
+		Gone:       free,
+	})
+}
+
+func (c controller) apply(ctx context.Context, scope *reconcile.Scope, p *policy) error {
+	p.Status.ObservedGeneration = p.Generation
+	rules, err := rulesOf(p.Spec)
+	var s *ngrokaccount.Session
+	if err == nil {
+		if s, err = c.Open(ctx, scope, &p.Status.Conditions, ""); err == nil {
+			err = c.ensure(ctx, scope, s, p)
+		}
+		ngrokaccount.SetOutcome(scope, &p.Status.Conditions, "IPPolicyCreated", "IPPolicyCreated", err)
+	}
+	if err == nil {
+		err = configure(ctx, s, p.Status.ID, rules)
+	}
+	ngrokaccount.SetOutcome(scope, &p.Status.Conditions, "IPPolicyRulesConfigured", "IPPolicyRulesConfigured", err)
+	if err != nil {
+		return err
+	}
+	return s.Warning
+}
+
+// ensure finds the object's policy by its mark, or makes one, and sets status.id.
+func (c controller) ensure(ctx context.Context, scope *reconcile.Scope, s *ngrokaccount.Session, p *policy) error {
+	metadata, err := contract.Metadata(p.Spec.Metadata)
+	if err != nil {
+		return reconcile.Stalled("InvalidSpec", "spec.metadata: %w", err)
+	}
+	notes := ngrok.Notes{Description: p.Spec.Description, Metadata: s.Mark().On(metadata)}
+	all, err := s.API.IPPolicies(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.forgetMissing(ctx, scope, s, all); err != nil {
+		return err
+	}
+	take := func(found ngrok.IPPolicy) error {
+		err := s.Take(ctx, keyOf(found), ngrokaccount.Terms{Describe: s.Describe(found.Record), Counted: s.Owns(found.Record)})
+		if err == nil {
+			p.Status.ID, p.Status.Rules = found.ID, nil
+		}
+		return err
+	}
+
+	own := ngrokaccount.Owned(s, all)
+	if i := slices.IndexFunc(all, func(other ngrok.IPPolicy) bool { return other.ID == p.Status.ID && other.Mark() == ngrok.Mark{} }); i >= 0 && len(own) == 0 {
+		if !ngrokaccount.Adopting(scope) {
+			return reconcile.Stalled("NotAdopted", "IP policy %s was not made by Warren; to take it over, add ngrok to the MemberCluster's spec.adopt on the hub", p.Status.ID)
+		}
+		own = all[i : i+1]
+	}
+	if len(own) == 0 {
+		return s.Create(ctx, v1alpha1.ClaimIPPolicy, "", ngrokaccount.LeftBehind(s, all, keyOf), func() error {
+			created, err := s.API.CreateIPPolicy(ctx, notes)
+			if err != nil {
+				return err
+			}
+			return take(created)
+		})
+	}
+
+	// If a late write has doubled the policy, the one that users know must win.
+	i := max(slices.IndexFunc(own, func(other ngrok.IPPolicy) bool { return other.ID == p.Status.ID }), 0)
+	kept := own[i]
+	if err := cmp.Or(take(kept), s.Settle(ctx, v1alpha1.ClaimIPPolicy)); err != nil {
+		return err
+	}
+	if kept.Notes != notes {
+		if _, err := s.API.UpdateIPPolicy(ctx, kept.ID, notes); err != nil {
+			return err
+		}
+	}
+	return c.remove(ctx, scope, s, slices.Concat(own[:i], own[i+1:]))
+}
+
+// forgetMissing releases the claims on policies that were deleted at ngrok.
+func (c controller) forgetMissing(ctx context.Context, scope *reconcile.Scope, s *ngrokaccount.Session, all []ngrok.IPPolicy) error {
+	for _, spec := range c.Held(scope, v1alpha1.ClaimIPPolicy) {
+		if slices.ContainsFunc(all, func(p ngrok.IPPolicy) bool { return p.ID == spec.Name }) {
+			continue
+		}
+		if err := s.Lost(spec); err != nil {
+			return err
+		}
+		if err := c.Claims.Release(ctx, claim.KeyOf(spec), s.Holder); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func configure(ctx context.Context, s *ngrokaccount.Session, id string, want []ngrok.IPRule) error {
+	if s.Access.Hub != nil && len(want) > maxHubRules {
+		return reconcile.Stalled("LimitReached", "under %s an IPPolicy has at most %d rules; list the ranges in a restrict-ips action instead", s.Access, maxHubRules)
+	}
+	have, err := s.API.IPRules(ctx, id)
+	if err != nil {
+		return err
+	}
+	for _, step := range plan(have, want) {
+		if step.stage == reword {
+			step.from.Notes = step.to.Notes
+			err = s.API.UpdateIPRule(ctx, *step.from)
+		} else if step.from != nil {
+			err = s.API.DeleteIPRule(ctx, *step.from) // A rule's action cannot change.
+		}
+		if err == nil && step.stage != reword && step.to != nil {
+			err = s.API.CreateIPRule(ctx, id, *step.to)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, _ *policy) error {
+	return c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
+		return s.Sweep(ctx, v1alpha1.ClaimIPPolicy, func() error {
+			all, err := s.API.IPPolicies(ctx)
+			if err != nil {
+				return err
+			}
+			if err := c.forgetMissing(ctx, scope, s, all); err != nil {
+				return err
+			}
+			return c.remove(ctx, scope, s, ngrokaccount.Owned(s, all))
+		})
+	})
+}
+
+func (c controller) remove(ctx context.Context, scope *reconcile.Scope, s *ngrokaccount.Session, policies []ngrok.IPPolicy) error {
+	for _, p := range policies {
+		if err := scope.ConfirmDeletion(ctx); err != nil {
+			return err
+		}
+		if err := s.API.DeleteIPPolicy(ctx, p.ID); err != nil {
+			return err
+		}
+		if err := c.Claims.Release(ctx, keyOf(p), s.Holder); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func keyOf(p ngrok.IPPolicy) claim.Key { return ngrokaccount.KeyOf(v1alpha1.ClaimIPPolicy, p.ID) }

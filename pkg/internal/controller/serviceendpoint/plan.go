@@ -1,0 +1,135 @@
+package serviceendpoint
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
+	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// plan is where a Service is to be served.
+type plan struct {
+	routes []route
+	// kept are the addresses that stay the Service's, served or not.
+	kept []string
+	// held back are the ports that are served only once the user opts in.
+	heldBack []int32
+	// incomplete says why a port has no route.
+	incomplete error
+}
+
+// plan takes the names that a Service needs. After an error nothing is known of where it is to be served.
+func (c *controller) plan(ctx context.Context, l ledger, w wish, ports []corev1.ServicePort, children []child) (p plan, _ error) {
+	own, err := l.own(ctx)
+	if err == nil && len(own) == 0 && w.url == nil && len(ports) > 0 {
+		own, err = l.adopt(ctx, children, ports[0])
+	}
+	if err != nil {
+		return p, err
+	}
+	slots, surplus := assign(ports, own, urlsOf(children))
+	first := firstOf(slots, w, children)
+	if w.url != nil && len(slots) > 0 {
+		if surplus, err = c.takeURL(ctx, l, *w.url, &slots[first], surplus); err != nil {
+			return p, err
+		}
+	}
+	for _, address := range surplus {
+		if l.scope.Policy == reconcile.DetachOnDelete {
+			p.kept, p.incomplete = append(p.kept, address.Addr), cmp.Or(p.incomplete, l.hold(ctx, address))
+		}
+	}
+	for i := range slots {
+		if i == first && w.url != nil {
+			p.name(ctx, l, *w.url, slots[i], children)
+		} else {
+			p.add(ctx, l, w, slots[i], first < 0 || i == first || w.allPorts)
+		}
+	}
+	if p.incomplete == nil {
+		p.incomplete = l.Settle(ctx, v1alpha1.ClaimAddress)
+	}
+	return p, nil
+}
+
+// firstOf returns the one slot that is served without opting in, or -1 if all are.
+func firstOf(slots []slot, w wish, children []child) int {
+	i := slices.IndexFunc(slots, func(s slot) bool {
+		if w.url != nil {
+			return s.url() == w.url.String()
+		}
+		return s.address.Mark().Adopted
+	})
+	if w.url != nil || slices.ContainsFunc(children, func(c child) bool { return c.legacy }) {
+		return max(i, 0)
+	}
+	return i
+}
+
+// takeURL secures the URL that a Service names for a slot, and returns the addresses that are still surplus.
+func (c *controller) takeURL(ctx context.Context, l ledger, url place, s *slot, surplus []ngrok.Address) ([]ngrok.Address, error) {
+	if i := slices.IndexFunc(surplus, func(a ngrok.Address) bool { return a.Addr == url.Address() }); i >= 0 {
+		if s.address, surplus[i] = surplus[i], s.address; surplus[i].ID == "" {
+			surplus = slices.Delete(surplus, i, i+1)
+		}
+	}
+	switch {
+	case s.url() == url.String():
+		return surplus, nil
+	case url.IsAddress():
+		return surplus, l.TakeAddress(ctx, url, l.terms(ctx))
+	case url.NeedsDomain() && l.Permits(url) == nil:
+		_, err := c.domains.Ensure(ctx, l.scope, url.Host)
+		return surplus, err
+	}
+	return surplus, nil // Its endpoint asks the grants, and has the grace period.
+}
+
+// name serves a slot at a URL that the user chose. An address never comes back, so
+// one that the slot had goes only once that URL has been accepted.
+func (p *plan) name(ctx context.Context, l ledger, url place, s slot, children []child) {
+	if s.url() == url.String() {
+		p.add(ctx, l, wish{}, s, true)
+		return
+	}
+	p.routes, p.kept = append(p.routes, route{url, s.port.Port}), append(p.kept, url.Address())
+	accepted := slices.ContainsFunc(children, func(c child) bool { return c.url == url && c.accepted })
+	if s.address.ID != "" && (!accepted || l.scope.Policy == reconcile.DetachOnDelete) {
+		p.add(ctx, l, wish{}, s, !accepted && url.Binding == ngrokaccount.Public && slices.Contains(urlsOf(children), s.url()))
+		p.heldBack = slices.DeleteFunc(p.heldBack, func(port int32) bool { return port == s.port.Port })
+	}
+}
+
+// add keeps a slot's address, and if it is to be served gives it a route.
+func (p *plan) add(ctx context.Context, l ledger, w wish, s slot, serve bool) {
+	private := w.url != nil && w.url.Binding != ngrokaccount.Public
+	if s.address.ID != "" || serve && !private && p.incomplete == nil {
+		p.incomplete = cmp.Or(p.incomplete, l.fill(ctx, &s))
+	}
+	if s.address.ID != "" {
+		p.kept = append(p.kept, s.address.Addr)
+	}
+	switch {
+	case !serve:
+		p.heldBack = append(p.heldBack, s.port.Port)
+	case private:
+		url := *w.url
+		url.Port = uint16(s.port.Port) //nolint:gosec // Kubernetes has checked it.
+		if url == *w.url {
+			p.incomplete = cmp.Or(p.incomplete, reconcile.Stalled("InvalidAnnotation", "%s is the first port's, and would be port %d's too; give the URL another port", url, s.port.Port))
+			return
+		}
+		p.routes = append(p.routes, route{url, s.port.Port})
+	case s.address.ID != "":
+		url, err := ngrokaccount.ParsePlace(s.url())
+		if p.incomplete = cmp.Or(p.incomplete, err); err == nil {
+			p.routes = append(p.routes, route{url, s.port.Port})
+		}
+	}
+}

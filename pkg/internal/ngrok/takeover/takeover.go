@@ -1,0 +1,136 @@
+// Package takeover says what keeps Warren from taking ngrok-operator's place in a cluster.
+package takeover
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	operatorName      = "ngrok-operator"
+	ingressController = "k8s.ngrok.com/ingress-controller"
+	gatewayController = "ngrok.com/gateway-controller"
+	// maxNamed is how many objects an error names.
+	maxNamed = 5
+)
+
+var (
+	gatewayAPI = schema.GroupVersion{Group: "gateway.networking.k8s.io", Version: "v1"}
+	bindings   = schema.GroupVersion{Group: "bindings.k8s.ngrok.com", Version: "v1alpha1"}
+)
+
+// Ready returns an error while objects rely on features that Warren lacks, or the operator runs.
+func Ready(ctx context.Context, spoke client.Reader) error {
+	dependants, err := Dependants(ctx, spoke)
+	if err != nil {
+		return fmt.Errorf("the whole cluster must be readable to see what relies on %s: %w", operatorName, err)
+	}
+	if len(dependants) > 0 {
+		return fmt.Errorf("%s's Ingress, Gateway and bindings features are not Warren's, and are used by %s; `warren check` lists all", operatorName, nameSome(dependants))
+	}
+	running, err := running(ctx, spoke)
+	if err == nil && len(running) > 0 {
+		err = fmt.Errorf("%s is still running; scale %s to zero", operatorName, nameSome(running))
+	}
+	return err
+}
+
+func nameSome(all []string) string {
+	if len(all) > maxNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(all[:maxNamed], ", "), len(all)-maxNamed)
+	}
+	return strings.Join(all, ", ")
+}
+
+// running includes the operator's agents, which hold no Lease but write endpoints' status.
+func running(ctx context.Context, spoke client.Reader) (found []string, _ error) {
+	for _, label := range []string{"app.kubernetes.io/name", "app.kubernetes.io/part-of"} {
+		all := &appsv1.DeploymentList{}
+		if err := spoke.List(ctx, all, client.MatchingLabels{label: operatorName}); err != nil {
+			return nil, err
+		}
+		for i := range all.Items {
+			if d := &all.Items[i]; ptr.Deref(d.Spec.Replicas, 1) > 0 || d.Status.Replicas > 0 {
+				found = append(found, describe("Deployment", d))
+			}
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found), nil
+}
+
+// Dependants names the objects that only ngrok-operator can serve.
+func Dependants(ctx context.Context, spoke client.Reader) ([]string, error) {
+	found, err := ingresses(ctx, spoke)
+	if err != nil {
+		return nil, err
+	}
+	classes, err := list(ctx, spoke, gatewayAPI.WithKind("GatewayClass"), []string{gatewayController}, "spec", "controllerName")
+	if err != nil {
+		return nil, err
+	}
+	var classNames []string
+	for i := range classes {
+		classNames = append(classNames, classes[i].GetName())
+	}
+	gateways, err := list(ctx, spoke, gatewayAPI.WithKind("Gateway"), classNames, "spec", "gatewayClassName")
+	if err != nil {
+		return nil, err
+	}
+	bound, err := list(ctx, spoke, bindings.WithKind("BoundEndpoint"), []string{"BoundEndpoint"}, "kind")
+	for _, obj := range slices.Concat(gateways, bound) {
+		found = append(found, describe(obj.GetKind(), &obj))
+	}
+	return found, err
+}
+
+func ingresses(ctx context.Context, spoke client.Reader) (found []string, _ error) {
+	classes, all := &networkingv1.IngressClassList{}, &networkingv1.IngressList{}
+	for _, list := range []client.ObjectList{classes, all} {
+		if err := spoke.List(ctx, list); err != nil {
+			return nil, err
+		}
+	}
+	// Uninstalling the operator takes its class, which has this name by default, and leaves the Ingresses.
+	served := map[string]bool{"ngrok": true}
+	for _, class := range classes.Items {
+		if served[class.Name] = class.Spec.Controller == ingressController; served[class.Name] && class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true" {
+			served[""] = true
+		}
+	}
+	for i := range all.Items {
+		if ingress := &all.Items[i]; served[ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations["kubernetes.io/ingress.class"])] {
+			found = append(found, describe("Ingress", ingress))
+		}
+	}
+	return found, nil
+}
+
+// list returns the objects with one of the values in a field. A kind that is not installed has none.
+func list(ctx context.Context, spoke client.Reader, kind schema.GroupVersionKind, values []string, field ...string) ([]unstructured.Unstructured, error) {
+	all := &unstructured.UnstructuredList{}
+	all.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	if err := spoke.List(ctx, all); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	return slices.DeleteFunc(all.Items, func(obj unstructured.Unstructured) bool {
+		value, _, _ := unstructured.NestedString(obj.Object, field...)
+		return !slices.Contains(values, value)
+	}), nil
+}
+
+func describe(kind string, obj client.Object) string {
+	return kind + " " + path.Join(obj.GetNamespace(), obj.GetName())
+}

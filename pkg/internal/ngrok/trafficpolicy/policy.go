@@ -1,0 +1,145 @@
+// Package trafficpolicy reads and extends ngrok's traffic policies. It keeps
+// every field of a rule, known or not.
+package trafficpolicy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+const (
+	onTCPConnect = "on_tcp_connect"
+	// ownPrefix begins the names of the rules that Warren adds.
+	ownPrefix = "warren: "
+	maxSize   = 256 << 10
+)
+
+var phases = []string{onTCPConnect, "on_http_request", "on_http_response"}
+
+// The errors of a policy in a form that ngrok has retired.
+var (
+	ErrLegacyPhase = errors.New("inbound and outbound are retired; use on_tcp_connect, on_http_request and on_http_response")
+	ErrEnabled     = errors.New("the field enabled is retired; remove it")
+)
+
+// object is a JSON object.
+type object = map[string]any
+
+// Policy has the rules of each phase that has any. Its methods do not change it.
+type Policy map[string][]object
+
+// Parse reads a policy from JSON, which may be empty.
+func Parse(text []byte) (Policy, error) {
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("it is larger than %d KiB", maxSize>>10)
+	}
+	var fields map[string]json.RawMessage
+	if len(bytes.TrimSpace(text)) > 0 && json.Unmarshal(text, &fields) != nil {
+		return nil, errors.New("it must be a map of phases, such as on_tcp_connect")
+	}
+	policy := Policy{}
+	for _, phase := range slices.Sorted(maps.Keys(fields)) {
+		rules, err := parsePhase(phase, fields[phase])
+		if err != nil {
+			return nil, err
+		}
+		if len(rules) > 0 {
+			policy[phase] = rules
+		}
+	}
+	return policy, nil
+}
+
+func parsePhase(phase string, text []byte) (rules []object, err error) {
+	switch {
+	case phase == "inbound" || phase == "outbound":
+		return nil, ErrLegacyPhase
+	case phase == "enabled":
+		return nil, ErrEnabled
+	case !slices.Contains(phases, phase):
+		return nil, fmt.Errorf("%.40q is not one of the phases %s", phase, strings.Join(phases, ", "))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&rules) != nil {
+		return nil, fmt.Errorf("%s must be a list of rules", phase)
+	}
+	for i, rule := range rules {
+		actions, _ := rule["actions"].([]any)
+		if len(actions) == 0 || slices.ContainsFunc(actions, untyped) {
+			return nil, fmt.Errorf("%s[%d] needs a list of actions, each with a type", phase, i)
+		}
+	}
+	return rules, nil
+}
+
+func untyped(action any) bool {
+	fields, _ := action.(object)
+	kind, _ := fields["type"].(string)
+	return kind == ""
+}
+
+// String returns compact JSON with sorted keys.
+func (p Policy) String() string {
+	if len(p) == 0 {
+		return "{}"
+	}
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(p); err != nil {
+		panic(err) // All of it came from JSON.
+	}
+	return strings.TrimSpace(text.String())
+}
+
+// From turns away sources outside the ranges before any other rule runs. With no ranges all may connect.
+func (p Policy) From(ranges []netip.Prefix) Policy {
+	if len(ranges) == 0 {
+		return p
+	}
+	var allow []any
+	for _, prefix := range ranges {
+		allow = append(allow, prefix.Masked().String())
+	}
+	return p.onConnect(ownRule("source ranges", "restrict-ips", object{"enforce": true, "allow": allow}), p[onTCPConnect])
+}
+
+// To forwards whatever the other rules let through to an internal endpoint.
+func (p Policy) To(url string) Policy {
+	return p.onConnect(p[onTCPConnect], ownRule("forward", forwardInternal, object{"url": url}))
+}
+
+func (p Policy) onConnect(rules ...[]object) Policy {
+	changed := Policy{}
+	maps.Copy(changed, p)
+	changed[onTCPConnect] = slices.Concat(rules...)
+	return changed
+}
+
+func ownRule(name, action string, config object) []object {
+	return []object{{"name": ownPrefix + name, "actions": []any{object{"type": action, "config": config}}}}
+}
+
+// Users returns the policy without what From and To added.
+func (p Policy) Users() Policy {
+	users := p.onConnect(slices.DeleteFunc(slices.Clone(p[onTCPConnect]), func(rule object) bool {
+		name, _ := rule["name"].(string)
+		return strings.HasPrefix(name, ownPrefix)
+	}))
+	if len(users[onTCPConnect]) == 0 {
+		delete(users, onTCPConnect)
+	}
+	return users
+}
+
+// Guards says whether the policy does more than To.
+func (p Policy) Guards() bool {
+	return len(p.Users()) > 0 || slices.ContainsFunc(p[onTCPConnect], func(rule object) bool { return rule["name"] != ownPrefix+"forward" })
+}

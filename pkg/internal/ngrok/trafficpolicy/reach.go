@@ -1,0 +1,113 @@
+package trafficpolicy
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const forwardInternal = "forward-internal"
+
+var vaultMacro = regexp.MustCompile(`\bsecrets[\s)]*\.\s*get\b`)
+
+// Reach is what a policy uses of its account, besides its own endpoint.
+type Reach struct {
+	// Forwards are the URLs of internal endpoints, as written, sorted.
+	Forwards []string
+	// IPPolicies are IDs.
+	IPPolicies []string
+	// Computed says that one of those is known only when the policy runs.
+	Computed bool
+	// Vault says that it reads the account's secrets.
+	Vault bool
+}
+
+// IsZero says whether the policy uses nothing.
+func (r Reach) IsZero() bool {
+	return len(r.Forwards) == 0 && len(r.IPPolicies) == 0 && !r.Computed && !r.Vault
+}
+
+// Reach looks at every depth and ignores the case of keys, since how leniently ngrok reads a policy is not documented.
+func (p Policy) Reach() (r Reach) {
+	for _, rules := range p {
+		for _, rule := range rules {
+			r.walk(rule)
+		}
+	}
+	slices.Sort(r.Forwards)
+	slices.Sort(r.IPPolicies)
+	r.Forwards, r.IPPolicies = slices.Compact(r.Forwards), slices.Compact(r.IPPolicies)
+	return r
+}
+
+func (r *Reach) walk(value any) {
+	switch value := value.(type) {
+	case string:
+		r.Vault = r.Vault || vaultMacro.MatchString(value)
+	case []any:
+		for _, item := range value {
+			r.walk(item)
+		}
+	case object:
+		r.inspect(value)
+		for _, field := range value {
+			r.walk(field)
+		}
+	}
+}
+
+func (r *Reach) inspect(action object) {
+	for _, id := range texts(action, "ip_policies") {
+		r.add(&r.IPPolicies, id)
+	}
+	is := func(kind string) bool {
+		return slices.ContainsFunc(texts(action, "type"), func(text string) bool { return strings.EqualFold(text, kind) })
+	}
+	for _, config := range fields(action, "config") {
+		config, _ := config.(object)
+		for _, url := range texts(config, "url") {
+			// Only the part that picks the endpoint matters, and not the path of a request.
+			origin := originOf(url)
+			if is(forwardInternal) || is("http-request") && (strings.Contains(strings.ToLower(origin), ".internal") || strings.Contains(origin, "${")) {
+				r.add(&r.Forwards, origin)
+			}
+		}
+	}
+}
+
+func (r *Reach) add(to *[]string, text string) {
+	if strings.Contains(text, "${") {
+		r.Computed = true
+	} else {
+		*to = append(*to, text)
+	}
+}
+
+var originPattern = regexp.MustCompile(`^([^:/?#]*://)?[^/?#]*`)
+
+func originOf(url string) string { return originPattern.FindString(url) }
+
+func fields(in object, key string) (values []any) {
+	for name, value := range in {
+		if strings.EqualFold(name, key) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// texts returns a field's text, or that of its items.
+func texts(in object, key string) (found []string) {
+	for _, value := range fields(in, key) {
+		items, isList := value.([]any)
+		if !isList {
+			items = []any{value}
+		}
+		for _, item := range items {
+			if text, ok := item.(string); ok {
+				found = append(found, strings.TrimSpace(text))
+			}
+		}
+	}
+	return found
+}
