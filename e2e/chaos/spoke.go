@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
+	"github.com/warren-operator/warren/e2e/internal/sim/ngroksim"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
@@ -22,6 +23,8 @@ type spoke struct {
 	// accounts take turns in the Secret.
 	accounts  [2]rig.Account
 	rotations int
+	// ngrok is the account that the hub grants to this spoke alone.
+	ngrok *ngroksim.Account
 }
 
 func newSpoke(ctx context.Context, hub *rig.Hub, server *rig.Cluster, name string) (s *spoke, err error) {

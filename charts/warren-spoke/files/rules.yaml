@@ -313,6 +313,51 @@
 - feature: ngrok
   rule:
     apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingressclasses
+    verbs:
+    - list
+  scope: wholeCluster
+- feature: ngrok
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    verbs:
+    - list
+  scope: wholeCluster
+- feature: ngrok
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gatewayclasses
+    verbs:
+    - list
+  scope: wholeCluster
+- feature: ngrok
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    verbs:
+    - list
+  scope: wholeCluster
+- feature: ngrok
+  rule:
+    apiGroups:
+    - bindings.k8s.ngrok.com
+    resources:
+    - boundendpoints
+    verbs:
+    - list
+  scope: wholeCluster
+- feature: ngrok
+  rule:
+    apiGroups:
     - ""
     resources:
     - services
@@ -344,6 +389,200 @@
     - create
     - update
     - delete
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - agentendpoints/status
+    verbs:
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - cloudendpoints
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - cloudendpoints/status
+    verbs:
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - ngroktrafficpolicies
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - ngroktrafficpolicies/status
+    verbs:
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ingress.k8s.ngrok.com
+    resources:
+    - domains
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+    - create
+    - delete
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ingress.k8s.ngrok.com
+    resources:
+    - domains/status
+    verbs:
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ingress.k8s.ngrok.com
+    resources:
+    - ippolicies
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ingress.k8s.ngrok.com
+    resources:
+    - ippolicies/status
+    verbs:
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - serviceaccounts
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - roles
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - rolebindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  scope: served
+- feature: ngrok
+  rule:
+    apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - get
+    - list
+    - watch
   scope: served
 - feature: placeholder
   rule:

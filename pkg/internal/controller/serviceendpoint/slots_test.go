@@ -8,13 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
-	"github.com/warren-operator/warren/pkg/internal/stamp"
 )
-
-var postgres = &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "postgres", UID: "service-uid"}}
 
 // ports reads "name:number name:number".
 func ports(text string) (parsed []corev1.ServicePort) {
@@ -30,7 +26,9 @@ func ports(text string) (parsed []corev1.ServicePort) {
 func reserved(text string) (addresses []ngrok.Address) {
 	for i, port := range ports(text) {
 		id := "ABC"[i : i+1]
-		addresses = append(addresses, ngrok.Address{ID: id, Addr: id, Metadata: newMark("hub", "cluster-uid", postgres).forPort(port).String()})
+		addresses = append(addresses, ngrok.Address{Addr: id, Record: ngrok.Record{
+			ID: id, Notes: ngrok.Notes{Metadata: ngrok.Mark{Port: port.Port, PortName: port.Name}.On("")},
+		}})
 	}
 	return addresses
 }
@@ -62,36 +60,22 @@ func TestAPortKeepsItsAddressThroughAnyEdit(t *testing.T) {
 }
 
 func TestOfADoubledAddressTheOneInUseIsKept(t *testing.T) {
-	var inUse endpoint
-	inUse.Spec.URL = "tcp://B"
-	assert.Equal(t, "B -A", outcome(assign(ports("a:1"), reserved("a:1 a:1"), []endpoint{inUse})))
+	assert.Equal(t, "B -A", outcome(assign(ports("a:1"), reserved("a:1 a:1"), []string{"tcp://B"})))
 	assert.Equal(t, "A -B", outcome(assign(ports("a:1"), reserved("a:1 a:1"), nil)))
 }
 
-func TestTheMarkOnAddressesNeverChangesAndNamesOneService(t *testing.T) {
-	const stored = `{"owned-by":"warren","hub":"hub","cluster":"cluster-uid","namespace":"shop","name":"postgres","uid":"service-uid","port":1,"portName":"a"}`
-	assert.JSONEq(t, stored, reserved("a:1")[0].Metadata)
-
-	owns := func(hub stamp.Identity, metadata string) bool {
-		return newMark(hub.ID, "cluster-uid", postgres).owns(ngrok.Address{Metadata: metadata}, hub)
+func FuzzAnAnnotationsURLIsCleanOrRefused(f *testing.F) {
+	for _, seed := range []string{"tcp://", "TCP://1.tcp.ngrok.io:20000/", "tls://DB.example.com.:443", "tcp", "tls://", "tcp://db.internal:1"} {
+		f.Add(seed)
 	}
-	assert.True(t, owns(stamp.Identity{ID: "hub"}, stored))
-	assert.True(t, owns(stamp.Identity{ID: "new", Former: []string{"hub"}}, stored))
-	assert.False(t, owns(stamp.Identity{ID: "other"}, stored))
-	for _, metadata := range []string{
-		"", "free text", `{"namespace":"shop","name":"postgres"}`,
-		strings.Replace(stored, "service-uid", "a-copy", 1), strings.Replace(stored, "cluster-uid", "another", 1),
-	} {
-		assert.False(t, owns(stamp.Identity{ID: "hub"}, metadata), metadata)
-	}
-}
-
-func TestSourceRangesBecomeAPolicy(t *testing.T) {
-	service := postgres.DeepCopy()
-	service.Spec.LoadBalancerSourceRanges = []string{" 192.0.2.7/24", "2001:db8::/32"}
-	built, err := agentEndpoint(service, slot{port: corev1.ServicePort{Port: 5432}}, "ngrok", "corp.internal.")
-	require.NoError(t, err)
-	assert.Equal(t, "tcp://postgres.shop.svc.corp.internal:5432", built.Spec.Upstream.URL)
-	assert.JSONEq(t, `{"on_tcp_connect": [{"actions": [{"type": "restrict-ips", "config": {"enforce": true, "allow": ["192.0.2.0/24", "2001:db8::/32"]}}]}]}`,
-		string(built.Spec.TrafficPolicy.Inline.Raw))
+	f.Fuzz(func(t *testing.T, typed string) {
+		url, err := parseURL(typed, true, "")
+		if url == nil {
+			assert.Equal(t, strings.ToLower(typed) == "tcp://", err == nil)
+			return
+		}
+		again, err := parseURL(url.String(), true, "")
+		require.NoError(t, err)
+		assert.Equal(t, url, again)
+	})
 }

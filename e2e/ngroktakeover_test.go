@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/warren-operator/warren/config"
+	"github.com/warren-operator/warren/e2e/internal/rig"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// installAsNgrokOperator installs CRDs that are not labelled as Warren's.
+func installAsNgrokOperator(t *testing.T, server *rig.Cluster, files ...string) {
+	t.Helper()
+	for _, file := range files {
+		var definition apiextensionsv1.CustomResourceDefinition
+		text, err := config.CRDs.ReadFile("crd/" + file + ".yaml")
+		require.NoError(t, err)
+		require.NoError(t, yaml.Unmarshal(text, &definition))
+		definition.Labels, definition.Annotations = nil, nil
+		require.NoError(t, server.Create(t.Context(), &definition))
+	}
+}
+
+// leftByOperator stores an object as ngrok-operator would have, with its status.
+func (p place) leftByOperator(object client.Object, owner *corev1.Service, status string) {
+	p.t.Helper()
+	object.SetNamespace(p.namespace)
+	object.SetFinalizers([]string{"ngrok.com/finalizer"})
+	if owner != nil {
+		object.SetLabels(map[string]string{"k8s.ngrok.com/controller-name": "ngrok-operator-manager"})
+		object.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("Service"))})
+	}
+	eventually(p.t, func(c *assert.CollectT) { require.NoError(c, p.server.Create(p.t.Context(), object)) })
+	require.NoError(p.t, p.server.Status().Patch(p.t.Context(), object, client.RawPatch(client.Merge.Type(), []byte(`{"status": `+status+`}`))))
+}
+
+func TestATakeoverFromNgrokOperatorWaitsThenKeepsEverythingAndPublishesNothingNew(t *testing.T) {
+	t.Parallel()
+	s := newStoryWith(t, noSync)
+	east := s.newSpoke("east", startServer(t))
+	installAsNgrokOperator(t, east.server, "ngrok.k8s.ngrok.com_agentendpoints", "ngrok.k8s.ngrok.com_cloudendpoints", "ingress.k8s.ngrok.com_domains")
+	address, err := s.Ngrok.Account.Reserve("Reserved for mail", fmt.Sprintf(`{"namespace":%q,"name":"mail"}`, east.namespace))
+	require.NoError(t, err)
+	reserved, err := s.Ngrok.Account.ReserveDomain("shop.ngrok.app", `{"owned-by":"ngrok-operator"}`)
+	require.NoError(t, err)
+	online, err := s.Ngrok.Account.CreateCloudEndpoint("https://shop.ngrok.app", answer, false)
+	require.NoError(t, err)
+
+	url := "tcp://" + address.Addr
+	mail := annotate(ngrokService("mail", 25, 993), "k8s.ngrok.com/computed-url", url)
+	east.leftByOperator(mail, nil, "{}")
+	child, doubled := agentEndpoint("mail-abcde", url), agentEndpoint("mail-fghij", url)
+	child.Spec.Upstream.URL = fmt.Sprintf("tcp://mail.%s.svc.cluster.local:25", east.namespace)
+	doubled.Spec = child.Spec
+	shop, domain := cloudEndpoint("shop", online.URL, answer), ngrokDomain("shop-ngrok-app", reserved.Domain)
+	east.leftByOperator(child, mail, "{}")
+	east.leftByOperator(doubled, mail, "{}")
+	east.leftByOperator(shop, nil, fmt.Sprintf(`{"id": %q}`, online.ID))
+	east.leftByOperator(domain, nil, fmt.Sprintf(`{"id": %q}`, reserved.ID))
+	operator := usersDeployment("ngrok-operator-agent")
+	operator.Labels = map[string]string{"app.kubernetes.io/name": "ngrok-operator"}
+	ingress := &networkingv1.Ingress{ObjectMeta: named("web"), Spec: networkingv1.IngressSpec{
+		IngressClassName: new("ngrok"), Rules: []networkingv1.IngressRule{{Host: "web.ngrok.app"}},
+	}}
+	east.create(operator, ingress)
+	awaitStandingBack := func(cause string) {
+		t.Helper()
+		eventually(t, func(c *assert.CollectT) {
+			assert.Contains(c, east.awaitFeature("ngrok", warrenv1alpha1.FeatureForeignCRD), cause)
+		})
+	}
+
+	east.register(east.account.Kubeconfig())
+	awaitStandingBack("spec.adopt")
+	east.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) {
+		spec.Adopt = []warrenv1alpha1.Predecessor{warrenv1alpha1.AdoptNgrok}
+	})
+	awaitStandingBack("Ingress " + east.namespace + "/web")
+	checked, err := fleet.RunWarren(t.Context(), s.Cluster.KubeconfigPath, "check", "--namespace="+s.hub.namespace, "--ngrok-api-url="+s.Ngrok.URL, "--cloudflare-api-url="+s.Cloudflare.URL)
+	require.NoError(t, err)
+	assert.Contains(t, checked.Stdout, "Ingress "+east.namespace+"/web needs ngrok-operator")
+	east.remove(ingress)
+	awaitStandingBack("still running")
+	assert.Empty(t, s.providerWrites())
+	east.edit(operator, func() { operator.Spec.Replicas = new(int32(0)) })
+
+	east.runAgent()
+	assert.Equal(t, []string{address.Addr}, east.awaitPublished(mail, 1))
+	assert.Contains(t, east.awaitState(mail, "AllPortsServed", "FirstPortOnly"), "993")
+	assert.Equal(t, child.UID, east.awaitEndpoints(mail, 1)[0].UID)
+	east.awaitVerdict(shop, "")
+	assert.Equal(t, online.ID, shop.Status.ID)
+	assert.Zero(t, s.ngrokCalls(http.MethodPost, "/reserved")+s.ngrokCalls(http.MethodPost, "/endpoints"))
+
+	// The address stays with its port, and outlives the Service.
+	east.edit(mail, func() { mail.Spec.Ports = []corev1.ServicePort{mail.Spec.Ports[1], {Name: "port-25", Port: 587}} })
+	east.await(child, func(c *assert.CollectT) { assert.Regexp(c, ":587$", child.Spec.Upstream.URL) })
+	east.remove(mail, shop, domain)
+	assert.Equal(t, []string{url}, s.reservedURLs())
+	assert.Equal(t, []string{reserved.Domain}, s.reservedDomains())
+	assert.Empty(t, s.cloudEndpoints())
+}
