@@ -1,4 +1,3 @@
-# Delete this Secret last: deleting a Tunnel needs it too.
 # The token needs the permissions "Cloudflare Tunnel: Edit", "Zone: Read" and
 # "DNS: Edit". Fill in the variables with envsubst.
 apiVersion: v1
