@@ -73,7 +73,7 @@ func printRemains(out io.Writer, name string, remains enroll.Remains) {
 		item("Perhaps this hub's stamps, which keep other hubs out. To find them: kubectl get leases -A --field-selector metadata.name=%s", stamp.Name)
 	}
 	if remains.Unread != nil {
-		item("Perhaps finalizers on Tunnels, TunnelBindings and Services, which could not be listed: %v", remains.Unread)
+		item("Perhaps finalizers on Tunnels, TunnelBindings, Services and Gateways, which could not be listed: %v", remains.Unread)
 	}
 	if len(remains.Objects) > 0 {
 		item("Finalizers that nobody will now remove. Deleting these objects hangs until you take the finalizer off, or add the cluster again:")

@@ -176,7 +176,7 @@ func (x *index) update(claim *v1alpha1.FleetClaim, gone, fromWatch bool) {
 	x.mu.Unlock()
 
 	if news {
-		x.changes.Announce(key)
+		x.changes.AnnounceWithin(failoverOf(before, claim), key)
 	}
 	for _, usage := range freed {
 		x.room.Announce(usage)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
 // Clusters is the part of the multicluster manager that the skeleton needs.
@@ -90,6 +91,7 @@ type Definition[T client.Object] struct {
 // Controller puts a Definition into the skeleton.
 func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
 	s := &skeleton[T]{Env: env, Definition: def}
+	telemetry.ObjectsNotReady.Observe(s.memory.reportNotReady)
 	return fleet.Controller{
 		Name:       def.Name,
 		Reconciler: s,

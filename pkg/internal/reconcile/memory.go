@@ -26,6 +26,7 @@ type recollection struct {
 	// version is the newest resource version that a reconcile saw or wrote.
 	version  string
 	follower *follower
+	observed observed
 }
 
 func (m *memory) recall(req mcreconcile.Request) recollection {

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -10,38 +11,157 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
+	"github.com/warren-operator/warren/pkg/internal/fairqueue"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
+// resumeFor bounds a trace that is put off again and again.
+const resumeFor = time.Minute
+
+// observed is what telemetry keeps of an object between reconciles.
+type observed struct {
+	// These are of the last reconcile that said anything about the object.
+	kind, reason string
+	outcome      Outcome
+	// unfinished is the span of a reconcile that was interrupted or deferred. Until resumeBy, the next ones go under it.
+	unfinished trace.SpanContext
+	resumeBy   time.Time
+}
+
 // observe gives a reconcile its span and log fields, and returns what ends and counts it.
-func (s *skeleton[T]) observe(ctx context.Context, req mcreconcile.Request, kind string) (context.Context, func(Failure)) {
-	began := s.Clock.Now()
-	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+s.Name, trace.WithAttributes(
-		attribute.String("k8s.cluster.name", req.ClusterName.String()),
-		attribute.String("k8s.namespace.name", req.Namespace),
-		attribute.String("warren.object.kind", kind),
-		attribute.String("warren.object.name", req.Name),
-	))
-	logger := log.FromContext(ctx).WithValues("kind", kind)
-	if span.SpanContext().IsSampled() {
-		logger = logger.WithValues("traceID", span.SpanContext().TraceID().String())
+func (s *skeleton[T]) observe(ctx context.Context, req mcreconcile.Request, scope *Scope, last recollection) (context.Context, func(Failure) observed) {
+	began, seen := s.Clock.Now(), last.observed
+	if began.After(seen.resumeBy) {
+		seen.unfinished = trace.SpanContext{}
 	}
-	return log.IntoContext(ctx, logger), func(f Failure) {
-		span.SetAttributes(attribute.String("warren.outcome", string(f.Outcome)))
-		switch f.Outcome {
-		case OutcomeTransient:
-			logger.Error(f.Err, "Reconcile failed; will retry")
-			span.SetStatus(codes.Error, f.Error())
-		case OutcomeStalled:
-			span.SetStatus(codes.Error, f.Error())
-		default:
-			logger.V(1).Info("Reconciled", "outcome", f.Outcome, "error", f.Err)
-		}
-		span.End()
-		telemetry.ReconcileDuration.WithLabelValues(s.Name).Observe(s.Clock.Since(began).Seconds())
+	ctx, span := s.startSpan(ctx, req, scope.kind.Kind, seen.unfinished, last.follower.takeCauses())
+	scope.follower.span = span
+	ctx = telemetry.LogTrace(log.IntoContext(ctx, log.FromContext(ctx).WithValues("kind", scope.kind.Kind)), span.SpanContext())
+
+	return ctx, func(f Failure) observed {
+		scope.follower.addCauses(last.follower.takeCauses()) // They came meanwhile, and so will another reconcile.
+		endSpan(ctx, span, f)
+		telemetry.ObserveDuration(ctx, telemetry.ReconcileDuration.WithLabelValues(s.Name), s.Clock.Since(began))
 		// A cluster that has left must not get its series back.
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			telemetry.Reconciles.WithLabelValues(req.ClusterName.String(), s.Name, string(f.Outcome)).Inc()
 		}
+		if f.Outcome != interrupted {
+			return observed{kind: scope.kind.Kind, reason: f.Reason, outcome: f.Outcome}
+		}
+		if !seen.unfinished.IsSampled() {
+			seen.unfinished, seen.resumeBy = span.SpanContext(), began.Add(resumeFor)
+		}
+		return seen
 	}
+}
+
+// startSpan dates the span from when the object was queued.
+func (s *skeleton[T]) startSpan(ctx context.Context, req mcreconcile.Request, kind string, unfinished trace.SpanContext, woken causes) (context.Context, trace.Span) {
+	ticket, trigger, now := fairqueue.TicketFrom(ctx), telemetry.Routine, time.Now()
+	if ticket.Since.IsZero() {
+		ticket.Since = now
+	}
+	if ticket.Changed {
+		trigger = telemetry.Change
+	}
+	// Only one can be the parent. The others are linked.
+	var links []trace.Link
+	for _, earlier := range []trace.SpanContext{woken.partOf, unfinished} {
+		if earlier.IsSampled() && !trace.SpanContextFromContext(ctx).IsValid() {
+			ctx = trace.ContextWithSpanContext(ctx, earlier)
+		} else if earlier.IsSampled() {
+			links = append(links, trace.Link{SpanContext: earlier})
+		}
+	}
+	if woken.servedBy.IsSampled() {
+		links = append(links, trace.Link{SpanContext: woken.servedBy})
+	}
+	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+s.Name, trace.WithTimestamp(ticket.Since), trace.WithLinks(links...), trace.WithAttributes(
+		trigger.Attribute(),
+		telemetry.ClusterKey.String(req.ClusterName.String()),
+		attribute.String("k8s.namespace.name", req.Namespace),
+		attribute.String("warren.object.kind", kind),
+		attribute.String("warren.object.name", req.Name),
+	))
+	_, queued := telemetry.StartChild(ctx, "wait in queue", trace.WithTimestamp(ticket.Since))
+	queued.End()
+	telemetry.ObserveDuration(ctx, telemetry.QueueWait.WithLabelValues(s.Name), now.Sub(ticket.Since))
+	return ctx, span
+}
+
+func endSpan(ctx context.Context, span trace.Span, f Failure) {
+	defer span.End()
+	span.SetAttributes(attribute.String("warren.outcome", string(f.Outcome)), attribute.String("warren.reason", f.Reason))
+	switch f.Outcome {
+	case OutcomeTransient:
+		log.FromContext(ctx).Error(f.Err, "Reconcile failed; will retry")
+		span.SetStatus(codes.Error, f.Error())
+	case OutcomeStalled:
+		span.SetStatus(codes.Error, f.Error())
+	default:
+		log.FromContext(ctx).V(1).Info("Reconciled", "outcome", f.Outcome, "error", f.Err)
+	}
+}
+
+func (m *memory) reportNotReady(report telemetry.Report) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for cluster, objects := range m.clusters {
+		for _, r := range objects {
+			if seen := r.observed; seen.outcome != "" && seen.outcome != Success {
+				report(1, cluster.String(), seen.kind, string(seen.outcome), seen.reason)
+			}
+		}
+	}
+}
+
+// causes are the spans that woke an object.
+type causes struct {
+	// partOf is work that its next reconcile continues, and servedBy is a batch that it was in.
+	partOf, servedBy trace.SpanContext
+}
+
+// AnnounceWithin is Announce, and makes the followers' next reconciles part of a span's trace.
+func (t *Topics[K]) AnnounceWithin(span trace.SpanContext, key K) {
+	for _, f := range t.followersOf(key) {
+		f.addCauses(causes{partOf: span})
+		f.wake()
+	}
+}
+
+// Credit says that the scope's reconcile did what a key's followers were waiting
+// for. It links their spans and its own, both ways, and wakes nobody.
+func (t *Topics[K]) Credit(scope *Scope, key K) {
+	batch := scope.follower.span
+	if batch == nil || !batch.IsRecording() {
+		return
+	}
+	for _, f := range t.followersOf(key) {
+		if f.span != nil && f.span.SpanContext().IsSampled() {
+			batch.AddLink(trace.Link{SpanContext: f.span.SpanContext()})
+		}
+		f.addCauses(causes{servedBy: batch.SpanContext()})
+	}
+}
+
+func (f *follower) addCauses(more causes) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if more.partOf.IsSampled() {
+		f.causes.partOf = more.partOf
+	}
+	if more.servedBy.IsSampled() {
+		f.causes.servedBy = more.servedBy
+	}
+}
+
+func (f *follower) takeCauses() (taken causes) {
+	if f == nil {
+		return taken
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	taken, f.causes = f.causes, causes{}
+	return taken
 }

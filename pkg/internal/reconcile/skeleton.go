@@ -40,13 +40,13 @@ func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (r
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	ctx, finish := s.observe(ctx, req, scope.kind.Kind)
+	ctx, finish := s.observe(ctx, req, scope, last)
 
 	next := last
 	next.follower = scope.follower
 	finished, err := s.handle(ctx, scope, req, &next)
 	failure := classify(err)
-	finish(failure)
+	next.observed = finish(failure)
 
 	switch {
 	case errors.Is(err, fleet.ErrNotOwner):

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // Topics wakes the objects whose last reconcile depended on something that no
@@ -47,21 +49,23 @@ func (t *Topics[K]) leave(f *follower, key K) {
 }
 
 // Announce wakes a key's followers.
-func (t *Topics[K]) Announce(key K) {
+func (t *Topics[K]) Announce(key K) { t.AnnounceWithin(trace.SpanContext{}, key) }
+
+func (t *Topics[K]) followersOf(key K) []*follower {
 	t.mu.Lock()
-	followers := slices.Collect(maps.Keys(t.followers[key]))
-	t.mu.Unlock()
-	for _, f := range followers {
-		f.wake()
-	}
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.followers[key]))
 }
 
 // follower is what a reconcile leaves behind to be woken by.
 type follower struct {
 	wake func()
+	// span is that reconcile's.
+	span trace.Span
 
 	mu     sync.Mutex
 	leaves []func()
+	causes causes
 }
 
 func (f *follower) onEnd(leave func()) {

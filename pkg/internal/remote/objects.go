@@ -10,10 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/controller/gateway"
 	"github.com/warren-operator/warren/pkg/internal/controller/serviceendpoint"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/rbac"
@@ -66,6 +68,9 @@ func listsOf(member *v1alpha1.MemberCluster) (lists []client.ObjectList) {
 	if mayRun(member, rbac.Ngrok) {
 		lists = append(lists, &corev1.ServiceList{})
 	}
+	if mayRun(member, rbac.Gateway) {
+		lists = append(lists, &gatewayv1.GatewayList{})
+	}
 	return lists
 }
 
@@ -92,6 +97,10 @@ func objectOf(item runtime.Object) (_ Object, served bool) {
 		return of(typed, "TunnelBinding", tunnelroute.Finalizer, typed.Status.Conditions), true
 	case *cloudflarev1alpha1.AccessTunnel:
 		return of(typed, "AccessTunnel", "", typed.Status.Conditions), true
+	case *gatewayv1.Gateway:
+		object := of(typed, "Gateway", gateway.Finalizer, nil)
+		object.Ready = meta.FindStatusCondition(typed.Status.Conditions, string(gatewayv1.GatewayConditionProgrammed))
+		return object, object.Finalizer != ""
 	case *corev1.Service:
 		object := of(typed, "Service", serviceendpoint.Finalizer, typed.Status.Conditions)
 		return object, object.Finalizer != ""

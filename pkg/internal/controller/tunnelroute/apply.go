@@ -31,11 +31,14 @@ const (
 
 // converge applies the first step of each plan until one has none, and returns that one.
 func (run *run) converge(ctx context.Context) (*plan, error) {
+	var failover failoverTrace
+	defer failover.end()
 	for step := 0; step < maxSteps*max(1, len(run.zones)); step++ {
 		p, err := run.plan(ctx)
 		if err != nil || p.changesNothing() {
 			return p, err
 		}
+		ctx = failover.around(ctx, run, p) //nolint:fatcontext // It grows at most once.
 		if err := run.step(ctx, p); err != nil {
 			return nil, err
 		}

@@ -107,6 +107,11 @@ func (b *board) put(scope *reconcile.Scope, tunnel Ref, outcomes map[types.Names
 	b.mu.Lock()
 	b.posts[key] = post{since: scope.Member.Since, outcomes: outcomes, err: err}
 	b.mu.Unlock()
+	for binding, outcome := range outcomes {
+		if was := last.outcomes[binding]; outcome.uid != was.uid || outcome.generation != was.generation {
+			b.bindings.Credit(scope, bindingKey{scope.Member.Name, binding})
+		}
+	}
 	if last.since.IsZero() || fmt.Sprint(err) != fmt.Sprint(last.err) {
 		b.tunnels.Announce(key)
 		return
