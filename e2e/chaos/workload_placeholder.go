@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,6 +29,9 @@ const (
 // vaults are the specs that a class can have. Each also has a class of its own
 // name that never changes, whose pod shows what a current one looks like.
 var vaults = []string{"red", "green", "blue"}
+
+// notAgents leaves out the Deployments that Services have.
+var notAgents, _ = labels.Parse("!warren.dev/agent")
 
 type class = secretsstorev1.SecretProviderClass
 
@@ -82,7 +86,7 @@ func (placeholders) inspect(ctx context.Context, s *spoke) (defects, error) {
 		return nil, err
 	}
 	var deployments appsv1.DeploymentList
-	if err := s.server.List(ctx, &deployments, client.InNamespace(s.namespace)); err != nil {
+	if err := s.server.List(ctx, &deployments, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: notAgents}); err != nil {
 		return nil, err
 	}
 	return comparePlaceholders(s.name, classes.Items, deployments.Items), nil

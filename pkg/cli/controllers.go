@@ -15,6 +15,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/account"
 	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/controller/provideraccount"
 	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
@@ -64,8 +65,8 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) err
 		rollouts: rollout.Rollouts{Claims: claims, Clock: clock.RealClock{}},
 	}
 	w.cloudflareAPI, w.ngrokAPI = cloudflare.New(c.cloudflareURL, w.env.Clock, c.providers), ngrok.New(c.ngrokURL, w.env.Clock, c.providers)
-	tunnels := w.tunnels()
-	for _, feature := range slices.Concat(cloudflareFeatures(tunnels), w.ngrokFeatures(), w.placeholderFeatures(), w.gatewayFeatures()) {
+	tunnels, broker := w.tunnels(), ngrokaccount.NewBroker(w.env, hub, w.accounts, claims, w.ngrokAPI)
+	for _, feature := range slices.Concat(cloudflareFeatures(tunnels), w.ngrokFeatures(broker), w.placeholderFeatures(), w.gatewayFeatures()) {
 		if slices.Contains(stagedFeatures, feature.Name) {
 			feature.Controllers = append(feature.Controllers, w.rollouts.Watcher(w.env, feature.Name))
 		}
@@ -80,5 +81,6 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) err
 	return errors.Join(
 		replica.AddHubController(provideraccount.Controller(w.env, w.accounts, claims, provideraccount.Verifier{Cloudflare: w.cloudflareAPI, Ngrok: w.ngrokAPI})),
 		replica.AddHubController(tunnels.GrantEnforcer(replica.Owning)),
+		replica.AddHubController(broker.Withdrawals(replica.Owning)),
 	)
 }

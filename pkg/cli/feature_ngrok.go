@@ -53,8 +53,7 @@ func readRoots(path string) ([]byte, error) {
 	return roots, err
 }
 
-func (w wiring) ngrokFeatures() []fleet.Feature {
-	broker := ngrokaccount.NewBroker(w.env, w.hub, w.accounts, w.claims, w.ngrokAPI)
+func (w wiring) ngrokFeatures(broker *ngrokaccount.Broker) []fleet.Feature {
 	domains := ngrokdomain.Generator{ReclaimPolicy: w.ngrok.reclaimPolicy}
 	endpoints := ngrokendpoint.Endpoints{Broker: broker, Domains: domains}
 	return []fleet.Feature{{Name: "ngrok", Adoptable: takeover.Ready, Controllers: []fleet.Controller{

@@ -94,6 +94,7 @@ func (f Fleet) checkSpoke(ctx context.Context, member *v1alpha1.MemberCluster, p
 	default:
 		found.add(checkReachable, Passed, "%s answers", spoke.Config.Host)
 		checkSpokeCRDs(ctx, spoke, member, found)
+		checkNgrokOperator(ctx, spoke, member, found)
 		if reviewPermissions(ctx, spoke, member, found) {
 			providers.checkTunnels(ctx, spoke, member, found)
 		}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,7 +43,7 @@ type Verifier struct {
 // Verify returns the names of the zones that a credential sees in its account.
 func (v Verifier) Verify(ctx context.Context, spec v1alpha1.ProviderAccountSpec, credential string, since time.Time) (zoneNames []string, err error) {
 	if spec.Provider == v1alpha1.ProviderNgrok {
-		_, err := v.Ngrok.Client(credential, since).Addresses(ctx)
+		_, err := v.Ngrok.Client(credential, since).Spending(strings.TrimSpace(spec.AccountID)).Addresses(ctx)
 		return nil, err
 	}
 	api, err := v.Cloudflare.Client(cloudflare.Credential{Token: credential}, since)
