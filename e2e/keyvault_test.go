@@ -305,6 +305,18 @@ func TestSomeoneElsesObjectsOfTheSameNameAreLeftAloneAndReported(t *testing.T) {
 		v.expectUntouched(c.theirs)
 	}
 	v.expectAbsent(deployment("d"))
+
+	// Naming the Ingress as its controller does not make a third party's class Warren's.
+	ingress, theirs := vaultIngress("e"), vaultClass("keyvault-e")
+	ingress.Annotations = nil
+	v.create(ingress)
+	theirs.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(ingress, networkingv1.SchemeGroupVersion.WithKind("Ingress"))}
+	v.create(theirs)
+	v.annotate(ingress, vaultURIKey, certificateURI(sharedVault, "shop"))
+	v.awaitStanding(ingress, "NameTaken")
+	v.annotate(ingress, vaultURIKey, "")
+	v.awaitStanding(ingress, "Released")
+	v.expectUntouched(theirs)
 }
 
 func TestNothingIsMadeForWhatIsTerminating(t *testing.T) {

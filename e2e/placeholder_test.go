@@ -29,6 +29,10 @@ func TestPlaceholdersAreCreatedRepairedAndDeleted(t *testing.T) {
 			placeholder.Spec.Template.Spec.Containers[0].Image = "example.com/other:1"
 		})
 		sp.await(placeholder, func(c *assert.CollectT) { assert.Equal(c, *wanted, placeholder.Spec) })
+		sp.edit(placeholder, func() {
+			placeholder.Spec.Paused, placeholder.Spec.Template.Spec.PriorityClassName = true, "system-cluster-critical"
+		})
+		eventually(t, func(c *assert.CollectT) { assert.Equal(c, *wanted, reread(c, sp.place, placeholder).Spec) })
 		sp.expectRestored(placeholder)
 
 		sp.edit(class, func() { delete(class.Annotations, placeholderAnnotation) })

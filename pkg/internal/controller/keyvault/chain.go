@@ -198,7 +198,7 @@ func (c *chain[T]) place(ctx context.Context, scope *reconcile.Scope, object T, 
 			return &class{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: name}}, placeholder.CheckSecretName(ctx, scope, key)
 		case err != nil:
 			return nil, err
-		case scope.Owns(found) && r.answeredBy(found):
+		case isMade(found) && scope.Owns(found) && r.answeredBy(found):
 			return found, placeholder.CheckAddOn(scope.Member, found)
 		case !placeholder.Generated(found):
 			return nil, nameTaken(name)
@@ -302,13 +302,18 @@ func (c *chain[T]) classesOf(ctx context.Context, scope *reconcile.Scope, object
 	var controlled secretsstorev1.SecretProviderClassList
 	err = scope.Client.List(ctx, &controlled, client.InNamespace(object.GetNamespace()), client.MatchingFields{c.index(): object.GetName()})
 	for _, class := range controlled.Items {
-		maker := class.Labels[placeholder.ManagedByLabel]
-		if maker == placeholder.Warren || maker == placeholder.AddOn || placeholder.Generated(&class) {
+		if isMade(&class) {
 			made = append(made, &class)
 		}
 	}
 	slices.SortFunc(made, func(a, b *class) int { return strings.Compare(a.Name, b.Name) })
 	return made, err
+}
+
+// isMade is false of a class that a third party made, even for the same object.
+func isMade(c *class) bool {
+	maker := c.Labels[placeholder.ManagedByLabel]
+	return maker == placeholder.Warren || maker == placeholder.AddOn || placeholder.Generated(c)
 }
 
 func (c *chain[T]) index() string { return "keyvault." + c.kind.Kind }

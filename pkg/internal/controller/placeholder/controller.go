@@ -143,6 +143,7 @@ func (p *controller) keep(ctx context.Context, scope *reconcile.Scope, c *class,
 		if record := seen.syncRecord(); readErr == nil && record != "" {
 			want.Annotations = map[string]string{syncAnnotation: record}
 		}
+		undoAdditions(want, have)
 		if err := scope.Ensure(ctx, want); err != nil {
 			return none, err
 		}

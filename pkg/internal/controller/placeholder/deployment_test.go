@@ -145,3 +145,21 @@ func TestWarrensAnnotationHasTheLastWordOnAServiceAccount(t *testing.T) {
 		assert.Equal(t, c.want, OptedIn(account), c)
 	}
 }
+
+func TestAnAdditionIsUndoneOnceAndNotFoughtOver(t *testing.T) {
+	undo := func(have *appsv1.Deployment) map[string]string {
+		want := deploymentOf(t, classWith(nil), have)
+		undoAdditions(want, have)
+		return want.Annotations
+	}
+	have := deploymentOf(t, classWith(nil), nil)
+	have.Generation = 4
+	assert.Empty(t, undo(have))
+
+	have.Spec.Template.Spec.PriorityClassName = "system-cluster-critical"
+	assert.NotEmpty(t, undo(have))
+
+	// A webhook has put it back in the write that took it off.
+	have.Annotations, have.Generation = undo(have), 5
+	assert.Empty(t, undo(have))
+}
