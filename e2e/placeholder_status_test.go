@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,7 +122,9 @@ func TestAPlaceholderTakesThreeWritesAndNoneAfterARestart(t *testing.T) {
 	v.bringUp(class.Name)
 	v.awaitStanding(class, "Synced")
 	v.awaitSyncRounds("placeholder")
-	assert.Len(t, v.attempts(), 3, "the Deployment, the note of what was synced, and an event")
+	// An update may lose a race with one of the Deployment's status, and then changes nothing.
+	writes := slices.DeleteFunc(v.attempts(), func(attempt string) bool { return strings.HasSuffix(attempt, "Conflict") })
+	assert.Len(t, writes, 3, "the Deployment, the note of what was synced, and an event")
 
 	ingress, refused := vaultIngress("shop", "shop.example.com"), vaultGateway("shop", "https")
 	ingress.Annotations[vaultManagedKey] = "true"

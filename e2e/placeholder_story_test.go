@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 	"time"
@@ -237,8 +238,11 @@ func (v vaultSpoke) syncSecret(name string, expiry time.Time) *corev1.Secret {
 // bringUp takes a class all the way to a Secret that is good for a year.
 func (v vaultSpoke) bringUp(class string) *corev1.Secret {
 	v.t.Helper()
-	v.mount(v.schedulePod(class), "1")
-	return v.syncSecret(class, time.Now().AddDate(1, 0, 0))
+	// The Secret comes first, so that no pause of the test can pass for a driver that does not sync.
+	pod := v.schedulePod(class)
+	synced := v.syncSecret(class, time.Now().AddDate(1, 0, 0))
+	v.mount(pod, "1")
+	return synced
 }
 
 // expectNoAttempts checks that the hub tries to change nothing in the namespace, whichever account it has.
@@ -255,7 +259,7 @@ func (v vaultSpoke) attempts() (described []string) {
 	require.NoError(v.t, err)
 	for _, write := range writes {
 		if _, err := rig.ParseStamp(write.UserAgent); err == nil && write.ObjectRef.Namespace == v.namespace && write.ObjectRef.Resource != "leases" {
-			described = append(described, write.Verb+" "+write.ObjectRef.Resource+" "+write.ObjectRef.Name)
+			described = append(described, write.Verb+" "+write.ObjectRef.Resource+" "+write.ObjectRef.Name+": "+http.StatusText(int(write.ResponseStatus.Code)))
 		}
 	}
 	return described
