@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "ec4ff3721dd4c49c4ebad2c97345f93c089bbced"
+    warren.dev/content-hash: "e890f0286768415895e00fd290b984b25f25033c"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -48,6 +48,65 @@ spec:
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
             type: string
           metadata:
+            type: object
+          operatorSpec:
+            description: OperatorSpec exports values of this object to ConfigMaps
+              and Secrets.
+            properties:
+              configMapExpressions:
+                description: ConfigMapExpressions are written to ConfigMaps. They
+                  can read self, which is the object.
+                items:
+                  description: DestinationExpression is a value and where to put it.
+                  properties:
+                    key:
+                      description: Key is where a string goes. Without it, the value
+                        must be a map of strings.
+                      maxLength: 253
+                      type: string
+                    name:
+                      description: Name is that of the ConfigMap or Secret, which
+                        Warren creates.
+                      maxLength: 253
+                      type: string
+                    value:
+                      description: Value is a CEL expression.
+                      maxLength: 2048
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              secretExpressions:
+                description: SecretExpressions are written to Secrets. They can read
+                  self, and secret, which has a tunnel's token.
+                items:
+                  description: DestinationExpression is a value and where to put it.
+                  properties:
+                    key:
+                      description: Key is where a string goes. Without it, the value
+                        must be a map of strings.
+                      maxLength: 253
+                      type: string
+                    name:
+                      description: Name is that of the ConfigMap or Secret, which
+                        Warren creates.
+                      maxLength: 253
+                      type: string
+                    value:
+                      description: Value is a CEL expression.
+                      maxLength: 2048
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
           serviceToken:
             description: ServiceToken authenticates to Cloudflare Access, if that

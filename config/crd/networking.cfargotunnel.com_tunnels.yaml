@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "b0c695688cdee4d0427c41c9d2f2fce4f18dfcdb"
+    warren.dev/content-hash: "55303dad25d60b0885ed3b4feb4927f1ffdd7d5c"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -179,6 +179,67 @@ spec:
                   type: string
                 description: NodeSelectors keeps the connector pods on nodes with
                   these labels.
+                type: object
+              operatorSpec:
+                description: OperatorSpec exports values of this object to ConfigMaps
+                  and Secrets.
+                properties:
+                  configMapExpressions:
+                    description: ConfigMapExpressions are written to ConfigMaps. They
+                      can read self, which is the object.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  secretExpressions:
+                    description: SecretExpressions are written to Secrets. They can
+                      read self, and secret, which has a tunnel's token.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               originCaPool:
                 description: |-
@@ -626,6 +687,67 @@ spec:
                   type: string
                 description: NodeSelectors keeps the connector pods on nodes with
                   these labels.
+                type: object
+              operatorSpec:
+                description: OperatorSpec exports values of this object to ConfigMaps
+                  and Secrets.
+                properties:
+                  configMapExpressions:
+                    description: ConfigMapExpressions are written to ConfigMaps. They
+                      can read self, which is the object.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  secretExpressions:
+                    description: SecretExpressions are written to Secrets. They can
+                      read self, and secret, which has a tunnel's token.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               originCaPool:
                 description: |-

@@ -18,6 +18,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/controller/provideraccount"
 	"github.com/warren-operator/warren/pkg/internal/crds"
+	"github.com/warren-operator/warren/pkg/internal/export"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/rollout"
@@ -54,12 +55,16 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) err
 	if err := local.Add(manager.RunnableFunc(func(ctx context.Context) error { return claims.Run(ctx, local.GetCache()) })); err != nil {
 		return err
 	}
+	evaluator, err := export.NewEvaluator()
+	if err != nil {
+		return err
+	}
 	c.providers.Replicas = replica.Replicas
 	w := wiring{
 		hubConfig: c, hub: hub, replica: replica, claims: claims,
 		env: reconcile.Env{
 			Clusters: replica.Manager(), Clock: clock.RealClock{}, SyncPeriod: c.syncPeriod,
-			Policy: c.reconcilePolicy, References: reconcile.NewReferences(), Started: claims.Started(),
+			Policy: c.reconcilePolicy, References: reconcile.NewReferences(), Evaluator: evaluator, Started: claims.Started(),
 		},
 		accounts: account.Accounts{Hub: local.GetClient(), Namespace: c.namespace, Grace: c.grantGrace},
 		rollouts: rollout.Rollouts{Claims: claims, Clock: clock.RealClock{}},
@@ -70,7 +75,6 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) err
 		if slices.Contains(stagedFeatures, feature.Name) {
 			feature.Controllers = append(feature.Controllers, w.rollouts.Watcher(w.env, feature.Name))
 		}
-		var err error
 		if feature.CRDs, err = crds.OfFeature(feature.Name); err != nil {
 			return err
 		}

@@ -29,6 +29,9 @@ const (
 // that want sets differs, and never over someone else's object. If want was
 // derived from the child itself, it has that version's resource version.
 func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
+	if err := s.hold(ctx); err != nil {
+		return err
+	}
 	content, err := contentOf(want)
 	if err != nil {
 		return err
@@ -63,13 +66,17 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 		return logWrite(ctx, "create", want, s.Client.Create(ctx, want))
 	case err != nil:
 		return err
-	case !s.Owns(have):
+	case !s.ownsOrExports(have):
 		return Stalled("NameTaken", "%s already exists and is not this %s's; rename or delete one of them", describe(have), s.kind.Kind)
+	case isExport(want) && !isExport(have):
+		return Stalled("NameTaken", "Warren uses %s for something else; export to another name", describe(have))
 	case have.GetDeletionTimestamp() != nil:
 		return Waiting("Terminating", "%s is still being deleted", describe(have))
 	case s.isCurrent(have, want, content):
 		return nil
 	}
+	// An export that took the name of one of its object's other children gives way.
+	delete(have.GetAnnotations(), exporterAnnotation)
 	want.SetResourceVersion(have.GetResourceVersion())
 	want.SetFinalizers(sets.List(sets.New(have.GetFinalizers()...).Insert(want.GetFinalizers()...)))
 	want.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))
@@ -79,18 +86,24 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 }
 
 func (s *Scope) isCurrent(have, want client.Object, content document) bool {
-	if have.GetDeletionTimestamp() != nil || !metav1.IsControlledBy(have, s.object) ||
+	if have.GetDeletionTimestamp() != nil || !metav1.IsControlledBy(have, s.object) || isExport(have) != isExport(want) ||
 		!labels.SelectorFromValidatedSet(want.GetLabels()).Matches(labels.Set(have.GetLabels())) ||
 		!labels.SelectorFromValidatedSet(want.GetAnnotations()).Matches(labels.Set(have.GetAnnotations())) {
 		return false
 	}
 	found, err := contentOf(have)
-	return err == nil && covers(found, content)
+	return err == nil && covers(found, content) && (!isExport(want) || covers(content, found))
 }
 
 // Owns says whether a child is the object's. That includes one that Warren made
-// for an earlier object of the same name, as after a restore from backup.
-func (s *Scope) Owns(child metav1.Object) bool {
+// for an earlier object of the same name, as after a restore from backup, but
+// no export, whose name its user chose and which only the skeleton may touch.
+func (s *Scope) Owns(child metav1.Object) bool { return !isExport(child) && s.ownsOrExports(child) }
+
+func (s *Scope) ownsOrExports(child metav1.Object) bool {
+	if isExport(child) && child.GetAnnotations()[exporterAnnotation] != s.exporter() {
+		return false
+	}
 	managed := child.GetLabels()[managedByLabel] == managerName
 	if metav1.GetControllerOfNoCopy(child) == nil {
 		return managed

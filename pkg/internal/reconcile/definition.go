@@ -7,6 +7,7 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/export"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
@@ -36,6 +38,7 @@ type Env struct {
 	// Policy is that of objects for which none is set.
 	Policy     Policy
 	References *References
+	Evaluator  *export.Evaluator
 	// Started, if set, is closed when what all controllers rely on has been read.
 	Started <-chan struct{}
 }
@@ -83,6 +86,12 @@ type Definition[T client.Object] struct {
 	// Gone, if set, tidies up after an object with a Finalizer has lost it,
 	// whoever took it off. The object may have only its name and namespace.
 	Gone func(context.Context, *Scope, T) error
+	// Dependents is for a kind with no Finalizer. It returns the cached children
+	// that the garbage collector would take with an object. Under any policy but
+	// Manage the object gets the DetachFinalizer, and they are orphaned before Detach.
+	Dependents func(context.Context, *Scope, T) ([]client.Object, error)
+	// Exports, if set, serves the kind's operatorSpec.
+	Exports *Exports[T]
 
 	// Watches are in addition to the one on Kind.
 	Watches []fleet.Watch
@@ -95,7 +104,7 @@ func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
 	return fleet.Controller{
 		Name:       def.Name,
 		Reconciler: s,
-		Watches:    append([]fleet.Watch{s.primaryWatch()}, def.Watches...),
+		Watches:    slices.Concat([]fleet.Watch{s.primaryWatch()}, def.Watches, s.exportWatches()),
 		Stopped: func(cluster multicluster.ClusterName) {
 			if def.Journal != nil {
 				def.Journal.ForgetCluster(cluster)

@@ -29,6 +29,12 @@ const (
 // LetGo ends a message about a deletion that cannot finish.
 const LetGo = "to leave what is at the provider instead, annotate the object with " + v1alpha1.ReconcilePolicyAnnotation + "=" + string(DetachOnDelete)
 
+const reasonInvalidPolicy = "InvalidPolicy"
+
+func skipped() error {
+	return Waiting("Skipped", "nothing is changed while the reconcile policy is %s", Skip)
+}
+
 // ParsePolicy reads a policy as people type it.
 func ParsePolicy(typed string) (Policy, error) {
 	if policy := Policy(strings.ToLower(strings.TrimSpace(typed))); slices.Contains([]Policy{Manage, Skip, DetachOnDelete}, policy) {
@@ -57,7 +63,7 @@ func (s *Scope) PolicyOf(ctx context.Context, obj metav1.Object) (Policy, error)
 	}
 	policy, err := ParsePolicy(typed)
 	if err != nil {
-		return "", Stalled("InvalidPolicy", "nothing is changed until the annotation %s on %s is corrected: %w", v1alpha1.ReconcilePolicyAnnotation, where, err)
+		return "", Stalled(reasonInvalidPolicy, "nothing is changed until the annotation %s on %s is corrected: %w", v1alpha1.ReconcilePolicyAnnotation, where, err)
 	}
 	return policy, nil
 }

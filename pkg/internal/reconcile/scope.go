@@ -39,6 +39,8 @@ type Scope struct {
 	follower      *follower
 	defaultPolicy Policy
 	namespaces    map[namespaceRead]*corev1.Namespace
+	// detachable says that the object needs the DetachFinalizer once it has a child.
+	detachable bool
 	// again is zero unless the controller asked for another look.
 	again time.Duration
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 )
 
@@ -119,43 +121,80 @@ func (s *skeleton[T]) blank(req mcreconcile.Request) T {
 
 func (s *skeleton[T]) wanted(obj T) bool { return s.Wanted == nil || s.Wanted(obj) }
 
-func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) (err error) {
-	if scope.Policy, err = scope.PolicyOf(ctx, obj); err != nil {
+func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) error {
+	if err := s.settlePolicy(ctx, scope, obj); err != nil {
 		return err
 	}
 	if scope.Policy == Skip {
-		return Waiting("Skipped", "nothing is changed while the reconcile policy is %s", Skip)
+		return skipped()
 	}
 	if s.Finalizer != "" {
 		if err := scope.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, s.Finalizer) }); err != nil {
 			return err
 		}
 	}
-	return s.Apply(ctx, scope, obj)
+	err := s.Apply(ctx, scope, obj)
+	if s.Exports != nil && !Inconclusive(err) {
+		s.export(ctx, scope, obj, err == nil)
+	}
+	return err
 }
 
-func (s *skeleton[T]) finalize(ctx context.Context, scope *Scope, obj T) (err error) {
-	if scope.Policy, err = scope.PolicyOf(ctx, obj); err != nil {
+// finalize is for an object that is going or gone, or that stays and has stopped asking.
+func (s *skeleton[T]) finalize(ctx context.Context, scope *Scope, obj T) error {
+	if err := s.settlePolicy(ctx, scope, obj); err != nil {
 		return err
 	}
-	if s.Finalize != nil && scope.Policy == Manage {
-		err = s.Finalize(ctx, scope, obj)
+	stays := obj.GetUID() != "" && obj.GetDeletionTimestamp() == nil
+	if stays && scope.Policy == Skip && s.holds(obj) {
+		// That is an edit like any other, and takes effect once the policy allows.
+		return skipped()
 	}
-	if errors.Is(err, errCRDGoing) || scope.Policy != Manage {
-		err = nil
-		if s.Detach != nil {
-			err = s.Detach(ctx, scope, obj)
-		}
-	}
-	if err != nil || !controllerutil.ContainsFinalizer(obj, s.Finalizer) {
+	if err := s.undo(ctx, scope, obj, stays); err != nil || (s.Finalizer != "" && !s.holds(obj)) {
 		return err
 	}
-	if obj.GetDeletionTimestamp() == nil {
+	if stays && s.Conditions != nil {
+		meta.RemoveStatusCondition(s.Conditions(obj), v1alpha1.ConditionExported)
 		if err := s.retract(ctx, scope, obj); err != nil {
 			return err
 		}
 	}
-	return client.IgnoreNotFound(scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, s.Finalizer) }))
+	if s.Dependents != nil {
+		return s.release(ctx, scope, DetachFinalizer)
+	}
+	return s.release(ctx, scope, s.Finalizer)
+}
+
+// undo removes what Apply made, or lets go of it.
+func (s *skeleton[T]) undo(ctx context.Context, scope *Scope, obj T, stays bool) error {
+	if scope.Policy != Manage {
+		if !s.holds(obj) {
+			return s.detach(ctx, scope, obj, nil)
+		}
+		dependents, err := s.dependents(ctx, scope, obj)
+		if err != nil {
+			return err
+		}
+		return s.detach(ctx, scope, obj, dependents)
+	}
+	exports, err := s.exported(ctx, scope)
+	if err == nil && s.Finalize != nil {
+		err = s.Finalize(ctx, scope, obj)
+	}
+	switch {
+	case errors.Is(err, errCRDGoing):
+		return s.detach(ctx, scope, obj, exports)
+	case err == nil && stays:
+		return scope.removeAll(ctx, exports)
+	}
+	return err // The exports of an object that goes are the garbage collector's.
+}
+
+func (s *skeleton[T]) detach(ctx context.Context, scope *Scope, obj T, orphans []client.Object) error {
+	if err := scope.orphanAll(ctx, orphans); err != nil || s.Detach == nil {
+		return err
+	}
+	return s.Detach(ctx, scope, obj)
 }
 
 func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, last recollection) (*Scope, error) {

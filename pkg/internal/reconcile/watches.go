@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/fleet"
@@ -23,7 +22,7 @@ func (s *skeleton[T]) primaryWatch() fleet.Watch {
 		Object:  s.Kind,
 		Changed: BeyondStatus,
 		Map: func(_ context.Context, _ client.Reader, obj client.Object) []types.NamespacedName {
-			if !s.wanted(obj.(T)) && !controllerutil.ContainsFinalizer(obj, s.Finalizer) {
+			if !s.wanted(obj.(T)) && !s.holds(obj) {
 				return nil
 			}
 			return []types.NamespacedName{client.ObjectKeyFromObject(obj)}

@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
 
 // AccessTunnel is the client end of a tunnel: it offers a TCP service that is
 // published through Cloudflare as a Service in this cluster.
@@ -20,6 +24,9 @@ type AccessTunnel struct {
 
 	// ServiceToken authenticates to Cloudflare Access, if that guards the target.
 	ServiceToken *AccessServiceToken `json:"serviceToken,omitempty"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 
 	// +optional
 	Status AccessTunnelStatus `json:"status,omitzero"`

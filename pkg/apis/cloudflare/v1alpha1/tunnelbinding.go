@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // TunnelBinding publishes Services through a tunnel, each under a hostname.
@@ -24,6 +25,9 @@ type TunnelBinding struct {
 
 	// TunnelRef is the tunnel that carries their traffic.
 	TunnelRef TunnelRef `json:"tunnelRef"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 
 	// +optional
 	Status TunnelBindingStatus `json:"status,omitzero"`

@@ -6,6 +6,7 @@ package v1alpha1
 
 import (
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -67,6 +68,11 @@ func (in *AccessTunnel) DeepCopyInto(out *AccessTunnel) {
 		in, out := &in.ServiceToken, &out.ServiceToken
 		*out = new(AccessServiceToken)
 		**out = **in
+	}
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(warrenv1alpha1.OperatorSpec)
+		(*in).DeepCopyInto(*out)
 	}
 	in.Status.DeepCopyInto(&out.Status)
 }
@@ -313,6 +319,11 @@ func (in *TunnelBinding) DeepCopyInto(out *TunnelBinding) {
 		}
 	}
 	out.TunnelRef = in.TunnelRef
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(warrenv1alpha1.OperatorSpec)
+		(*in).DeepCopyInto(*out)
+	}
 	in.Status.DeepCopyInto(&out.Status)
 }
 

@@ -1,6 +1,10 @@
 package v1alpha2
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
 
 // TunnelSpec says which tunnel to use and how to run its connectors.
 //
@@ -62,6 +66,9 @@ type TunnelSpec struct {
 
 	// Tolerations are given to the connector pods.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 }
 
 // CloudflareDetails locates a zone and the credentials that manage it.

@@ -5,6 +5,7 @@
 package v1alpha2
 
 import (
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -365,6 +366,11 @@ func (in *TunnelSpec) DeepCopyInto(out *TunnelSpec) {
 		for i := range *in {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
+	}
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(v1alpha1.OperatorSpec)
+		(*in).DeepCopyInto(*out)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/account"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnel"
@@ -39,6 +40,12 @@ func Controller(env reconcile.Env, rollouts rollout.Rollouts, image string) flee
 		CRD:        CRD,
 		Conditions: func(a *v1alpha1.AccessTunnel) *[]metav1.Condition { return &a.Status.Conditions },
 		Apply:      controller{rollouts, image}.apply,
+		Dependents: func(ctx context.Context, scope *reconcile.Scope, _ *v1alpha1.AccessTunnel) ([]client.Object, error) {
+			return scope.Controlled(ctx, &appsv1.DeploymentList{}, &corev1.ServiceList{})
+		},
+		Exports: &reconcile.Exports[*v1alpha1.AccessTunnel]{
+			Spec: func(a *v1alpha1.AccessTunnel) *warrenv1alpha1.OperatorSpec { return a.OperatorSpec },
+		},
 		Watches: []fleet.Watch{
 			reconcile.Children(&appsv1.Deployment{}, kind),
 			{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: reconcile.ToController(kind)},

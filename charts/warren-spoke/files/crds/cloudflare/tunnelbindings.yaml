@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 7f2dde8d093b081f68706ce5800354e422b67b73
+    warren.dev/content-hash: 76d53304b0cc6a5ea40e4d728e72ee5c003b1905
   labels:
     app.kubernetes.io/part-of: warren
   name: tunnelbindings.networking.cfargotunnel.com
@@ -50,6 +50,65 @@ spec:
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
             type: string
           metadata:
+            type: object
+          operatorSpec:
+            description: OperatorSpec exports values of this object to ConfigMaps
+              and Secrets.
+            properties:
+              configMapExpressions:
+                description: ConfigMapExpressions are written to ConfigMaps. They
+                  can read self, which is the object.
+                items:
+                  description: DestinationExpression is a value and where to put it.
+                  properties:
+                    key:
+                      description: Key is where a string goes. Without it, the value
+                        must be a map of strings.
+                      maxLength: 253
+                      type: string
+                    name:
+                      description: Name is that of the ConfigMap or Secret, which
+                        Warren creates.
+                      maxLength: 253
+                      type: string
+                    value:
+                      description: Value is a CEL expression.
+                      maxLength: 2048
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              secretExpressions:
+                description: SecretExpressions are written to Secrets. They can read
+                  self, and secret, which has a tunnel's token.
+                items:
+                  description: DestinationExpression is a value and where to put it.
+                  properties:
+                    key:
+                      description: Key is where a string goes. Without it, the value
+                        must be a map of strings.
+                      maxLength: 253
+                      type: string
+                    name:
+                      description: Name is that of the ConfigMap or Secret, which
+                        Warren creates.
+                      maxLength: 253
+                      type: string
+                    value:
+                      description: Value is a CEL expression.
+                      maxLength: 2048
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
           status:
             description: TunnelBindingStatus is what the subjects resolved to.

@@ -1,0 +1,213 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/export"
+)
+
+const (
+	reasonExportPending = "ValuePending"
+	// A failed write is retried on its own schedule, since the reconcile has not failed.
+	exportRetry, exportRecheck = 5 * time.Second, time.Minute
+	exportConflictRetry        = 250 * time.Millisecond
+	// maxAnnotatedSpec leaves room for as many expressions as a field can hold.
+	maxAnnotatedSpec = 96 << 10
+)
+
+// Exports lets a kind's objects write values to ConfigMaps and Secrets. The kind must have Conditions.
+type Exports[T client.Object] struct {
+	// Spec returns an object's operatorSpec. If nil, that is read from an annotation.
+	Spec func(T) *v1alpha1.OperatorSpec
+	// Secret, if set, returns what expressions for Secrets may read. That must
+	// be the object's own, and in the spoke already.
+	Secret func(context.Context, *Scope, T) (map[string]string, error)
+}
+
+func (e *Exports[T]) specOf(obj T) (spec v1alpha1.OperatorSpec, err error) {
+	if e.Spec != nil {
+		if set := e.Spec(obj); set != nil {
+			spec = *set
+		}
+		return spec, nil
+	}
+	text := obj.GetAnnotations()[v1alpha1.OperatorSpecAnnotation]
+	if len(text) > maxAnnotatedSpec {
+		return spec, Stalled("InvalidAnnotation", "%s has more than %d bytes", v1alpha1.OperatorSpecAnnotation, maxAnnotatedSpec)
+	}
+	if text == "" {
+		return spec, nil
+	}
+	if err := yaml.UnmarshalStrict([]byte(text), &spec); err != nil {
+		return spec, Stalled("InvalidAnnotation", "%s must be YAML with configMapExpressions or secretExpressions: %w", v1alpha1.OperatorSpecAnnotation, err)
+	}
+	return spec, nil
+}
+
+// export runs after Apply, and reports in a condition of its own, so that it never holds up the real work.
+func (s *skeleton[T]) export(ctx context.Context, scope *Scope, obj T, ready bool) {
+	spec, err := s.Exports.specOf(obj)
+	if err == nil {
+		err = s.syncExports(ctx, scope, obj, spec, ready)
+	}
+	failure, list := classify(err), s.Conditions(obj)
+	switch {
+	case failure.Outcome == interrupted:
+		scope.LookAgain(exportConflictRetry)
+		return
+	case failure.Outcome == OutcomeTransient:
+		scope.LookAgain(exportRetry)
+	case err != nil:
+		scope.LookAgain(exportRecheck)
+	case len(spec.ConfigMapExpressions)+len(spec.SecretExpressions) == 0:
+		meta.RemoveStatusCondition(list, v1alpha1.ConditionExported)
+		return
+	}
+	exported := metav1.Condition{
+		Type: v1alpha1.ConditionExported, Status: metav1.ConditionTrue, Reason: failure.Reason,
+		ObservedGeneration: obj.GetGeneration(), LastTransitionTime: metav1.NewTime(s.Clock.Now()),
+	}
+	if err != nil {
+		exported.Status, exported.Message = metav1.ConditionFalse, conditions.Shorten(strings.ReplaceAll(err.Error(), "\n", "; "))
+		if was := meta.FindStatusCondition(*list, exported.Type); failure.Outcome != OutcomeWaiting && (was == nil || was.Reason != exported.Reason) {
+			scope.Tell(ctx, true, "ExportFailed", exported.Message)
+		}
+	}
+	meta.SetStatusCondition(list, exported)
+}
+
+func (s *skeleton[T]) syncExports(ctx context.Context, scope *Scope, obj T, spec v1alpha1.OperatorSpec, ready bool) error {
+	existing, err := s.exported(ctx, scope)
+	if err != nil {
+		return err
+	}
+	result, err := s.render(ctx, scope, obj, spec)
+	if err != nil {
+		return err
+	}
+	errs := []error{problemsOf(result, ready)}
+	// A target that could not be made may be an export's new name, so the old one stays until it is.
+	settled := !result.Unplaced
+	for _, target := range result.Targets {
+		err := scope.writeExport(ctx, target)
+		errs = append(errs, err)
+		i := slices.IndexFunc(existing, func(have client.Object) bool {
+			return kindOfExport(have) == target.Kind && have.GetName() == target.Name
+		})
+		if i >= 0 {
+			existing = slices.Delete(existing, i, i+1)
+		} else if err != nil || target.Partial {
+			settled = false
+		}
+	}
+	if settled {
+		errs = append(errs, scope.removeAll(ctx, existing))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *skeleton[T]) render(ctx context.Context, scope *Scope, obj T, spec v1alpha1.OperatorSpec) (none export.Result, err error) {
+	if len(spec.ConfigMapExpressions)+len(spec.SecretExpressions) == 0 {
+		return none, nil
+	}
+	var in export.Input
+	if in.Self, err = runtime.DefaultUnstructuredConverter.ToUnstructured(obj); err != nil {
+		return none, err
+	}
+	in.Self["apiVersion"], in.Self["kind"] = scope.kind.ToAPIVersionAndKind()
+	// These change with the status write that follows.
+	unstructured.RemoveNestedField(in.Self, "metadata", "resourceVersion")
+	unstructured.RemoveNestedField(in.Self, "metadata", "managedFields")
+	unstructured.RemoveNestedField(in.Self, "status", "conditions")
+	if s.Exports.Secret != nil && len(spec.SecretExpressions) > 0 {
+		if in.Secret, err = s.Exports.Secret(ctx, scope, obj); err != nil {
+			return none, err
+		}
+	}
+	return s.Evaluator.Render(ctx, spec, in), ctx.Err()
+}
+
+// problemsOf takes a missing field for no mistake while the object is still on its way.
+func problemsOf(result export.Result, ready bool) error {
+	if len(result.Problems) == 0 {
+		return nil
+	}
+	var texts []string
+	pending := !ready
+	for _, problem := range result.Problems {
+		texts, pending = append(texts, problem.Text), pending && problem.Missing
+	}
+	if pending {
+		return Waiting(reasonExportPending, "the object is not ready yet: %s", strings.Join(texts, "; "))
+	}
+	return Stalled("InvalidExpression", "%s", strings.Join(texts, "; "))
+}
+
+// writeExport keeps the earlier values of a target for which some expression failed.
+func (s *Scope) writeExport(ctx context.Context, target *export.Target) error {
+	metadata := metav1.ObjectMeta{Name: target.Name, Annotations: map[string]string{exporterAnnotation: s.exporter()}}
+	data := map[string]string{}
+	if target.Partial {
+		key, have := client.ObjectKey{Namespace: s.Home, Name: target.Name}, exportOf(target.Kind, metav1.ObjectMeta{}, nil)
+		err := s.Client.Get(ctx, key, have)
+		if err != nil {
+			err = s.Live.Get(ctx, key, have)
+		}
+		switch {
+		case client.IgnoreNotFound(err) != nil:
+			return err
+		case err == nil && isExport(have) && s.ownsOrExports(have):
+			data, metadata.ResourceVersion = dataOf(have), have.GetResourceVersion()
+		case len(target.Data) == 0:
+			return nil
+		}
+	}
+	maps.Copy(data, target.Data)
+	return s.Ensure(ctx, exportOf(target.Kind, metadata, data))
+}
+
+func exportOf(kind export.Kind, metadata metav1.ObjectMeta, data map[string]string) client.Object {
+	if kind == export.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metadata, Data: data}
+	}
+	secret := &corev1.Secret{ObjectMeta: metadata, Type: corev1.SecretTypeOpaque, Data: map[string][]byte{}}
+	for key, value := range data {
+		secret.Data[key] = []byte(value)
+	}
+	return secret
+}
+
+func kindOfExport(obj client.Object) export.Kind {
+	if _, isSecret := obj.(*corev1.Secret); isSecret {
+		return export.Secret
+	}
+	return export.ConfigMap
+}
+
+func dataOf(obj client.Object) map[string]string {
+	data := map[string]string{}
+	switch obj := obj.(type) {
+	case *corev1.ConfigMap:
+		maps.Copy(data, obj.Data)
+	case *corev1.Secret:
+		for key, value := range obj.Data {
+			data[key] = string(value)
+		}
+	}
+	return data
+}
