@@ -19,7 +19,7 @@ import (
 func TestAHostileSpokeCannotTakeOrDeleteAnotherClustersNgrokNames(t *testing.T) {
 	t.Parallel()
 	s, east := newNgrokStory(t)
-	hostile := s.join("hostile", westServer)
+	hostile := s.joinForNgrok("hostile", westServer)
 	postgres, shop, office := east.expose("postgres"), cloudEndpoint("shop", "https://shop.ngrok.app", answer), ipPolicy("office")
 	east.create(shop, office, agentEndpoint("api", "https://api.internal"))
 	east.awaitVerdict(shop, "")
@@ -80,7 +80,7 @@ func TestAHostileSpokeCannotTakeOrDeleteAnotherClustersNgrokNames(t *testing.T) 
 func TestAHostileSpokeStaysInsideItsNgrokGrant(t *testing.T) {
 	t.Parallel()
 	s, east := newNgrokStory(t)
-	hostile := s.join("hostile", westServer)
+	hostile := s.joinForNgrok("hostile", westServer)
 	s.grantNgrok(warrenv1alpha1.Grant{Namespaces: []string{east.namespace}}, warrenv1alpha1.Grant{
 		Namespaces: []string{hostile.namespace}, Hostnames: []string{"*.team.ngrok.app"},
 		Limits: warrenv1alpha1.GrantLimits{Addresses: new(int32(2)), Hostnames: new(int32(3))},
@@ -233,6 +233,9 @@ func TestAURLPassesToTheNextClusterOnlyOnceTheFirstCannotBindIt(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a", "b")
 	spokes := s.joinTwoSpokes()
+	for _, sp := range spokes {
+		sp.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
+	}
 	s.grantNgrok(warrenv1alpha1.Grant{AllowSharing: true})
 	first, second := agentEndpoint("api", "https://api.internal"), annotate(agentEndpoint("api", "https://api.internal"), poolingAnnotation, "true")
 	spokes[0].create(first)

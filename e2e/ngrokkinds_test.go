@@ -14,9 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-operator/warren/e2e/internal/sim"
+	"github.com/warren-operator/warren/e2e/internal/sim/ngroksim"
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 )
@@ -24,7 +26,7 @@ import (
 func TestACloudEndpointIsKnownByItsMarkAndKeptAsWritten(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
-	east := s.join("east", eastServer)
+	east := s.joinForNgrok("east", eastServer)
 	s.Ngrok.Inject(sim.Fault{Method: http.MethodPost, Path: "/endpoints", DropReply: true})
 	hello := cloudEndpoint("hello", "https://hello.internal:443", answer)
 	hello.Spec.PoolingEnabled, hello.Spec.Metadata = new(true), rawJSON(`{"team": "web"}`)
@@ -175,8 +177,7 @@ func TestGeneratedDomainsAreToldApartAndGoWithTheirLastUser(t *testing.T) {
 func TestAnIPPolicysRulesFollowItsSpec(t *testing.T) {
 	t.Parallel()
 	s, east := newNgrokStory(t)
-	s.Ngrok.Inject(sim.Fault{Method: http.MethodPost, Path: "/ip_policies", Status: http.StatusBadRequest})
-	s.Ngrok.Inject(sim.Fault{Method: http.MethodPost, Path: "/ip_policies", DropReply: true})
+	s.Ngrok.Account.SetPlan(ngroksim.Plan{})
 	office, other := ipPolicy("office", "allow", "192.0.2.7/24", "deny", "2001:db8::/32"), ipPolicy("other", "allow", "192.0.2.0/24")
 	rules := func() (found []string) {
 		for _, rule := range s.Ngrok.Account.IPRules() {
@@ -187,7 +188,9 @@ func TestAnIPPolicysRulesFollowItsSpec(t *testing.T) {
 		return found
 	}
 	east.create(office)
-	east.awaitState(office, "IPPolicyCreated", "ProviderRefused")
+	east.awaitState(office, "IPPolicyCreated", "PlanLimit")
+	s.Ngrok.Account.SetPlan(ngroksim.PayAsYouGo())
+	s.Ngrok.Inject(sim.Fault{Method: http.MethodPost, Path: "/ip_policies", DropReply: true})
 	east.awaitVerdict(office, "")
 	east.create(other)
 	east.awaitVerdict(other, "")
@@ -261,4 +264,18 @@ func ngrokManifests(document any) (found []*unstructured.Unstructured) {
 		}
 	}
 	return found
+}
+
+func TestTheNgrokSamplesAreServed(t *testing.T) {
+	t.Parallel()
+	_, east := newNgrokStory(t)
+	for _, file := range []string{"ngrok-tls.yaml", "ngrok-https.yaml"} {
+		sample, err := os.ReadFile(filepath.Join("..", "config", "samples", "spoke", file))
+		require.NoError(t, err)
+		require.NoError(t, east.server.ApplyYAML(t.Context(), east.namespace, sample))
+	}
+	east.runAgent()
+	for _, object := range []client.Object{service("broker"), cloudEndpoint("shop", "", "{}"), agentEndpoint("shop", "")} {
+		east.awaitVerdict(object, "")
+	}
 }

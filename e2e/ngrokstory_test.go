@@ -39,7 +39,15 @@ const (
 func newNgrokStory(t *testing.T, flags ...string) (*story, *spoke) {
 	t.Helper()
 	s := newStoryWith(t, append([]string{noSync}, flags...)...)
-	return s, s.join("east", eastServer)
+	return s, s.joinForNgrok("east", eastServer)
+}
+
+// joinForNgrok also waits for ngrok's kinds, which the first story on a server has Warren install.
+func (s *story) joinForNgrok(name string, server *rig.Cluster) *spoke {
+	s.t.Helper()
+	sp := s.join(name, server)
+	sp.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
+	return sp
 }
 
 // traffic lends a spoke the clients and backends of the agent's stories.

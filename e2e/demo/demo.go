@@ -19,6 +19,8 @@ type demo struct {
 	hub               *rig.Hub
 	east, north, west *rig.Cluster
 	placement         rig.Placement
+	// agent is the one that runs for west, if any.
+	agent *rig.Agent
 }
 
 func (d *demo) spokes() []*rig.Cluster {
@@ -37,13 +39,13 @@ func inTurn(ctx context.Context, steps ...step) error {
 }
 
 func (d *demo) play(ctx context.Context) error {
-	return inTurn(ctx, d.startFleet, d.registerSpokes, d.publishHostname, d.keepPlaceholder, d.reserveAddress, d.stopReplica)
+	return inTurn(ctx, d.startFleet, d.registerSpokes, d.publishHostname, d.keepPlaceholder, d.stopReplica, d.exposeService)
 }
 
 func (d *demo) startFleet(ctx context.Context) error {
 	heading("Starting a hub, three spokes and three replicas of warren")
 	note("etcd, the API servers and warren are real. Cloudflare and ngrok are simulated.")
-	note("There are no nodes, so no pod runs and no traffic flows.")
+	note("There are no nodes, so no pod runs: the ngrok agent is started as a process.")
 	clusters, err := d.fleet.StartClusters(ctx, "hub", "east", "north", "west")
 	if err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,7 +15,6 @@ import (
 	"github.com/warren-operator/warren/e2e/internal/rig"
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
-	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
@@ -26,7 +24,7 @@ const (
 
 	tunnelName      = "edge"
 	bindingName     = "shop"
-	serviceName     = "postgres"
+	serviceName     = "web"
 	placeholderName = "shop-tls"
 )
 
@@ -95,37 +93,6 @@ func (d *demo) keepPlaceholder(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("the Deployment %s mounts no SecretProviderClass", placeholder.Name)
-}
-
-func (d *demo) reserveAddress(ctx context.Context) error {
-	const waitingForAgent = "WaitingForAgent"
-	if err := d.applyToSpoke(ctx, d.west, "spoke/ngrok-service.yaml"); err != nil {
-		return err
-	}
-	var service corev1.Service
-	if err := await(ctx, d.west, serviceName, &service, func() error {
-		if ready := meta.FindStatusCondition(service.Status.Conditions, warrenv1alpha1.ConditionReady); ready == nil || ready.Reason != waitingForAgent {
-			return fmt.Errorf("its conditions are %v", service.Status.Conditions)
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	var endpoints ngrokv1alpha1.AgentEndpointList
-	if err := d.west.List(ctx, &endpoints); err != nil {
-		return err
-	}
-	addresses := d.hub.Ngrok.Account.Addresses()
-	if len(addresses) != 1 || len(endpoints.Items) != 1 || endpoints.Items[0].Spec.URL != "tcp://"+addresses[0].Addr {
-		return fmt.Errorf("expected one address and its AgentEndpoint, but found %v and %v", addresses, endpoints.Items)
-	}
-	endpoint := endpoints.Items[0]
-	table(
-		row{"At ngrok", addresses[0].Addr + " is reserved"},
-		row{"AgentEndpoint " + endpoint.Name, "forwards it to " + endpoint.Spec.Upstream.URL},
-		row{"Service " + service.Name, waitingForAgent + ": Warren has no ngrok agent yet"},
-	)
-	return nil
 }
 
 // await rereads an object of the default namespace until check passes.

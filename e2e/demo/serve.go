@@ -40,7 +40,7 @@ func (d *demo) serve(ctx context.Context, port int) error {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /ready", func(http.ResponseWriter, *http.Request) {})
 	routes.Handle("POST /restart", action(d.rebuild, d.restartReplicas))
-	routes.Handle("POST /samples", action(d.publishHostname, d.keepPlaceholder, d.reserveAddress))
+	routes.Handle("POST /samples", action(d.publishHostname, d.keepPlaceholder, d.exposeService))
 	routes.HandleFunc("GET /replicas/{name}/metrics", d.showMetrics)
 	routes.HandleFunc("GET /replicas/{name}/log", d.showLog)
 

@@ -1,13 +1,14 @@
-# Gives a TCP port a reserved ngrok address, which appears in the annotation
-# ngrok.com/computed-url. The key comes from a ProviderAccount on the hub.
+# Gives a TCP port a reserved ngrok address, which appears in the Service's status
+# once the agent serves it. The key comes from a ProviderAccount on the hub.
 apiVersion: v1
 kind: Service
 metadata:
-  name: postgres
+  name: web
 spec:
   type: LoadBalancer
   loadBalancerClass: ngrok
+  allocateLoadBalancerNodePorts: false
   selector:
-    app: postgres
+    app: web
   ports:
-    - port: 5432
+    - port: 80

@@ -118,7 +118,7 @@ func (b *Broker) prefer(ctx context.Context, scope *reconcile.Scope, conditions 
 		return chosen, failed
 	}
 	wanted := strings.TrimSpace(scope.Object().GetAnnotations()[AccountAnnotation])
-	if last := meta.FindStatusCondition(conditions, ConditionCredential); wanted == "" && last != nil && reason == "NotGranted" {
+	if last := meta.FindStatusCondition(conditions, ConditionCredential); wanted == "" && last != nil && failed != nil {
 		wanted, _ = strings.CutPrefix(last.Message, "ProviderAccount ")
 	}
 	preferred, found, err := b.hubAccount(ctx, wanted)

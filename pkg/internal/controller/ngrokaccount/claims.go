@@ -23,6 +23,9 @@ const (
 	pending = "ngrok/pending"
 )
 
+// ReasonGrantWithdrawn is that of a Session's Warning.
+const ReasonGrantWithdrawn = "GrantWithdrawn"
+
 // lateWrite is how long after it began a creation may still land.
 const lateWrite = 35 * time.Second
 
@@ -85,7 +88,7 @@ func (s *Session) Take(ctx context.Context, key claim.Key, terms Terms) error {
 	at := claim.Find(spec, s.Holder).WithdrawAt.Time
 	if left := at.Sub(s.broker.Env.Clock.Now()); left > 0 {
 		s.scope.LookAgain(left)
-		s.Warning = cmp.Or(s.Warning, reconcile.Stalled("GrantWithdrawn", "%v; %s is served until %s", verdict, key.Name, at.UTC().Format(time.RFC3339)))
+		s.Warning = cmp.Or(s.Warning, reconcile.Stalled(ReasonGrantWithdrawn, "%v; %s is served until %s", verdict, key.Name, at.UTC().Format(time.RFC3339)))
 		return nil
 	}
 	return Refuse(verdict)

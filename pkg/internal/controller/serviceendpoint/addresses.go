@@ -139,12 +139,9 @@ func (l ledger) adopt(ctx context.Context, children []child, port corev1.Service
 	return []ngrok.Address{address}, nil
 }
 
-// letGo gives up all of the Service's addresses but those to keep.
-func (l ledger) letGo(ctx context.Context, keep func(addr string) bool) error {
-	own, err := l.own(ctx)
-	if err != nil {
-		return err
-	}
+// letGo gives up the Service's addresses but those to keep. own must be what that was decided
+// from: a later listing may show an address whose reply was lost, and which a port is waiting for.
+func (l ledger) letGo(ctx context.Context, own []ngrok.Address, keep func(addr string) bool) error {
 	var all []string
 	for _, address := range own {
 		all = append(all, address.Addr)

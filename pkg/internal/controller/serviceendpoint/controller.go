@@ -91,6 +91,9 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 	}
 	serveErr := endpoints.serve(ctx, scope, p.routes)
 	fault := publish(ctx, scope, service, p.routes, children)
+	if ngrokaccount.Refused(planErr) && reconcile.Explain(fault).Reason == ngrokaccount.ReasonGrantWithdrawn {
+		planErr = fault // It says how long is left.
+	}
 	if planErr != nil || serveErr != nil {
 		return cmp.Or(serveErr, planErr)
 	}
@@ -100,7 +103,7 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 		return err
 	}
 	// An address outlives its endpoints, whose deletion wakes the Service.
-	untidy := l.letGo(ctx, func(addr string) bool {
+	untidy := l.letGo(ctx, p.own, func(addr string) bool {
 		return slices.Contains(p.kept, addr) || slices.Contains(urlsOf(children), "tcp://"+addr)
 	})
 	return cmp.Or(p.incomplete, policyErr, unserved, l.Warning, untidy, fault)
@@ -157,7 +160,13 @@ func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, servi
 	}
 	err = c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
 		l := ledger{s, c.Broker, scope, service}
-		return s.Sweep(ctx, v1alpha1.ClaimAddress, func() error { return l.letGo(ctx, func(string) bool { return false }) })
+		return s.Sweep(ctx, v1alpha1.ClaimAddress, func() error {
+			own, err := l.own(ctx)
+			if err != nil {
+				return err
+			}
+			return l.letGo(ctx, own, func(string) bool { return false })
+		})
 	})
 	if err != nil {
 		return err

@@ -16,9 +16,11 @@ import (
 // plan is where a Service is to be served.
 type plan struct {
 	routes []route
+	// own are the addresses that the Service had to begin with.
+	own []ngrok.Address
 	// kept are the addresses that stay the Service's, served or not.
 	kept []string
-	// held back are the ports that are served only once the user opts in.
+	// heldBack are the ports that are served only once the user opts in.
 	heldBack []int32
 	// incomplete says why a port has no route.
 	incomplete error
@@ -33,6 +35,7 @@ func (c *controller) plan(ctx context.Context, l ledger, w wish, ports []corev1.
 	if err != nil {
 		return p, err
 	}
+	p.own = own
 	slots, surplus := assign(ports, own, urlsOf(children))
 	first := firstOf(slots, w, children)
 	if w.url != nil && len(slots) > 0 {
