@@ -392,9 +392,14 @@ func TestASpokesOwnNgrokKeyWinsAndOutlastsItsSecret(t *testing.T) {
 	}
 
 	// As when their namespace is deleted. The hub's account must not step in.
+	hello := cloudEndpoint("hello", "https://hello.internal", answer)
+	east.create(hello)
+	east.awaitVerdict(hello, "")
 	east.remove(namespaceKey, namedKey)
 	east.awaitReason(postgres, "AccountMissing")
-	east.remove(postgres, redis)
+	east.awaitVerdict(hello, "AccountMissing")
+	assert.Len(t, namespaces.Endpoints(), 1)
+	east.remove(postgres, redis, hello)
 	for _, account := range []*ngroksim.Account{s.Ngrok.Account, named, namespaces} {
 		assert.Empty(t, account.Addresses())
 		assert.Empty(t, account.Credentials())

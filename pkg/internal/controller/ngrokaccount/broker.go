@@ -101,6 +101,9 @@ func (b *Broker) Open(ctx context.Context, scope *reconcile.Scope, conditions *[
 	}
 	kind, _, _ := strings.Cut(access.String(), " ")
 	SetCondition(scope, conditions, ConditionCredential, true, kind, access.String())
+	if access.Hub != nil && holds && inUse == "" {
+		return s, nil // Its own Secret has gone, and the copy may be all that can clean up.
+	}
 	return s, account.Keep(ctx, scope, access, apiKeyKey)
 }
 

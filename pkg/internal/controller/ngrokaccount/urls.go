@@ -65,12 +65,28 @@ func (s *Session) TakeURL(ctx context.Context, p Place, terms Terms) error {
 	case s.Access.Hub != nil && hostname.IsWildcard(p.Host):
 		err = Refuse(reconcile.Stalled("NotGranted", "%s would take in other clusters' internal endpoints; name one host", p))
 	default:
-		_, err = s.API.Credentials(ctx) // Only a key that ngrok accepts may claim.
+		err = s.checkPrivate(ctx, p)
 	}
 	if err != nil {
 		return err
 	}
 	return s.Take(ctx, s.URLKey(p), terms)
+}
+
+// checkPrivate lets only a key that ngrok accepts claim. A private name has no reservation, so under
+// another credential it is the endpoint's token or the endpoint itself that shows the account to be the same.
+func (s *Session) checkPrivate(ctx context.Context, p Place) error {
+	minted, err := s.mintedHere(ctx)
+	for _, spec := range s.broker.Held(s.scope, v1alpha1.ClaimURL) {
+		lost := s.Lost(spec)
+		if err != nil || lost == nil || spec.Name != p.String() || s.Holder.Kind == agentEndpointKind && len(minted) > 0 {
+			continue
+		}
+		if all, err := s.API.Endpoints(ctx); len(Owned(s, all)) == 0 {
+			return cmp.Or(err, lost)
+		}
+	}
+	return err
 }
 
 func (s *Session) checkDomain(ctx context.Context, p Place) error {

@@ -153,10 +153,11 @@ func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, servi
 			return err
 		}
 		service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
-		if meta.IsStatusConditionTrue(children[0].conditions, v1alpha1.ConditionStalled) && children[0].GetDeletionTimestamp() != nil {
-			return ngrokaccount.Relay(children[0].String(), children[0].GetGeneration(), children[0].conditions)
+		first := children[0]
+		if stuck := ngrokaccount.Relay(first.String(), first.GetGeneration(), first.conditions); first.GetDeletionTimestamp() != nil && ngrokaccount.NeedsUser(stuck) {
+			return stuck
 		}
-		return reconcile.Waiting("Terminating", "%s is still being deleted", children[0])
+		return reconcile.Waiting("Terminating", "%s is still being deleted", first)
 	}
 	err = c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
 		l := ledger{s, c.Broker, scope, service}
