@@ -266,7 +266,7 @@ func TestSourceRangesAndPoliciesHoldUnderBothStrategies(t *testing.T) {
 	east.edit(policy, func() { policy.Spec.Policy = rawJSON(deny("127.0.0.3/32")) })
 	expectLetIn("127.0.0.1", "127.0.0.2")
 
-	// A policy that has gone stays in force, and holds up no other change.
+	// A policy that has gone stays in force, while other restrictions change.
 	east.delete(policy)
 	east.awaitReason(postgres, "TrafficPolicyError")
 	east.edit(postgres, func() {

@@ -1,6 +1,7 @@
 package serviceendpoint
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -70,7 +71,7 @@ func wishOf(service *corev1.Service) (w wish) {
 	if w.url, err = parseURL(typed, key != "", w.binding); err != nil {
 		w.mistake = invalid(ngrokaccount.Prefixes[0]+"url", "%v", err)
 		if w.binding != "" && w.binding != ngrokaccount.Public {
-			w.unenforceable = w.mistake
+			w.unenforceable = cmp.Or(w.unenforceable, w.mistake)
 		}
 	}
 	return w

@@ -75,6 +75,10 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 		return errors.Join(cmp.Or(w.unenforceable, policyErr), remove(ctx, scope, children))
 	}
 
+	if policyErr != nil {
+		// A change of strategy would delete the endpoint that has the only copy of the policy.
+		w.verbose = slices.ContainsFunc(children, func(c child) bool { return c.cloud })
+	}
 	ports, unserved := tcpPorts(service)
 	l, p, planErr := c.open(ctx, scope, service, w, ports, children)
 	if reconcile.Inconclusive(planErr) {
