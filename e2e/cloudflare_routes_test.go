@@ -55,7 +55,14 @@ func TestABindingMovesToAnotherTunnelWithItsRecordInPlace(t *testing.T) {
 	east.awaitReason(b, "TunnelNotFound")
 	s.expectOrigin(t, hostnameOf("shop"), "http://shop")
 
+	_, err := s.Cloudflare.Connect(east.atCloudflare().Token)
+	require.NoError(t, err)
 	east.create(s.newTunnel("next"))
+	east.awaitReason(b, "TunnelNotConnected")
+	assert.Equal(t, before, s.recordOf("shop"))
+
+	_, err = s.Cloudflare.Connect(s.tunnelAtCloudflare("next").Token)
+	require.NoError(t, err)
 	east.awaitReady(b)
 	assert.Equal(t, before.ID, s.recordOf("shop").ID)
 	assert.Equal(t, s.tunnelAtCloudflare("next").Address(), s.recordOf("shop").Content)
@@ -336,4 +343,18 @@ func TestABurstOfBindingsRestartsNothingAndARestartWritesNothing(t *testing.T) {
 	for _, b := range all {
 		east.expectUntouched(b)
 	}
+}
+
+func TestARuleThatCloudflareRefusesHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	s := cloudflareStory(t)
+	east := s.newEdgeSite("east", eastServer)
+	// Both rules together, and then the first alone.
+	s.Cloudflare.Inject(sim.Fault{Method: http.MethodPut, Status: http.StatusBadRequest, Times: 2})
+
+	b, _ := east.tryToBind("shop", "ProviderRefused", toOwnName("a"), toOwnName("b"))
+
+	assert.Equal(t, []bool{false, true}, []bool{b.Status.Routes[0].Ready, b.Status.Routes[1].Ready})
+	east.awaitReady(b)
+	assert.Equal(t, []string{"a", "b"}, s.namesInZone())
 }

@@ -90,9 +90,10 @@ func TestAnExistingRemoteTunnelKeepsWhatWarrenDidNotWrite(t *testing.T) {
 		{Hostname: hostnameOf("wiki"), Service: "http://wiki", OriginRequest: cloudflaresim.OriginRequest{NoTLSVerify: new(false)}},
 		{Hostname: "*.dev." + rig.Zone, Service: "http://dev"}, {Service: "http_status:503"},
 	}
-	require.NoError(t, s.Cloudflare.Account.SetIngress(theirs.ID, rules...))
+	require.NoError(t, s.Cloudflare.Account.SetIngress(theirs.ID, rules[1:]...))
 	east := s.newEdgeSite("east", eastServer, existingTunnel("", "theirs"), func(spec *cloudflarev1alpha2.TunnelSpec) { spec.NoTLSVerify = true })
 	assert.Equal(t, "cloudflare", east.tunnel.Status.ConfigSource)
+	require.NoError(t, s.Cloudflare.Account.SetIngress(theirs.ID, rules...), "after the hub has read them")
 
 	b := east.bind("shop", toOwnName("*"), toOwnName("app.dev"), toOwnName("gone"))
 	east.edit(b, func() { b.Subjects = b.Subjects[:2] })

@@ -212,6 +212,6 @@ func TestAHostnameIsSharedOnlyIfEveryBindingAndGrantSaysSo(t *testing.T) {
 	s.awaitOrigin(hostnameOf("shop"), "http://west")
 
 	west.edit(rival, func() { rival.Annotations = nil })
-	east.awaitReason(east.binding, "Claimed")
-	s.expectOrigin(t, hostnameOf("shop"), "http://west")
+	west.awaitReason(rival, "Claimed")
+	east.awaitTraffic()
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/provider"
 )
 
@@ -99,11 +100,15 @@ func (c *Client) Config(ctx context.Context, t Tunnel) (Config, error) {
 // PutConfig replaces a tunnel's configuration. Cloudflare takes no precondition for it.
 // A locally configured tunnel becomes a remote one by it.
 func (c *Client) PutConfig(ctx context.Context, t Tunnel, config Config) error {
+	document, err := json.Marshal(configDocument{config})
+	if err != nil {
+		return err
+	}
 	if t.Local {
 		defer c.api.tunnels.Forget(c.key(t.AccountID))
 	}
-	return c.api.configs.Change(ctx, c.key(t.AccountID, t.ID), "put", func(Config) (Config, error) {
-		_, err := c.sdk.Raw(ctx, http.MethodPut, t.path()+"/configurations", configDocument{config}, nil)
+	return c.api.configs.Change(ctx, c.key(t.AccountID, t.ID), names.Digest(string(document)), func(Config) (Config, error) {
+		_, err := c.sdk.Raw(ctx, http.MethodPut, t.path()+"/configurations", document, nil)
 		return config, failure("write the rules of tunnel "+t.Name, err)
 	})
 }

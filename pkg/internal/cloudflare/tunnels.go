@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	sdk "github.com/cloudflare/cloudflare-go"
@@ -23,6 +24,8 @@ const (
 const (
 	// TunnelsPerPage is how many tunnels one call lists.
 	TunnelsPerPage = 100
+
+	tunnelDomain = ".cfargotunnel.com"
 
 	codeTunnelNameTaken = "1013"
 	codeTunnelConnected = "1022"
@@ -54,7 +57,10 @@ func (d tunnelDocument) in(accountID string) Tunnel {
 }
 
 // Address is what a CNAME points at to reach the tunnel.
-func (t Tunnel) Address() string { return t.ID + ".cfargotunnel.com" }
+func (t Tunnel) Address() string { return t.ID + tunnelDomain }
+
+// TunnelAt returns the ID of the tunnel that has an address.
+func TunnelAt(address string) (id string, ok bool) { return strings.CutSuffix(address, tunnelDomain) }
 
 func (t Tunnel) path() string {
 	return "/accounts/" + url.PathEscape(t.AccountID) + "/cfd_tunnel/" + url.PathEscape(t.ID)

@@ -13,7 +13,7 @@ func cloudflareGrants() []Grant {
 		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(create, extensions, crdResource)},
 		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule(update, extensions, crdResource, cloudflareCRDs...)},
 		// A takeover waits for cloudflare-operator's leader to stop.
-		{Feature: Cloudflare, Option: InstallCRDs, Scope: Cluster, Rule: rule([]string{"list"}, coordination, "leases", "9f193cf8.cfargotunnel.com")},
+		{Feature: Cloudflare, Scope: Cluster, Rule: rule([]string{"list"}, coordination, "leases", "9f193cf8.cfargotunnel.com")},
 		{Feature: Cloudflare, Scope: Served, Rule: rule(finalize, cloudflare, "tunnels")},
 		{Feature: Cloudflare, Scope: WholeCluster, Rule: rule(finalize, cloudflare, "clustertunnels")},
 		// A binding that is detached updates its tunnel's status too.

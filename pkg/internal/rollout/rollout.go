@@ -9,12 +9,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -22,8 +24,13 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// waveSize is how many clusters change at once, after the first.
-const waveSize = 3
+const (
+	// waveSize is how many clusters change at once, after the first.
+	waveSize = 3
+	// silence is three times a Deployment's own deadline. A cluster that has reported
+	// neither success nor failure by then is out of sight, and loses its place.
+	silence = 30 * time.Minute
+)
 
 var errNotYet = errors.New("it is not this cluster's turn")
 
@@ -50,7 +57,7 @@ func (r Rollouts) Image(ctx context.Context, scope *reconcile.Scope, workload Wo
 	}
 	containers := running.Spec.Template.Spec.Containers
 	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == container })
-	if i < 0 || containers[i].Image == workload.Image {
+	if i < 0 || containers[i].Image == workload.Image || servesNothing(running) {
 		return workload.Image, nil
 	}
 
@@ -61,6 +68,7 @@ func (r Rollouts) Image(ctx context.Context, scope *reconcile.Scope, workload Wo
 	}
 	r.Claims.Follow(scope, wave)
 	if _, err := r.Claims.Edit(ctx, wave, func(spec *claim.Spec) error { return join(spec, holder) }); errors.Is(err, errNotYet) {
+		scope.LookAgain(silence / 2)
 		return containers[i].Image, nil
 	} else if err != nil {
 		return containers[i].Image, err
@@ -68,9 +76,19 @@ func (r Rollouts) Image(ctx context.Context, scope *reconcile.Scope, workload Wo
 	return workload.Image, nil
 }
 
+// servesNothing says whether a Deployment has no pod that an image could break, and so could prove nothing about one.
+func servesNothing(d *appsv1.Deployment) bool {
+	return ptr.Deref(d.Spec.Replicas, 1) == 0 || (d.Status.Replicas > 0 && d.Status.AvailableReplicas == 0)
+}
+
 func join(wave *claim.Spec, holder claim.Holder) error {
 	if claim.Find(wave, holder) != nil {
 		return nil
+	}
+	for _, other := range slices.Clone(wave.Holders) {
+		if other.Progress == v1alpha1.RolloutRolling && other.Since != nil && holder.Since.Sub(other.Since.Time) > silence {
+			settle(wave, other, "")
+		}
 	}
 	size := waveSize
 	if wave.Finished == 0 {

@@ -2,9 +2,11 @@ package rollout
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -54,4 +56,17 @@ func TestAFirstClusterThatDropsOutProvesNothing(t *testing.T) {
 	admitted(wave, "a")
 	settle(wave, in("a", "edge"), "")
 	assert.Equal(t, []string{"b"}, admitted(wave, "b", "c"))
+}
+
+func TestAClusterThatFallsSilentLosesItsPlace(t *testing.T) {
+	at := func(cluster string, after time.Duration) claim.Holder {
+		holder := in(cluster, "edge")
+		holder.Since = new(metav1.NewTime(time.Unix(0, 0).Add(after)))
+		return holder
+	}
+	wave := &claim.Spec{}
+	require.NoError(t, join(wave, at("dark", 0)))
+	require.ErrorIs(t, join(wave, at("next", silence)), errNotYet)
+	require.NoError(t, join(wave, at("next", silence+time.Second)))
+	assert.Zero(t, wave.Finished)
 }

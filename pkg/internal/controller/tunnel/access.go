@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -63,7 +64,37 @@ func (p *pass) access(ctx context.Context) (account.Access, error) {
 	for _, held := range p.held() {
 		wish.InUse = claim.Find(held, p.holder).Account
 	}
-	return p.Accounts.Resolve(ctx, p.scope, wish)
+	access, err := p.Accounts.Resolve(ctx, p.scope, wish)
+	if err != nil || access.Hub == nil || wish.InUse != "" {
+		return access, err
+	}
+	// The tunnel has had a credential of the spoke's, whose loss must not lead to names being withdrawn.
+	for _, held := range p.held() {
+		for _, rule := range held.Rules {
+			if err := access.Allows(rule.Namespace, rule.Hostname); err != nil {
+				return account.Access{}, reconcile.Waiting("SecretMissing", "the tunnel has no Secret any more, and the hub's account cannot stand in: %s", err.Error())
+			}
+		}
+	}
+	return access, nil
+}
+
+// lastAccess is for a deletion. It prefers the hub's account that is in use, then
+// the Secret that the object names, and then the copy of one that has gone.
+func (p *pass) lastAccess(ctx context.Context) (account.Access, error) {
+	for _, held := range p.held() {
+		inUse, name := &v1alpha1.ProviderAccount{}, claim.Find(held, p.holder).Account
+		if name != "" && p.Accounts.Hub.Get(ctx, client.ObjectKey{Namespace: p.Accounts.Namespace, Name: name}, inUse) == nil {
+			return p.Accounts.Open(ctx, inUse, p.scope.Member)
+		}
+	}
+	access, err := p.access(ctx)
+	if err != nil || access.Hub != nil {
+		if kept, found, err := account.Kept(ctx, p.scope); found || err != nil {
+			return kept, err
+		}
+	}
+	return access, err
 }
 
 // Client returns a client with the credential in a tunnel's Secret.

@@ -73,14 +73,17 @@ func (p *pass) tokenOf(ctx context.Context, t tunnelroute.Target, access account
 
 // vacateFormer lets go of the tunnels that the object used before this one.
 func (p *pass) vacateFormer(ctx context.Context, t tunnelroute.Target) error {
-	current := t.Tunnel.ID
+	current := t.Tunnel
 	for _, held := range p.held() {
-		if held.Name == current {
+		if held.Name == current.ID {
 			continue
 		}
 		var err error
 		if t.Tunnel, err = t.API.Tunnel(ctx, held.Scope, held.Name); err != nil {
 			return err
+		}
+		if t.Tunnel.Connected && !current.Connected && p.object.DeletionTimestamp == nil {
+			return reconcile.Waiting("TunnelNotConnected", "tunnel %s serves until a connector of %s has connected", t.Tunnel.Name, current.Name)
 		}
 		if t.Tunnel.ID != "" && !t.Tunnel.Local {
 			t.Rules, t.Borrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel}, true

@@ -3,6 +3,7 @@ package tunnel
 import (
 	"context"
 	"path"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -31,7 +32,7 @@ func (c configMap) render(config cloudflare.Config) (string, error) {
 }
 
 // Read counts a file as stored only if Warren would have written it just so.
-func (c configMap) Read(ctx context.Context) (_ cloudflare.Config, stored bool, _ error) {
+func (c configMap) Read(ctx context.Context, _ time.Time) (_ cloudflare.Config, stored bool, _ error) {
 	text, err := c.text(ctx)
 	if err != nil {
 		return cloudflare.Config{}, false, err

@@ -88,7 +88,7 @@ func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel
 }
 
 func (p *pass) apply(ctx context.Context) error {
-	if err := p.checkAdopted(); err != nil {
+	if err := p.checkAdopted(ctx); err != nil {
 		p.Router.Fail(p.scope, p.ref, err)
 		return err
 	}
@@ -112,9 +112,11 @@ func (p *pass) apply(ctx context.Context) error {
 	if routeErr == nil {
 		routeErr = p.vacateFormer(ctx, req.Target)
 	}
-	// Connectors keep their file until Cloudflare is known to have the rules.
+	if routeErr == nil && req.Tunnel.Local && p.object.Spec.RemoteConfig {
+		routeErr = p.confirmRemote(ctx, &req.Target)
+	}
 	p.object.Status.ConfigSource = cloudflare.SourceCloudflare
-	if req.Tunnel.Local && (req.Rules.Restarts() || routeErr != nil) {
+	if req.Tunnel.Local {
 		p.object.Status.ConfigSource = cloudflare.SourceLocal
 	}
 	return errors.Join(poolErr, routeErr, p.runConnectors(ctx, token, pool, poolErr), req.Grants.Allows(p.ref.Namespace, ""))
@@ -165,10 +167,23 @@ func (p *pass) chooseRules(t *tunnelroute.Target, created bool) {
 	case !t.Tunnel.Local:
 		t.Rules, t.Borrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel}, !created
 	case p.object.Spec.RemoteConfig:
-		t.Rules = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel, Earlier: file}
+		t.Rules, t.BecomesBorrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel, Earlier: file}, !created
 	default:
 		t.Rules = file
 	}
+}
+
+// confirmRemote lets connectors keep their file until Cloudflare says that it serves their rules.
+func (p *pass) confirmRemote(ctx context.Context, t *tunnelroute.Target) error {
+	now, err := t.API.Tunnel(ctx, t.Tunnel.AccountID, t.Tunnel.ID)
+	if err != nil {
+		return err
+	}
+	if now.ID == "" || now.Local {
+		return reconcile.Stalled("StillLocal", "Cloudflare has the rules, but still calls the tunnel locally configured; migrate it in the dashboard, or unset remoteConfig")
+	}
+	t.Tunnel = now
+	return nil
 }
 
 // removeWithoutSecret lets bindings be deleted after the tunnel's Secret has been.

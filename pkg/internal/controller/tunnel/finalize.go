@@ -40,7 +40,7 @@ func (p *pass) children() []client.Object {
 // finalize goes from the outside in: DNS, connectors, the tunnel, and last the proof of owning it.
 func (p *pass) finalize(ctx context.Context) error {
 	p.Router.Forget(p.scope, p.ref)
-	if err := errors.Join(p.checkAdopted(), p.scope.ConfirmDeletion(ctx)); err != nil {
+	if err := errors.Join(p.checkAdopted(ctx), p.scope.ConfirmDeletion(ctx)); err != nil {
 		return err
 	}
 	stored, err := p.readProof(ctx)
@@ -62,17 +62,8 @@ func (p *pass) finalize(ctx context.Context) error {
 	return nil
 }
 
-// lastTarget prefers the credential that the object names, and falls back on the copy of one that has gone.
 func (p *pass) lastTarget(ctx context.Context, accountID string) (t tunnelroute.Target, err error) {
-	access, err := p.access(ctx)
-	// A hub account stands in for a Secret that went first only if it is the one in use.
-	if err != nil || access.Hub != nil {
-		if kept, found, keptErr := account.Kept(ctx, p.scope); found {
-			access, err = kept, nil
-		} else if keptErr != nil {
-			return t, keptErr
-		}
-	}
+	access, err := p.lastAccess(ctx)
 	if err != nil {
 		return t, err
 	}
@@ -104,6 +95,7 @@ func (p *pass) deprovision(ctx context.Context, accountID string, stored proof) 
 	if t.Tunnel.ID != "" && !t.Tunnel.Local && !created {
 		t.Rules, t.Borrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel}, true
 	}
+	t.Unclaimed = p.inherited()
 	if err := p.Router.Dismantle(ctx, p.scope, t); err != nil {
 		return err
 	}

@@ -179,7 +179,7 @@ func (p *pass) find(ctx context.Context, t tunnelroute.Target, accountID string,
 func (p *pass) keepRoutes(ctx context.Context, t tunnelroute.Target, tunnel cloudflare.Tunnel) error {
 	t.Tunnel = tunnel
 	p.chooseRules(&t, true)
-	config, _, err := t.Rules.Read(ctx)
+	config, _, err := t.Rules.Read(ctx, p.scope.FreshSince)
 	status := &p.object.Status
 	for _, rule := range config.Ingress {
 		if rule.Hostname != "" && !slices.Contains(status.DetachedHostnames, rule.Hostname) {

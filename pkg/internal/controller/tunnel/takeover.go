@@ -45,9 +45,15 @@ func (p *pass) inherited() bool {
 }
 
 // checkAdopted is for a cluster in which someone has applied Warren's CRDs over the operator's.
-func (p *pass) checkAdopted() error {
-	if p.inherited() && !slices.Contains(p.scope.Member.Spec.Adopt, v1alpha1.AdoptCloudflare) {
+func (p *pass) checkAdopted(ctx context.Context) error {
+	if !p.inherited() {
+		return nil
+	}
+	if !slices.Contains(p.scope.Member.Spec.Adopt, v1alpha1.AdoptCloudflare) {
 		return reconcile.Stalled("NotAdopted", "cloudflare-operator set this up; stop it, and add cloudflare to spec.adopt of MemberCluster %s on the hub", p.holder.Cluster)
+	}
+	if err := PredecessorStopped(ctx, p.scope.Live, p.scope.Now()); err != nil {
+		return reconcile.Waiting("NotAdopted", "the takeover waits: %w", err)
 	}
 	return nil
 }

@@ -58,12 +58,7 @@ func (run *run) step(ctx context.Context, p *plan) error {
 	case len(p.before) > 0:
 		return run.changeRecords(ctx, p.before)
 	case p.config != nil:
-		if err := run.Rules.Write(ctx, *p.config); err != nil {
-			return err
-		}
-		run.config, run.unstored = p.config, false
-		log.FromContext(ctx).Info("Wrote a tunnel's rules", "tunnel", run.tunnel.Name, "rules", len(p.config.Ingress))
-		return nil
+		return run.changeRules(ctx, *p.config)
 	default:
 		return run.changeRecords(ctx, p.after)
 	}
@@ -171,8 +166,7 @@ func (run *run) isolate(ctx context.Context, changes []recordChange, err error, 
 			*probes = 0 // No other new record will fit either.
 		}
 		for _, change := range changes {
-			run.memory.refuse(change.hostname, err, run.clock.Now())
-			run.unwritable[change.hostname] = err
+			run.refuse(change.hostname, err)
 		}
 		return nil
 	}
@@ -189,6 +183,12 @@ func (run *run) isolate(ctx context.Context, changes []recordChange, err error, 
 		}
 	}
 	return nil
+}
+
+// refuse keeps a record or a rule from being tried again for a while.
+func (run *run) refuse(what string, err error) {
+	run.memory.refuse(what, err, run.clock.Now())
+	run.unwritable[what] = err
 }
 
 func (c recordChange) growth() int {

@@ -53,8 +53,15 @@ func stampOf(at time.Time) *metav1.MicroTime {
 	return new(metav1.NewMicroTime(at.Truncate(time.Microsecond)))
 }
 
+// offers returns the routes that may be shared.
+func (n *dnsName) offers() []wish {
+	return slices.DeleteFunc(slices.Clone(n.routes), func(route wish) bool { return route.priority == nil })
+}
+
+// shared takes all of a hostname's bindings to begin with. One that is added later without a priority goes along.
 func (n *dnsName) shared() bool {
-	return len(n.routes) > 0 && !slices.ContainsFunc(n.routes, func(route wish) bool { return route.priority == nil })
+	offered := len(n.offers())
+	return offered > 0 && (offered == len(n.routes) || (n.holds() && n.heldByOthers()))
 }
 
 func (n *dnsName) pointsAt(holder claim.Holder) bool {
@@ -74,9 +81,9 @@ func (n *dnsName) stand(spec *claim.Spec, leaving bool) error {
 	}
 	c := self.Candidate
 	if c.TunnelID, c.Leaving = n.tunnel.ID, leaving; !leaving {
-		c.Priority = *slices.MinFunc(n.routes, func(a, b wish) int { return cmp.Compare(*a.priority, *b.priority) }).priority
+		c.Priority = *slices.MinFunc(n.offers(), func(a, b wish) int { return cmp.Compare(*a.priority, *b.priority) }).priority
 		c.Routed = n.rules.ruled.Has(n.key.Name)
-		c.Ready = !slices.ContainsFunc(n.routes, func(route wish) bool { return !route.ready })
+		c.Ready = !slices.ContainsFunc(n.offers(), func(route wish) bool { return !route.ready })
 	}
 	if err := claim.Join(spec, self); err != nil {
 		return err
@@ -213,7 +220,7 @@ func (n *dnsName) stepDown(p *plan) bool {
 	}
 	next := n.claim.DeepCopy()
 	if n.stand(next, true) != nil {
-		n.leave(p) // One of them has stopped sharing, and writes the record itself.
+		n.leave(p) // It is not shared, and its holder writes the record itself.
 		return true
 	}
 	active, found := activeOf(next)

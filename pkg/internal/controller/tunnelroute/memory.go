@@ -20,7 +20,7 @@ const (
 // memory is what a replica recalls of a tunnel between syncs. Losing it costs a few calls.
 type memory struct {
 	burst burst
-	// refusals has the hostnames whose record Cloudflare would not take.
+	// refusals has the records, by hostname, and the rules that Cloudflare would not take.
 	refusals map[string]refusal
 	// contested has the IDs of the records that were in the way last time.
 	contested sets.Set[string]

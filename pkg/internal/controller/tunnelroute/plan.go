@@ -37,6 +37,8 @@ type state struct {
 	namespaces []string
 	// borrowed says that others write rules to the tunnel too.
 	borrowed bool
+	// settingsOnRules leaves the tunnel-wide settings to others, on whose rules they bear too.
+	settingsOnRules bool
 	// dismantling says that the tunnel's object is going, and everything with it.
 	dismantling bool
 
@@ -56,7 +58,9 @@ type state struct {
 // zoneState has no records if they could not be listed.
 type zoneState struct {
 	records map[string][]cloudflare.Record
-	err     error
+	// inherited are its hostnames that may have a record with no claim.
+	inherited []string
+	err       error
 	// writeErr ended this sync's writes to the zone.
 	writeErr error
 }

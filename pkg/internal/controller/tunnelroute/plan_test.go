@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -186,7 +187,7 @@ func randomBindings(random *rand.Rand) (bindings []*v1alpha1.TunnelBinding) {
 	for _, name := range []string{"own", "shared"} {
 		if random.IntN(3) > 0 {
 			b := bound(name, subject{FQDN: name + ".example.com"})
-			if name == "shared" {
+			if name == "shared" && random.IntN(4) > 0 {
 				b.Annotations = map[string]string{warrenv1alpha1.FailoverPriorityAnnotation: strconv.Itoa(random.IntN(3))}
 			}
 			bindings = append(bindings, b)
@@ -216,7 +217,7 @@ func (w *world) checkSettled(seed uint64) {
 		assert.False(w.t, s.step(), "seed %d", seed)
 		for _, b := range s.view.bindings {
 			wanted.Insert(b.Name + ".example.com")
-			if s.connected && b.Name == "shared" {
+			if s.connected && b.Name == "shared" && claim.Find(w.claimOn(HostnameKey(testZone.ID, "shared.example.com")), s.holder()) != nil {
 				healthy.Insert(s.name)
 			}
 		}
@@ -263,4 +264,63 @@ func TestABurstIsGatheredUntilItPausesOrHasLastedLongEnough(t *testing.T) {
 	assert.Negative(t, b.wait("a", start.Add(quietSpell+1), false))
 	assert.Equal(t, time.Millisecond, b.wait("b", start.Add(longestBurst-time.Millisecond), false))
 	assert.Equal(t, restartingQuietSpell, b.wait("c", start.Add(longestBurst), true))
+}
+
+func TestARecordInAHubsAccountIsNeverHandedOver(t *testing.T) {
+	b := bound("a", subject{})
+	w := newWorld(t)
+	east := w.add("east", b)
+	east.settle()
+	b.TunnelRef.DisableDNSUpdates = true
+	assert.True(t, east.plan().changesNothing())
+	east.view.bindings = nil
+	east.settle()
+	assert.Empty(t, w.records)
+}
+
+func TestAGrantIsEnforcedOnARecordThatHasLostItsRule(t *testing.T) {
+	w := newWorld(t)
+	east := w.add("east", bound("a", subject{CAPool: "ca"}))
+	east.view.caFiles = []string{"ca"}
+	east.settle()
+	east.view.bindings, east.view.caFiles, east.view.tunnel.Status.DetachedHostnames = nil, nil, []string{"web.example.com"}
+	east.settle()
+
+	assert.Equal(t, []string{""}, east.matches())
+	assert.Len(t, w.records, 1)
+	assert.Len(t, w.claimOn(TunnelKey(cloudflare.Tunnel{ID: "east"})).Rules, 1)
+}
+
+func TestNeitherAMistakeNorAPolicyKeepsWhatTheTunnelNoLongerAllows(t *testing.T) {
+	for name, evade := range map[string]func(*site, *v1alpha1.TunnelBinding){
+		"a mistake": func(_ *site, b *v1alpha1.TunnelBinding) { b.Subjects[0].Spec.Path = "(" },
+		"a policy": func(s *site, _ *v1alpha1.TunnelBinding) {
+			s.view.held = sets.New(types.NamespacedName{Namespace: "shop", Name: "a"})
+		},
+	} {
+		b := bound("a", subject{})
+		east := newWorld(t).add("east", b)
+		east.settle()
+		b.Status.Services = []v1alpha1.ServiceInfo{{Hostname: "web.example.com", Target: "http://a"}}
+		evade(east, b)
+		east.view.tunnel.Spec.AllowedBindings = []v1alpha2.AllowedBinding{{Namespaces: []string{"shop"}}}
+		east.settle()
+		assert.Equal(t, []string{""}, east.matches(), name)
+	}
+}
+
+func TestAStandbyThatIsElectedWhileLeavingPlansAgain(t *testing.T) {
+	w := newWorld(t)
+	var sites []*site
+	for i, name := range []string{"active", "standby"} {
+		b := bound("a", subject{})
+		b.Annotations = map[string]string{warrenv1alpha1.FailoverPriorityAnnotation: strconv.Itoa(i)}
+		sites = append(sites, w.add(name, b))
+		sites[i].settle()
+	}
+	w.now, sites[1].view.bindings = w.now.Add(time.Minute), nil
+	leave := sites[1].plan().claims[0]
+	sites[0].connected = false
+	sites[0].settle()
+	require.Error(t, leave.change(w.claimOn(leave.key).DeepCopy()))
 }

@@ -62,7 +62,7 @@ func namesOf(s *state, routes []wish, rules *ruleBook) []*dnsName {
 		at(held.Scope, held.Name)
 	}
 	for id, zone := range s.zones {
-		for _, name := range s.markedIn(zone) {
+		for _, name := range slices.Concat(s.markedIn(zone), zone.inherited) {
 			at(id, name)
 		}
 	}
@@ -112,6 +112,10 @@ func (n *dnsName) readRecords() {
 
 func (n *dnsName) holds() bool { return claim.Find(n.claim, n.self) != nil }
 
+func (n *dnsName) heldByOthers() bool {
+	return slices.ContainsFunc(n.claim.Holders, func(holder claim.Holder) bool { return !claim.Is(n.self)(holder) })
+}
+
 func (n *dnsName) markedBy(holders ...claim.Holder) bool {
 	return slices.Contains(marksOf(n.Hub, holders...), n.record.Comment)
 }
@@ -129,6 +133,8 @@ func (n *dnsName) owned() bool {
 func (n *dnsName) decide(p *plan) {
 	switch {
 	case len(n.routes) == 0 && !n.handOver && n.rules.keeps(n.key.Name):
+	case len(n.routes) == 0 && n.handOver && n.grants.Account != "" && !n.heldByOthers():
+		// In a hub's account, a record that was handed over would escape its grant and its limit.
 	case n.zone.err != nil && len(n.routes) > 0:
 		p.verdicts[n.key.Name] = verdict{err: n.zone.err}
 	case n.zone.err != nil:
@@ -145,6 +151,13 @@ func (n *dnsName) pursue(p *plan) verdict {
 	if err := n.unclaimable[n.key.Name]; err != nil {
 		return verdict{err: err, barred: !n.holds() && !n.owned()}
 	}
+	if !n.shared() && n.holds() && n.heldByOthers() {
+		// It has stopped sharing, and must not get the hostname for itself by that.
+		if !n.stepDown(p) {
+			return verdict{}
+		}
+		return verdict{err: claim.Admits(n.claim, n.self), barred: true}
+	}
 	joined := n.claim.DeepCopy()
 	if err := n.join(joined); err != nil {
 		n.leave(p)
@@ -156,6 +169,9 @@ func (n *dnsName) pursue(p *plan) verdict {
 		}
 		n.leave(p)
 		return verdict{err: err}
+	}
+	if n.premature() {
+		return verdict{err: reconcile.Waiting("TunnelNotConnected", "%s moves here once a connector of this tunnel has connected", n.key.Name)}
 	}
 	if !equality.Semantic.DeepEqual(joined, n.claim) {
 		limit := n.grants.Limit(v1alpha1.ClaimHostname, n.routes[0].binding.Namespace, n.key.Name)
@@ -184,20 +200,15 @@ func (n *dnsName) join(spec *claim.Spec) error {
 	if n.shared() {
 		return n.stand(spec, false)
 	}
-	if entry := claim.Find(spec, n.self); entry != nil && spec.Active == n.tunnel.ID {
-		// It has stopped sharing a hostname that it serves, so the others leave.
-		*entry = n.self
-	} else if entry == nil || entry.Shared {
-		if err := claim.Admits(spec, n.self); err != nil {
-			return err
-		}
-	}
 	spec.Active, spec.MovedAt = "", nil
-	if entry := claim.Find(spec, n.self); entry != nil {
-		*entry = n.self
-		return nil
-	}
 	return claim.Join(spec, n.self)
+}
+
+// premature says whether the record would be moved from a tunnel that has connectors to one that has none yet.
+func (n *dnsName) premature() bool {
+	from, _ := cloudflare.TunnelAt(n.record.Content)
+	here, known := n.health.connected[n.tunnel.ID]
+	return !n.shared() && from != n.tunnel.ID && n.health.connected[from] && known && !here
 }
 
 func (n *dnsName) movesFrom(holder claim.Holder) bool {
@@ -264,13 +275,12 @@ func (n *dnsName) failure() error { return cmp.Or(n.unwritable[n.key.Name], n.zo
 
 // withdraw plans the next step away from an unwanted record.
 func (n *dnsName) withdraw(p *plan) {
-	others := slices.ContainsFunc(n.claim.Holders, func(holder claim.Holder) bool { return !claim.Is(n.self)(holder) })
-	if others && (!n.holds() || n.stepDown(p)) {
+	if n.heldByOthers() && (!n.holds() || n.stepDown(p)) {
 		return
 	}
 	change := recordChange{zone: n.key.Scope, hostname: n.key.Name}
 	switch ours := n.owned() || (n.holds() && n.markedBy(n.claim.Released...)); {
-	case ours && n.handOver:
+	case ours && n.handOver && n.grants.Account == "":
 		change.write = new(n.record)
 		change.write.Comment = handedOver
 	case ours:
@@ -294,6 +304,9 @@ func (n *dnsName) leave(p *plan) {
 		p.lingering[n.key.Name] = err
 	} else if n.holds() {
 		p.claims = append(p.claims, claimChange{key: n.key, limit: claim.NoLimit, change: func(spec *claim.Spec) error {
+			if spec.Active != n.claim.Active {
+				return reconcile.ErrStale // It may just have been elected.
+			}
 			if n.markedBy(n.self) {
 				claim.Free(spec, n.self)
 			} else if claim.Leave(spec, n.self); len(spec.Holders) == 0 && !n.markedBy(spec.Released...) {

@@ -2,6 +2,7 @@ package tunnelroute
 
 import (
 	"context"
+	"time"
 
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
 )
@@ -15,12 +16,13 @@ type Remote struct {
 }
 
 // Read implements RuleStore.
-func (r Remote) Read(ctx context.Context) (_ cloudflare.Config, stored bool, _ error) {
-	config, err := r.API.Config(ctx, r.Tunnel)
-	if err == nil && len(config.Ingress) == 0 && r.Earlier != nil {
-		config, _, err = r.Earlier.Read(ctx)
+func (r Remote) Read(ctx context.Context, since time.Time) (_ cloudflare.Config, stored bool, _ error) {
+	if r.Earlier != nil {
+		// What Cloudflare shows for such a tunnel may be only what a connector reported.
+		config, _, err := r.Earlier.Read(ctx, since)
 		return config, false, err
 	}
+	config, err := r.API.Since(since).Config(ctx, r.Tunnel)
 	return config, true, err
 }
 

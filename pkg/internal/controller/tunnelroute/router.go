@@ -64,14 +64,16 @@ type Target struct {
 	Domain cloudflare.Zone
 	// Rules is nil if they are out of reach, or go with the tunnel.
 	Rules RuleStore
-	// Borrowed says that others write rules to it too.
-	Borrowed bool
+	// Borrowed says that others write rules to it too. BecomesBorrowed says that they will, once it is remote.
+	Borrowed, BecomesBorrowed bool
+	// Unclaimed says that it may have records from cloudflare-operator which no claim names yet.
+	Unclaimed bool
 }
 
 // RuleStore is where a tunnel's connectors get their rules.
 type RuleStore interface {
-	// Read says by stored whether the rules are there already, or have yet to be written there.
-	Read(ctx context.Context) (config cloudflare.Config, stored bool, err error)
+	// Read returns rules no older than since, and whether they are in the store or have yet to be written there.
+	Read(ctx context.Context, since time.Time) (config cloudflare.Config, stored bool, err error)
 	Write(ctx context.Context, config cloudflare.Config) error
 	// Restarts says whether each Write restarts the connectors.
 	Restarts() bool
@@ -193,6 +195,12 @@ func (r *Router) Dismantle(ctx context.Context, scope *reconcile.Scope, t Target
 	if err != nil {
 		return err
 	}
+	// A credential that may not list a zone has written nothing there, unless it could before.
+	for _, id := range slices.Sorted(maps.Keys(run.zones)) {
+		if err := run.zones[id].err; err != nil && (t.Unclaimed || reconcile.Explain(err).Outcome != reconcile.OutcomeStalled) {
+			return err
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.lingering)) {
 		scope.LookAgain(settleTime)
 		return fmt.Errorf("removing %s: %w", name, cmp.Or(p.lingering[name], reconcile.Waiting("HandingOver", "it is being handed to another cluster")))
@@ -207,6 +215,9 @@ func (r *Router) Vacate(ctx context.Context, scope *reconcile.Scope, t Target) e
 		return err
 	}
 	defer done()
+	if err := run.readConfig(ctx, run.began); err != nil {
+		return err
+	}
 	run.fallback = notFound
 	p := &plan{}
 	if readRules(run.state).decide(p, nil, nil); p.config == nil {

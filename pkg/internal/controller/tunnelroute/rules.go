@@ -2,6 +2,7 @@ package tunnelroute
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -49,14 +50,14 @@ type ruleBook struct {
 	ledger  map[match]v1alpha1.ClaimedRule
 	// ruled has the hostnames with a rule, and unseen those with one whose binding cannot be seen.
 	ruled, unseen sets.Set[string]
-	// granted has, for each hostname in the ledger, whether any of its rules may stay.
-	granted map[string]bool
+	// entries has each hostname's part of the ledger.
+	entries map[string][]v1alpha1.ClaimedRule
 }
 
 func readRules(s *state) *ruleBook {
 	b := &ruleBook{
 		state: s, current: map[match]cloudflare.Rule{}, ledger: map[match]v1alpha1.ClaimedRule{},
-		ruled: sets.New[string](), unseen: sets.New[string](), granted: map[string]bool{},
+		ruled: sets.New[string](), unseen: sets.New[string](), entries: map[string][]v1alpha1.ClaimedRule{},
 	}
 	for _, entry := range s.claimOn(TunnelKey(s.tunnel)).Rules {
 		b.enter(entry)
@@ -91,7 +92,7 @@ func (b *ruleBook) enter(entry v1alpha1.ClaimedRule) {
 		entry.WithdrawAt = new(metav1.NewTime(b.now.Add(b.Grace).Truncate(time.Second)))
 	}
 	b.ledger[match{entry.Hostname, entry.PathDigest}] = entry
-	b.granted[entry.Hostname] = b.granted[entry.Hostname] || !b.expired(entry)
+	b.entries[entry.Hostname] = append(b.entries[entry.Hostname], entry)
 }
 
 func (b *ruleBook) expired(entry v1alpha1.ClaimedRule) bool {
@@ -105,11 +106,17 @@ func (b *ruleBook) owns(m match) bool {
 
 // keeps says whether a hostname that nothing asks for stays as it is.
 func (b *ruleBook) keeps(name string) bool {
-	granted, entered := b.granted[name]
-	if !entered {
-		granted = b.grants.Allows(b.self.Namespace, name) == nil
+	if entries := b.entries[name]; len(entries) > 0 {
+		return slices.ContainsFunc(entries, func(entry v1alpha1.ClaimedRule) bool {
+			return b.stays(entry) || (b.unseen.Has(name) && !b.expired(entry))
+		})
 	}
-	return granted && (b.allFrozen || b.frozen.Has(name) || b.unseen.Has(name))
+	return (b.stays(v1alpha1.ClaimedRule{Hostname: name}) || b.unseen.Has(name)) && b.grants.Allows(b.self.Namespace, name) == nil
+}
+
+// stays says the same of one rule.
+func (b *ruleBook) stays(entry v1alpha1.ClaimedRule) bool {
+	return (b.allFrozen || b.frozen.has(entry.Namespace, entry.Hostname)) && !b.expired(entry)
 }
 
 // admit refuses the wishes that another has beaten to their requests, or that would not fit.
@@ -125,7 +132,7 @@ func (b *ruleBook) admit(routes []wish) []wish {
 	}
 	room := MaxRules
 	for m, rule := range b.current {
-		if _, wished := winners[m]; !isCatchAll(rule) && (wished || !b.owns(m) || b.keeps(rule.Hostname)) {
+		if _, wished := winners[m]; !isCatchAll(rule) && (wished || !b.owns(m) || b.stays(b.ledger[m])) {
 			room--
 		}
 	}
@@ -134,11 +141,14 @@ func (b *ruleBook) admit(routes []wish) []wish {
 		if !route.routed() {
 			continue
 		}
-		if b.borrowed && b.origin != nil {
-			// The tunnel-wide settings are left alone, as they bear on others' rules.
+		if b.settingsOnRules && b.origin != nil {
 			route.rule.Origin = route.rule.Origin.Over(*b.origin)
 		}
-		if err := b.refuse(*route, routes[winners[m]].binding, i == winners[m], &room); err != nil {
+		if len(b.unwritable) > 0 && b.unwritable[refusalKey(route.rule)] != nil {
+			route.err = fmt.Errorf("subject %s: %w", route.subject, b.unwritable[refusalKey(route.rule)])
+			route.rule.Service = ""
+			b.frozen.add(route.binding.Namespace, m.hostname)
+		} else if err := b.refuse(*route, routes[winners[m]].binding, i == winners[m], &room); err != nil {
 			route.rule.Service, route.err = "", err
 		}
 	}
@@ -175,7 +185,17 @@ func (b *ruleBook) explain(route wish) error {
 func (b *ruleBook) decide(p *plan, routes []wish, lingering sets.Set[string]) {
 	ledger := maps.Clone(b.ledger)
 	if b.config != nil {
-		maps.DeleteFunc(ledger, func(m match, _ v1alpha1.ClaimedRule) bool { _, exists := b.current[m]; return !exists })
+		// A hostname that is claimed keeps an entry even with no rule, since grants are enforced on entries.
+		unruled := sets.New[string]()
+		for _, held := range b.held {
+			if !b.ruled.Has(held.Name) {
+				unruled.Insert(held.Name)
+			}
+		}
+		maps.DeleteFunc(ledger, func(m match, _ v1alpha1.ClaimedRule) bool {
+			_, exists := b.current[m]
+			return !exists && !unruled.Has(m.hostname)
+		})
 		own := b.wanted(routes, ledger)
 		foreign := b.retain(p, own, lingering)
 		b.assemble(p, interleave(slices.Collect(maps.Values(own)), foreign), ledger)
@@ -224,7 +244,7 @@ func (b *ruleBook) retain(p *plan, own map[match]cloudflare.Rule, lingering sets
 		case isCatchAll(rule), replaced:
 		case !b.owns(m):
 			foreign = append(foreign, rule)
-		case usable && (lingering.Has(rule.Hostname) || (b.keeps(rule.Hostname) && !b.expired(b.ledger[m]))):
+		case usable && (lingering.Has(rule.Hostname) || b.stays(b.ledger[m])):
 			own[m] = rule
 		default:
 			p.takesAway = true
@@ -251,7 +271,9 @@ func (b *ruleBook) assemble(p *plan, rules []cloudflare.Rule, ledger map[match]v
 	config := *b.config
 	config.Ingress = slices.Concat(rules, []cloudflare.Rule{last})
 	if !b.borrowed && b.origin != nil {
-		config.Origin = *b.origin
+		if config.Origin = *b.origin; b.settingsOnRules {
+			config.Origin = cloudflare.Origin{}
+		}
 	}
 	if !config.Equal(*b.config) {
 		p.config = &config

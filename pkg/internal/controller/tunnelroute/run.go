@@ -39,7 +39,8 @@ type run struct {
 	confirm func() error
 	began   time.Time
 	// unstored says that the rules were read from somewhere other than where they belong.
-	unstored bool
+	unstored    bool
+	configSince time.Time
 
 	// listedSince has the zones that need a listing newer than usual.
 	listedSince map[string]time.Time
@@ -57,7 +58,7 @@ func (r *Router) begin(ctx context.Context, t Target, scope *reconcile.Scope) (_
 		memory:      r.memories.of(tunnelKey{t.Holder.Cluster, Ref{Namespace: t.Holder.Namespace, Name: t.Holder.Name}}),
 		listedSince: map[string]time.Time{}, writeErrs: map[string]error{}, retried: sets.New[string](),
 		state: &state{
-			Settings: r.settings, now: r.clock.Now(), self: t.Holder, tunnel: t.Tunnel, grants: t.Grants, borrowed: t.Borrowed,
+			Settings: r.settings, now: r.clock.Now(), self: t.Holder, tunnel: t.Tunnel, grants: t.Grants, borrowed: t.Borrowed, settingsOnRules: t.Borrowed || t.BecomesBorrowed,
 			claimOn: r.claims.Get, unclaimable: map[string]error{}, unwritable: map[string]error{},
 		},
 	}
@@ -71,25 +72,32 @@ func (r *Router) begin(ctx context.Context, t Target, scope *reconcile.Scope) (_
 			delete(run.memory.refusals, name)
 		}
 	}
-	if t.Rules != nil {
-		config, stored, err := t.Rules.Read(ctx)
-		if err != nil {
-			done()
-			return nil, nil, err
-		}
-		run.config, run.unstored = &config, !stored
+	if err := run.readConfig(ctx, time.Time{}); err != nil {
+		done()
+		return nil, nil, err
 	}
 	return run, done, nil
+}
+
+func (run *run) readConfig(ctx context.Context, since time.Time) error {
+	if run.Rules == nil {
+		return nil
+	}
+	config, stored, err := run.Rules.Read(ctx, since)
+	run.config, run.unstored, run.configSince = &config, !stored, since
+	return err
 }
 
 // plan reads the claims, zones and health that the wishes bear on, and decides.
 func (run *run) plan(ctx context.Context) (*plan, error) {
 	run.now, run.held = run.clock.Now(), run.claims.HeldBy(run.self, v1alpha1.ClaimHostname)
-	polling, err := run.readHealth(ctx)
-	if err != nil {
+	candidates := run.readCandidates()
+	if err := run.readZones(ctx); err != nil {
 		return nil, err
 	}
-	if err := run.readZones(ctx); err != nil {
+	run.addMoves(candidates)
+	polling, err := run.readHealth(ctx, candidates)
+	if err != nil {
 		return nil, err
 	}
 	p := decide(run.state)
@@ -176,14 +184,18 @@ func (run *run) readZones(ctx context.Context) error {
 		for _, record := range records {
 			zone.records[record.Name] = append(zone.records[record.Name], record)
 		}
+		for name := range run.inherited {
+			if in, _ := cloudflare.ZoneOf(name, run.Zones); in.ID == id {
+				zone.inherited = append(zone.inherited, name)
+			}
+		}
 		run.zones[id] = zone
 	}
 	return nil
 }
 
 // readHealth looks at the candidates for shared hostnames, and returns how often that is due.
-func (run *run) readHealth(ctx context.Context) (polling time.Duration, err error) {
-	candidates := run.readCandidates()
+func (run *run) readHealth(ctx context.Context, candidates map[string]string) (polling time.Duration, err error) {
 	run.health = health{connected: map[string]bool{}, drained: sets.New[string]()}
 	for _, cluster := range candidates {
 		member := &v1alpha1.MemberCluster{}
@@ -239,6 +251,22 @@ func (run *run) readCandidates() map[string]string {
 		}
 	}
 	return candidates
+}
+
+// addMoves adds the tunnels that the object's records are about to leave, and then its own.
+func (run *run) addMoves(candidates map[string]string) {
+	marks := marksOf(run.Hub, run.self)
+	for _, route := range run.routes {
+		if route.zone.ID == "" {
+			continue
+		}
+		for _, record := range run.zones[route.zone.ID].records[route.rule.Hostname] {
+			from, ok := cloudflare.TunnelAt(record.Content)
+			if ok && from != run.tunnel.ID && candidates[from] == "" && (route.from != nil || slices.Contains(marks, record.Comment)) {
+				candidates[from], candidates[run.tunnel.ID] = run.self.Cluster, run.self.Cluster
+			}
+		}
+	}
 }
 
 // setback returns the errors that the tunnel's reconcile should retry, as opposed to those that only a binding's user can mend.

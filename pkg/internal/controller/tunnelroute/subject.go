@@ -111,5 +111,5 @@ func checkService(service string) (string, error) {
 func backedBy(address string, service *corev1.Service) bool {
 	u, err := url.Parse(address)
 	return err == nil && service != nil && service.Spec.Type != corev1.ServiceTypeExternalName &&
-		strings.HasPrefix(u.Hostname()+".", service.Name+"."+service.Namespace+".")
+		(u.Hostname() == service.Name || strings.HasPrefix(u.Hostname()+".", service.Name+"."+service.Namespace+"."))
 }

@@ -44,12 +44,13 @@ type wishes struct {
 	// routes has those of older bindings first.
 	routes []wish
 	// frozen hostnames keep the rules and the record that they have. With allFrozen, every one does.
-	frozen    sets.Set[string]
+	frozen    frozen
 	allFrozen bool
 	// departing has the hostnames of each binding that is being deleted.
 	departing map[types.NamespacedName][]string
 	// abandoned are those among them whose DNS was Warren's or cloudflare-operator's to keep.
-	abandoned sets.Set[string]
+	// inherited are those among these that only cloudflare-operator has served.
+	abandoned, inherited sets.Set[string]
 
 	// fallback and origin are the tunnel's own settings. Where one is not set, the old one stays.
 	fallback string
@@ -58,6 +59,19 @@ type wishes struct {
 	// detached are the detached hostnames that no binding has named since.
 	detached []string
 	err      error
+}
+
+// frozen has, for each hostname, the namespaces whose rules for it stay. An empty one stands for all.
+type frozen map[string][]string
+
+func (f frozen) add(namespace string, hostnames ...string) {
+	for _, name := range hostnames {
+		f[name] = append(f[name], namespace)
+	}
+}
+
+func (f frozen) has(namespace, name string) bool {
+	return slices.ContainsFunc(f[name], func(by string) bool { return by == "" || namespace == "" || by == namespace })
 }
 
 // wish is one subject. Its rule has no Service if it is refused.
@@ -82,7 +96,7 @@ type wish struct {
 func (w wish) routed() bool { return w.rule.Service != "" }
 
 func (v spokeView) wishes() wishes {
-	w := wishes{frozen: sets.New[string](), abandoned: sets.New[string](), departing: map[types.NamespacedName][]string{}, caFiles: v.caFiles}
+	w := wishes{frozen: frozen{}, abandoned: sets.New[string](), inherited: sets.New[string](), departing: map[types.NamespacedName][]string{}, caFiles: v.caFiles}
 	self := Ref(client.ObjectKeyFromObject(v.tunnel))
 	for _, binding := range slices.SortedFunc(slices.Values(v.bindings), oldestFirst) {
 		key, going := client.ObjectKeyFromObject(binding), binding.DeletionTimestamp != nil
@@ -90,14 +104,12 @@ func (v spokeView) wishes() wishes {
 		case Wanted(binding) != self && Serving(binding) != self, going && !finalized:
 		case v.held.Has(key), !finalized:
 			// Nothing new is made for a binding before its finalizer is stored.
-			w.frozen.Insert(v.hostnamesOf(binding)...)
+			w.freeze(v, binding, v.hostnamesOf(binding)...)
 		case going:
-			if w.departing[key] = v.hostnamesOf(binding); !binding.TunnelRef.DisableDNSUpdates {
-				w.abandoned.Insert(w.departing[key]...)
-			}
+			w.depart(v, binding)
 		case Wanted(binding) != self:
 			// It is moving away, and is served here until it has arrived.
-			w.frozen.Insert(Served(binding)...)
+			w.freeze(v, binding, Served(binding)...)
 		default:
 			w.add(v, binding)
 		}
@@ -105,9 +117,31 @@ func (v spokeView) wishes() wishes {
 	w.detached = slices.DeleteFunc(slices.Clone(v.tunnel.Status.DetachedHostnames), func(name string) bool {
 		return slices.ContainsFunc(w.routes, func(route wish) bool { return route.routed() && route.rule.Hostname == name })
 	})
-	w.frozen.Insert(w.detached...)
+	w.frozen.add("", w.detached...)
 	w.readSettings(v)
 	return w
+}
+
+func (w *wishes) depart(v spokeView, binding *v1alpha1.TunnelBinding) {
+	hostnames := v.hostnamesOf(binding)
+	if w.departing[client.ObjectKeyFromObject(binding)] = hostnames; binding.TunnelRef.DisableDNSUpdates {
+		return
+	}
+	if w.abandoned.Insert(hostnames...); binding.Status.Tunnel == "" {
+		w.inherited.Insert(Served(binding)...)
+	}
+}
+
+// freeze keeps hostnames as they are, except where allowedBindings no longer gives them to the binding.
+func (w *wishes) freeze(v spokeView, binding *v1alpha1.TunnelBinding, hostnames ...string) {
+	for _, name := range hostnames {
+		reachedOut := slices.ContainsFunc(binding.Status.Services, func(was v1alpha1.ServiceInfo) bool {
+			return was.Hostname == name && was.Target != notFound && !strings.Contains(was.Target, "."+binding.Namespace+".svc:")
+		})
+		if v.admit(binding.Namespace, name, reachedOut) == nil {
+			w.frozen.add(binding.Namespace, name)
+		}
+	}
 }
 
 func (w *wishes) readSettings(v spokeView) {
@@ -143,9 +177,9 @@ func (w *wishes) add(v spokeView, binding *v1alpha1.TunnelBinding) {
 			// A mistake takes no working hostname down. If it is in the hostname, there is no telling which one that was.
 			route.rule.Service, route.err = "", err
 			if slices.Contains(Served(binding), route.rule.Hostname) {
-				w.frozen.Insert(route.rule.Hostname)
+				w.freeze(v, binding, route.rule.Hostname)
 			} else {
-				w.frozen.Insert(Served(binding)...)
+				w.freeze(v, binding, Served(binding)...)
 			}
 		}
 		w.routes = append(w.routes, route)
@@ -169,8 +203,10 @@ func (w *wish) read(v spokeView, binding *v1alpha1.TunnelBinding, subject v1alph
 		return invalid(err)
 	}
 	service := v.services[types.NamespacedName{Namespace: binding.Namespace, Name: strings.TrimSpace(subject.Name)}]
-	if err := v.admit(binding.Namespace, w.rule, subject, service); err != nil {
-		return err
+	reachesOut := strings.TrimSpace(subject.Spec.Target) != "" || w.rule.Origin.ProxyType != "" || ptr.Deref(w.rule.Origin.BastionMode, false) ||
+		(service != nil && service.Spec.Type == corev1.ServiceTypeExternalName)
+	if err := v.admit(binding.Namespace, w.rule.Hostname, reachesOut); err != nil {
+		return fmt.Errorf("subject %s: %w", subject.Name, err)
 	}
 	if err := w.readTarget(subject, service); err != nil {
 		return invalid(err)
@@ -235,14 +271,12 @@ func (w *wish) readDNS(v spokeView, binding *v1alpha1.TunnelBinding) error {
 func (w *wish) warn(warning string) { w.warning = strings.TrimPrefix(w.warning+"; "+warning, "; ") }
 
 // admit applies the tunnel's allowedBindings.
-func (v spokeView) admit(namespace string, rule cloudflare.Rule, subject v1alpha1.Subject, service *corev1.Service) error {
-	reachesOut := strings.TrimSpace(subject.Spec.Target) != "" || rule.Origin.ProxyType != "" || ptr.Deref(rule.Origin.BastionMode, false) ||
-		(service != nil && service.Spec.Type == corev1.ServiceTypeExternalName)
-	refused := "the hostname " + rule.Hostname
+func (v spokeView) admit(namespace, name string, reachesOut bool) error {
+	refused := "the hostname " + name
 	for _, allowed := range v.tunnel.Spec.AllowedBindings {
 		covered := len(allowed.Hostnames) == 0 || slices.ContainsFunc(allowed.Hostnames, func(typed string) bool {
 			pattern, _ := hostname.Clean(typed)
-			return hostname.Covers(pattern, rule.Hostname)
+			return hostname.Covers(pattern, name)
 		})
 		if covered && (len(allowed.Namespaces) == 0 || slices.Contains(allowed.Namespaces, namespace)) {
 			if allowed.AllowTargets || !reachesOut {
@@ -254,8 +288,8 @@ func (v spokeView) admit(namespace string, rule cloudflare.Rule, subject v1alpha
 	if len(v.tunnel.Spec.AllowedBindings) == 0 {
 		return nil
 	}
-	return reconcile.Stalled("NotAllowed", "subject %s: spec.allowedBindings of %s does not give namespace %s %s",
-		subject.Name, Ref(client.ObjectKeyFromObject(v.tunnel)), namespace, refused)
+	return reconcile.Stalled("NotAllowed", "spec.allowedBindings of %s does not give namespace %s %s",
+		Ref(client.ObjectKeyFromObject(v.tunnel)), namespace, refused)
 }
 
 // stillServes says whether another tunnel has a binding that stays with it and has a hostname.

@@ -95,7 +95,7 @@ func (s *site) plan() *plan {
 	}
 	in := &state{
 		Settings: Settings{Hub: stamp.Identity{ID: "hub", Former: []string{"former"}}, FailbackDelay: time.Minute}, wishes: s.view.wishes(),
-		now: s.now, self: s.holder(), tunnel: cloudflare.Tunnel{ID: s.name}, grants: s.view.grants, borrowed: s.borrowed, config: &s.config,
+		now: s.now, self: s.holder(), tunnel: cloudflare.Tunnel{ID: s.name}, grants: s.view.grants, borrowed: s.borrowed, settingsOnRules: s.borrowed, config: &s.config,
 		zones: map[string]*zoneState{testZone.ID: zone}, claimOn: s.claimOn, health: health{connected: map[string]bool{}, asOf: s.now},
 	}
 	for key, spec := range s.claims {

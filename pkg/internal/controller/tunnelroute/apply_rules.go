@@ -1,0 +1,108 @@
+package tunnelroute
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/provider"
+)
+
+// refusalKey stands for one version of a rule among the things that Cloudflare would not take.
+func refusalKey(rule cloudflare.Rule) string {
+	encoded, _ := json.Marshal(rule) //nolint:errchkjson // It holds only what was JSON before.
+	return "rule " + names.Digest(string(encoded))
+}
+
+func (run *run) changeRules(ctx context.Context, config cloudflare.Config) error {
+	// The write replaces everything, including what others have added since the last read.
+	if run.borrowed && run.configSince.Before(run.began) {
+		return run.readConfig(ctx, run.began)
+	}
+	err := run.writeRules(ctx, config)
+	if !provider.HasStatus(err, http.StatusBadRequest) || run.unstored {
+		return err
+	}
+
+	trial := ruleTrial{run: run, wanted: config, old: readRules(run.state).current, held: map[match]bool{}, probes: maxProbes}
+	var changed []cloudflare.Rule
+	for _, rule := range config.Ingress {
+		if !isCatchAll(rule) && !rule.Equal(trial.old[matchOf(rule)]) {
+			changed, trial.held[matchOf(rule)] = append(changed, rule), true
+		}
+	}
+	// If it is refused without them too, no subject is to blame.
+	if len(changed) == 0 || trial.write(ctx) != nil {
+		return err
+	}
+	return trial.isolate(ctx, changed, err)
+}
+
+func (run *run) writeRules(ctx context.Context, config cloudflare.Config) error {
+	if err := run.Rules.Write(ctx, config); err != nil {
+		return err
+	}
+	run.config, run.unstored = &config, false
+	log.FromContext(ctx).Info("Wrote a tunnel's rules", "tunnel", run.tunnel.Name, "rules", len(config.Ingress))
+	return nil
+}
+
+// ruleTrial finds the rules for which Cloudflare refuses a whole configuration, so that the rest land.
+type ruleTrial struct {
+	*run
+
+	wanted cloudflare.Config
+	old    map[match]cloudflare.Rule
+	// held rules stay as they were.
+	held   map[match]bool
+	probes int
+}
+
+func (t *ruleTrial) write(ctx context.Context) error {
+	config := t.wanted
+	config.Ingress = nil
+	for _, rule := range t.wanted.Ingress {
+		if was, existed := t.old[matchOf(rule)]; !t.held[matchOf(rule)] {
+			config.Ingress = append(config.Ingress, rule)
+		} else if existed {
+			config.Ingress = append(config.Ingress, was)
+		}
+	}
+	if config.Equal(*t.config) {
+		return nil
+	}
+	return t.writeRules(ctx, config)
+}
+
+func (t *ruleTrial) isolate(ctx context.Context, rules []cloudflare.Rule, cause error) error {
+	if len(rules) == 1 || t.probes <= 0 {
+		for _, rule := range rules {
+			t.refuse(refusalKey(rule), cause)
+		}
+		return nil
+	}
+	for half := range slices.Chunk(rules, (len(rules)+1)/2) {
+		t.probes--
+		t.hold(half, false)
+		err := t.write(ctx)
+		if provider.HasStatus(err, http.StatusBadRequest) {
+			t.hold(half, true)
+			err = t.isolate(ctx, half, err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *ruleTrial) hold(rules []cloudflare.Rule, held bool) {
+	for _, rule := range rules {
+		t.held[matchOf(rule)] = held
+	}
+}
