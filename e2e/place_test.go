@@ -46,7 +46,13 @@ func (p place) create(objects ...client.Object) {
 	p.t.Helper()
 	for _, object := range objects {
 		object.SetNamespace(p.namespace)
-		require.NoError(p.t, p.server.Create(p.t.Context(), object))
+		// A cluster is ready a moment before the CRDs that the hub installs are served.
+		var err error
+		eventually(p.t, func(c *assert.CollectT) {
+			err = p.server.Create(p.t.Context(), object)
+			assert.False(c, meta.IsNoMatchError(err), err)
+		})
+		require.NoError(p.t, err)
 	}
 }
 
