@@ -63,7 +63,7 @@ func newWorld(ctx context.Context, servers servers, name, program string) (w *wo
 	if w.hub, err = hubServer.NewHub(ctx, name); err != nil {
 		return nil, err
 	}
-	w.hub.Flags = []string{"--lease-duration=" + leaseDuration.String()}
+	w.hub.Flags = append([]string{"--lease-duration=" + leaseDuration.String()}, keyVaultFlags...)
 	for _, replica := range slices.Concat(steadyReplicas, spareReplicas) {
 		if w.slots[replica], err = newSlot(servers.rig, w.hub, replica, program); err != nil {
 			return nil, err
