@@ -16,7 +16,7 @@ func TestAFeatureStopsWhileItsPermissionIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
 	east := s.newSpoke("east", eastServer)
-	everythingElse := []string{"", "apiextensions.k8s.io", "coordination.k8s.io", "networking.cfargotunnel.com", "ngrok.k8s.ngrok.com", "networking.k8s.io", "secrets-store.csi.x-k8s.io", "storage.k8s.io"}
+	everythingElse := []string{"", "apiextensions.k8s.io", "coordination.k8s.io", "networking.cfargotunnel.com", "ngrok.k8s.ngrok.com", "ingress.k8s.ngrok.com", "rbac.authorization.k8s.io", "networking.k8s.io", "secrets-store.csi.x-k8s.io", "storage.k8s.io"}
 	role := &rbacv1.ClusterRole{ObjectMeta: named(unique("warren")), Rules: []rbacv1.PolicyRule{
 		{Verbs: []string{"*"}, Resources: []string{"*"}, APIGroups: append([]string{"apps"}, everythingElse...)},
 	}}
@@ -29,7 +29,7 @@ func TestAFeatureStopsWhileItsPermissionIsWithdrawn(t *testing.T) {
 	east.register(east.account.At(proxy.URL).Kubeconfig())
 	east.expectServed()
 
-	// Two features share the watch on Deployments, and it is checked only when it is opened.
+	// Several features share the watch on Deployments, and it is checked only when it is opened.
 	east.edit(role, func() { role.Rules[0].APIGroups = everythingElse })
 	eventually(t, func(c *assert.CollectT) {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
@@ -42,7 +42,8 @@ func TestAFeatureStopsWhileItsPermissionIsWithdrawn(t *testing.T) {
 	restore()
 	east.awaitFeature("cloudflare", warrenv1alpha1.FeatureForbidden)
 	assert.Contains(t, east.awaitFeature("placeholder", warrenv1alpha1.FeatureForbidden), "deployments")
-	east.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
+	east.awaitFeature("ngrok", warrenv1alpha1.FeatureForbidden)
+	east.awaitConnected()
 
 	east.edit(role, func() { role.Rules[0].APIGroups = []string{"*"} })
 	east.expectServed()

@@ -21,10 +21,12 @@ const spokeReleaseName = "warren-spoke"
 
 func (r *release) install(t *testing.T) {
 	createRestrictedNamespace(t, r.hub, hubNamespace)
-	r.helm(t, "install", releaseName, packaged("warren"),
-		"--set=image.repository="+*image,
-		"--set=providers.cloudflareURL="+r.cloudflare.URL, "--set=providers.ngrokURL="+r.ngrok.URL,
-		"--set-json=metrics.readers="+`[{"kind": "ServiceAccount", "namespace": "`+hubNamespace+`", "name": "`+metricsReader+`"}]`)
+	r.helm(t, append([]string{
+		"install", releaseName, packaged("warren"),
+		"--set=image.repository=" + *image,
+		"--set=providers.cloudflareURL=" + r.cloudflare.URL, "--set=providers.ngrokURL=" + r.ngrok.URL,
+		"--set-json=metrics.readers=" + `[{"kind": "ServiceAccount", "namespace": "` + hubNamespace + `", "name": "` + metricsReader + `"}]`,
+	}, r.edgeValues(t)...)...)
 
 	replicas := r.replicas(t.Context(), t)
 	require.Len(t, replicas, 2)

@@ -34,7 +34,9 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 		{"only readers may scrape", r.guardMetrics},
 		{"an upgrade hands clusters over while objects change", r.upgradeUnderChange},
 		{"deleted objects are cleaned up", r.cleanUpDeleted},
+		{"TCP and TLS bytes cross the edge and an agent to a pod", r.carryBytes},
 		{"uninstalling leaves CRDs, routes and connectors", r.uninstall},
+		{"an agent's pod comes back and serves with no hub", r.carryBytesWithNoHub},
 	} {
 		if !t.Run(step.name, step.run) {
 			r.describe(t)

@@ -491,9 +491,9 @@
 - feature: ngrok
   rule:
     apiGroups:
-    - apps
+    - ""
     resources:
-    - deployments
+    - secrets
     verbs:
     - get
     - list
@@ -501,13 +501,14 @@
     - create
     - update
     - delete
+    - patch
   scope: served
 - feature: ngrok
   rule:
     apiGroups:
-    - ""
+    - apps
     resources:
-    - secrets
+    - deployments
     verbs:
     - get
     - list

@@ -1,5 +1,5 @@
 // Standin takes the place of images that the tests cannot pull: a pod's sandbox,
-// and cloudflared. It carries no traffic and calls nobody.
+// cloudflared and a backend. It calls nobody.
 package main
 
 import (
@@ -17,6 +17,9 @@ func main() {
 	defer stop()
 	if os.Getenv("TUNNEL_TOKEN") != "" {
 		go answerProbes()
+	}
+	if certificate := os.Getenv("TLS_CERT"); certificate != "" {
+		go greet(certificate, os.Getenv("TLS_KEY"))
 	}
 	<-ctx.Done()
 }

@@ -41,9 +41,10 @@ func ngrokGrants() []Grant {
 		rule(patch, ngrokIngress, "domains/status"),
 		rule(finalize, ngrokIngress, "ippolicies"),
 		rule(patch, ngrokIngress, "ippolicies/status"),
+		// An export is patched to outlive an object that is detached.
+		rule(slices.Concat(own, patch), core, "secrets"),
 		// An agent, and each right that its Role passes on.
 		rule(own, apps, "deployments"),
-		rule(own, core, "secrets"),
 		rule(own, core, "serviceaccounts"),
 		rule(slices.Concat(own, patch), core, "configmaps"),
 		rule(own, rbacv1.GroupName, "roles"),

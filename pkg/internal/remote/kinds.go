@@ -15,13 +15,15 @@ import (
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 var scheme = func() *runtime.Scheme {
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme,
 		v1alpha1.AddToScheme, cloudflarev1alpha1.AddToScheme, cloudflarev1alpha2.AddToScheme,
-		secretsstorev1.Install, gatewayv1.Install)
+		ngrokv1alpha1.AddToScheme, ingressv1alpha1.AddToScheme, secretsstorev1.Install, gatewayv1.Install)
 	all := runtime.NewScheme()
 	utilruntime.Must(kinds.AddToScheme(all))
 	return all
@@ -29,7 +31,7 @@ var scheme = func() *runtime.Scheme {
 
 // clusterScoped lists those of the kinds in use that have no namespace.
 var clusterScoped = []string{
-	"Namespace", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "SelfSubjectAccessReview", "ClusterTunnel", "GatewayClass",
+	"Namespace", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "SelfSubjectAccessReview", "ClusterTunnel", "GatewayClass", "IngressClass",
 }
 
 // mapper takes the place of discovery, which no deadline can cut short. A kind
@@ -46,7 +48,8 @@ var mapper = sync.OnceValue(func() meta.RESTMapper {
 	// The guess would be "gatewaies".
 	gateways := gatewayv1.SchemeGroupVersion
 	static.AddSpecific(gateways.WithKind("Gateway"), gateways.WithResource("gateways"), gateways.WithResource("gateway"), meta.RESTScopeNamespace)
-	// Only its metadata is read, which needs no type.
+	// These are read with no type.
 	static.Add(schema.GroupVersionKind{Group: "approuting.kubernetes.azure.com", Version: "v1alpha1", Kind: "NginxIngressController"}, meta.RESTScopeRoot)
+	static.Add(schema.GroupVersionKind{Group: "bindings.k8s.ngrok.com", Version: "v1alpha1", Kind: "BoundEndpoint"}, meta.RESTScopeNamespace)
 	return static
 })

@@ -14,9 +14,11 @@ import (
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway"
-	"github.com/warren-operator/warren/pkg/internal/controller/serviceendpoint"
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/rbac"
 )
@@ -66,7 +68,8 @@ func listsOf(member *v1alpha1.MemberCluster) (lists []client.ObjectList) {
 		}
 	}
 	if mayRun(member, rbac.Ngrok) {
-		lists = append(lists, &corev1.ServiceList{})
+		lists = append(lists, &corev1.ServiceList{}, &ngrokv1alpha1.AgentEndpointList{}, &ngrokv1alpha1.CloudEndpointList{},
+			&ngrokv1alpha1.NgrokTrafficPolicyList{}, &ingressv1alpha1.DomainList{}, &ingressv1alpha1.IPPolicyList{})
 	}
 	if mayRun(member, rbac.Gateway) {
 		lists = append(lists, &gatewayv1.GatewayList{})
@@ -101,11 +104,29 @@ func objectOf(item runtime.Object) (_ Object, served bool) {
 		object := of(typed, "Gateway", gateway.Finalizer, nil)
 		object.Ready = meta.FindStatusCondition(typed.Status.Conditions, string(gatewayv1.GatewayConditionProgrammed))
 		return object, object.Finalizer != ""
+	case *ngrokv1alpha1.AgentEndpoint:
+		return of(typed, "AgentEndpoint", ngrokaccount.Finalizer, unlessRelayed(typed, typed.Status.Conditions)), true
+	case *ngrokv1alpha1.CloudEndpoint:
+		return of(typed, "CloudEndpoint", ngrokaccount.Finalizer, unlessRelayed(typed, typed.Status.Conditions)), true
+	case *ngrokv1alpha1.NgrokTrafficPolicy:
+		return of(typed, "NgrokTrafficPolicy", "", typed.Status.Conditions), true
+	case *ingressv1alpha1.Domain:
+		return of(typed, "Domain", ngrokaccount.Finalizer, typed.Status.Conditions), true
+	case *ingressv1alpha1.IPPolicy:
+		return of(typed, "IPPolicy", ngrokaccount.Finalizer, typed.Status.Conditions), true
 	case *corev1.Service:
-		object := of(typed, "Service", serviceendpoint.Finalizer, typed.Status.Conditions)
+		object := of(typed, "Service", ngrokaccount.Finalizer, typed.Status.Conditions)
 		return object, object.Finalizer != ""
 	}
 	return Object{}, false
+}
+
+// unlessRelayed leaves out the conditions of a Service's endpoint, which the Service repeats.
+func unlessRelayed(endpoint client.Object, conditions []metav1.Condition) []metav1.Condition {
+	if ngrokaccount.ServiceOf(endpoint) != "" {
+		return nil
+	}
+	return conditions
 }
 
 // Describe names an object, as in "Role shop/warren".

@@ -3,6 +3,8 @@ package v1alpha1
 import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // AgentEndpoint is an ngrok URL that an agent in this cluster serves by
@@ -65,6 +67,9 @@ type AgentEndpointSpec struct {
 
 	// TLSTermination ends TLS at the agent, so that ngrok never sees plaintext.
 	TLSTermination *TLSTermination `json:"tlsTermination,omitempty"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 }
 
 // Upstream is the destination of an endpoint's traffic.

@@ -3,6 +3,8 @@ package v1alpha1
 import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // CloudEndpoint is an ngrok URL that ngrok's edge serves by running a traffic policy.
@@ -60,6 +62,9 @@ type CloudEndpointSpec struct {
 	// TrafficPolicyName is the older form of trafficPolicy.targetRef.name. Any
 	// form of trafficPolicy wins over it.
 	TrafficPolicyName string `json:"trafficPolicyName,omitempty"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 }
 
 // CloudTrafficPolicy gives a policy in place or by reference.

@@ -5,6 +5,7 @@
 package v1alpha1
 
 import (
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -122,6 +123,11 @@ func (in *AgentEndpointSpec) DeepCopyInto(out *AgentEndpointSpec) {
 	if in.TLSTermination != nil {
 		in, out := &in.TLSTermination, &out.TLSTermination
 		*out = new(TLSTermination)
+		(*in).DeepCopyInto(*out)
+	}
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(warrenv1alpha1.OperatorSpec)
 		(*in).DeepCopyInto(*out)
 	}
 }
@@ -263,6 +269,11 @@ func (in *CloudEndpointSpec) DeepCopyInto(out *CloudEndpointSpec) {
 	if in.TrafficPolicy != nil {
 		in, out := &in.TrafficPolicy, &out.TrafficPolicy
 		*out = new(CloudTrafficPolicy)
+		(*in).DeepCopyInto(*out)
+	}
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(warrenv1alpha1.OperatorSpec)
 		(*in).DeepCopyInto(*out)
 	}
 }

@@ -49,6 +49,7 @@ func Controller(env reconcile.Env, router *tunnelroute.Router, clusterNamespace 
 		Apply:      c.apply,
 		Finalize:   c.finalize,
 		Detach:     c.detach,
+		Exports:    &reconcile.Exports[*binding]{Spec: func(b *binding) *warrenv1alpha1.OperatorSpec { return b.OperatorSpec }},
 	})
 }
 

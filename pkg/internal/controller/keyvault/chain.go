@@ -78,18 +78,19 @@ type chain[T client.Object] struct {
 func controller[T client.Object](env reconcile.Env, board *placeholder.Board, defaults Settings, o owner[T]) fleet.Controller {
 	c := &chain[T]{owner: o, defaults: defaults, board: board, journal: reconcile.NewJournal(env.Clock)}
 	built := reconcile.Controller(env, reconcile.Definition[T]{
-		Name:     "keyvault-" + strings.ToLower(o.kind.Kind),
-		Kind:     o.empty,
-		CRD:      o.crd,
-		Wanted:   o.wanted,
-		Apply:    c.apply,
-		Finalize: c.finalize,
-		Detach:   c.detach,
-		Journal:  c.journal,
+		Name:       "keyvault-" + strings.ToLower(o.kind.Kind),
+		Kind:       o.empty,
+		CRD:        o.crd,
+		Wanted:     o.wanted,
+		Apply:      c.apply,
+		Finalize:   c.finalize,
+		Detach:     c.detach,
+		Dependents: c.dependents,
+		Journal:    c.journal,
 		Watches: append([]fleet.Watch{{
 			Object: &class{}, Changed: reconcile.BeyondStatus, Map: c.ownerOf,
 			Indexes: map[string]client.IndexerFunc{c.index(): c.ownerNames},
-		}, placeholder.HeldWatch(o.empty)}, o.watches...),
+		}}, o.watches...),
 	})
 	if o.crd != "" {
 		built.Requires = []string{o.crd}
@@ -127,9 +128,6 @@ func (c *chain[T]) serve(ctx context.Context, scope *reconcile.Scope, object T) 
 		return nil, refusal
 	}
 
-	if err := placeholder.Hold(ctx, scope, scope.Policy == reconcile.DetachOnDelete); err != nil {
-		return nil, err
-	}
 	answers := make([]answer, len(requests))
 	for i, r := range requests {
 		answers[i].request = r
@@ -271,8 +269,19 @@ func (c *chain[T]) finalize(ctx context.Context, scope *reconcile.Scope, object 
 	return c.releaseAll(ctx, scope, object)
 }
 
+// dependents leaves out the classes that are still the add-on's.
+func (c *chain[T]) dependents(ctx context.Context, scope *reconcile.Scope, object T) (own []client.Object, err error) {
+	made, err := c.classesOf(ctx, scope, object)
+	for _, class := range made {
+		if class.Labels[placeholder.ManagedByLabel] != placeholder.AddOn {
+			own = append(own, class)
+		}
+	}
+	return own, err
+}
+
 func (c *chain[T]) detach(ctx context.Context, scope *reconcile.Scope, object T) error {
-	if !placeholder.Held(scope) || scope.Policy == reconcile.Manage {
+	if scope.Policy == reconcile.Manage || !slices.Contains(object.GetFinalizers(), reconcile.DetachFinalizer) {
 		return c.forget(ctx, scope, object)
 	}
 	return c.releaseAll(ctx, scope, object)
@@ -290,9 +299,6 @@ func (c *chain[T]) releaseAll(ctx context.Context, scope *reconcile.Scope, objec
 }
 
 func (c *chain[T]) forget(ctx context.Context, scope *reconcile.Scope, object T) error {
-	if err := placeholder.Hold(ctx, scope, false); err != nil {
-		return err
-	}
 	c.board.Uncount(ctx, c.kind.Kind, object)
 	return c.journal.Close(ctx, scope)
 }

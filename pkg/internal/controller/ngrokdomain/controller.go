@@ -46,6 +46,7 @@ func Controller(broker *ngrokaccount.Broker) fleet.Controller {
 		Finalize:   c.finalize,
 		Detach:     free,
 		Gone:       free,
+		Exports:    &reconcile.Exports[*domain]{Spec: func(d *domain) *v1alpha1.OperatorSpec { return d.Spec.OperatorSpec }},
 		Watches: []fleet.Watch{
 			{Object: &ngrokv1alpha1.AgentEndpoint{}, Changed: usesOthers, Map: generatedFor},
 			{Object: &ngrokv1alpha1.CloudEndpoint{}, Changed: usesOthers, Map: generatedFor},

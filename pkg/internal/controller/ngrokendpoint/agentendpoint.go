@@ -42,6 +42,7 @@ func (e Endpoints) AgentController(settings AgentSettings) fleet.Controller {
 		Finalize:   c.finalize,
 		Detach:     c.detach,
 		Gone:       c.gone,
+		Exports:    &reconcile.Exports[*agentEndpoint]{Spec: func(e *agentEndpoint) *v1alpha1.OperatorSpec { return e.Spec.OperatorSpec }},
 		Watches: append(agentWatches(),
 			ngrokdomain.Watch(list), WatchPolicies(list, func(e *agentEndpoint) string { return agentPolicy(e).String() })),
 	})

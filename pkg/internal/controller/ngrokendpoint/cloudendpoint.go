@@ -37,6 +37,7 @@ func (e Endpoints) CloudController() fleet.Controller {
 		Finalize:   c.finalize,
 		Detach:     c.detach,
 		Gone:       c.gone,
+		Exports:    &reconcile.Exports[*cloudEndpoint]{Spec: func(e *cloudEndpoint) *v1alpha1.OperatorSpec { return e.Spec.OperatorSpec }},
 		Watches:    []fleet.Watch{ngrokdomain.Watch(list), WatchPolicies(list, func(e *cloudEndpoint) string { return cloudPolicy(e).String() })},
 	})
 }

@@ -40,6 +40,7 @@ func Controller(broker *ngrokaccount.Broker) fleet.Controller {
 		Finalize:   c.finalize,
 		Detach:     free,
 		Gone:       free,
+		Exports:    &reconcile.Exports[*policy]{Spec: func(p *policy) *v1alpha1.OperatorSpec { return p.Spec.OperatorSpec }},
 	})
 }
 

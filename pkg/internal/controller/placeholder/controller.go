@@ -66,15 +66,16 @@ func Controller(env reconcile.Env, board *Board, image, registry string) fleet.C
 	deployments.Changed = editedOrStuck
 
 	built := reconcile.Controller(env, reconcile.Definition[*class]{
-		Name:     "placeholder",
-		Kind:     &class{},
-		CRD:      CRD,
-		Wanted:   Wanted,
-		Apply:    p.apply,
-		Finalize: p.finalize,
-		Detach:   p.detach,
-		Journal:  p.journal,
-		Watches:  []fleet.Watch{deployments, pods, HeldWatch(&class{})},
+		Name:       "placeholder",
+		Kind:       &class{},
+		CRD:        CRD,
+		Wanted:     Wanted,
+		Apply:      p.apply,
+		Finalize:   p.finalize,
+		Detach:     p.forget,
+		Dependents: dependents,
+		Journal:    p.journal,
+		Watches:    []fleet.Watch{deployments, pods},
 	})
 	stopped := built.Stopped
 	built.Stopped = func(cluster multicluster.ClusterName) {
@@ -85,9 +86,6 @@ func Controller(env reconcile.Env, board *Board, image, registry string) fleet.C
 }
 
 func (p *controller) apply(ctx context.Context, scope *reconcile.Scope, c *class) error {
-	if err := Hold(ctx, scope, scope.Policy == reconcile.DetachOnDelete && !Generated(c)); err != nil {
-		return err
-	}
 	options, optionsErr := optionsOf(c, clusterOptions(p.image, p.registry, scope.Member.Spec.KeyVault))
 	secrets, err := readSecrets(ctx, scope, c)
 	var standing reconcile.Standing
@@ -211,19 +209,15 @@ func (p *controller) finalize(ctx context.Context, scope *reconcile.Scope, c *cl
 	return p.forget(ctx, scope, c)
 }
 
-func (p *controller) detach(ctx context.Context, scope *reconcile.Scope, c *class) error {
-	if Held(scope) {
-		if err := scope.Orphan(ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}); err != nil {
-			return err
-		}
+func dependents(ctx context.Context, scope *reconcile.Scope, c *class) ([]client.Object, error) {
+	child := &appsv1.Deployment{}
+	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(c), child); err != nil || !scope.Controls(child) {
+		return nil, client.IgnoreNotFound(err)
 	}
-	return p.forget(ctx, scope, c)
+	return []client.Object{child}, nil
 }
 
 func (p *controller) forget(ctx context.Context, scope *reconcile.Scope, c *class) error {
-	if err := Hold(ctx, scope, false); err != nil {
-		return err
-	}
 	p.board.withdraw(ctx, c)
 	p.board.Uncount(ctx, classKind.Kind, c)
 	return p.journal.Close(ctx, scope)

@@ -48,6 +48,7 @@ func Controller(broker *ngrokaccount.Broker, domains ngrokdomain.Generator) flee
 		Gone: func(ctx context.Context, scope *reconcile.Scope, _ *corev1.Service) error {
 			return c.Free(ctx, scope, v1alpha1.ClaimAddress)
 		},
+		Exports: &reconcile.Exports[*corev1.Service]{},
 		Watches: []fleet.Watch{
 			{Object: &ngrokv1alpha1.AgentEndpoint{}, Map: reconcile.ToController(kind)},
 			{Object: &ngrokv1alpha1.CloudEndpoint{}, Map: reconcile.ToController(kind)},

@@ -77,6 +77,7 @@ func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel
 		Finalize:   do((*pass).finalize),
 		Detach:     do((*pass).detach),
 		Gone:       do((*pass).gone),
+		Exports:    exports(asTunnel),
 		Watches:    watches(kind),
 	})
 	stopped := controller.Stopped

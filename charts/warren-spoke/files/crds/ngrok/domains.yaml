@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 123a43d1053aaf77df7eac0d81bb8eacf680204b
+    warren.dev/content-hash: c772ad57683a343d3966b6711177ee65cf3f74d9
   labels:
     app.kubernetes.io/part-of: warren
   name: domains.ingress.k8s.ngrok.com
@@ -86,6 +86,67 @@ spec:
                   Metadata is stored with the domain at ngrok. It is either a map of
                   strings or a string that holds JSON.
                 x-kubernetes-preserve-unknown-fields: true
+              operatorSpec:
+                description: OperatorSpec exports values of this object to ConfigMaps
+                  and Secrets.
+                properties:
+                  configMapExpressions:
+                    description: ConfigMapExpressions are written to ConfigMaps. They
+                      can read self, which is the object.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  secretExpressions:
+                    description: SecretExpressions are written to Secrets. They can
+                      read self, and secret, which has a tunnel's token.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               reclaimPolicy:
                 default: Delete
                 description: ReclaimPolicy says whether the reservation goes with

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: a5a4bc8bbec5b89d6fb8372f57e7e06ebdccf2be
+    warren.dev/content-hash: 211ca56d1ee713415653550593ed16e57be4e1de
   labels:
     app.kubernetes.io/part-of: warren
   name: ippolicies.ingress.k8s.ngrok.com
@@ -72,6 +72,67 @@ spec:
                   Metadata is stored with the policy at ngrok. It is either a map of
                   strings or a string that holds JSON.
                 x-kubernetes-preserve-unknown-fields: true
+              operatorSpec:
+                description: OperatorSpec exports values of this object to ConfigMaps
+                  and Secrets.
+                properties:
+                  configMapExpressions:
+                    description: ConfigMapExpressions are written to ConfigMaps. They
+                      can read self, which is the object.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  secretExpressions:
+                    description: SecretExpressions are written to Secrets. They can
+                      read self, and secret, which has a tunnel's token.
+                    items:
+                      description: DestinationExpression is a value and where to put
+                        it.
+                      properties:
+                        key:
+                          description: Key is where a string goes. Without it, the
+                            value must be a map of strings.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: Name is that of the ConfigMap or Secret, which
+                            Warren creates.
+                          maxLength: 253
+                          type: string
+                        value:
+                          description: Value is a CEL expression.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               rules:
                 description: Rules admit a source that matches an allow and no deny.
                 items:

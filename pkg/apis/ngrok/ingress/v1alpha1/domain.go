@@ -3,6 +3,8 @@ package v1alpha1
 import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // Domain is a hostname that is reserved at ngrok.
@@ -57,6 +59,9 @@ type DomainSpec struct {
 
 	// Region is kept for objects from older releases of ngrok-operator.
 	Region string `json:"region,omitempty"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 }
 
 // ReclaimPolicy says what becomes of a reservation when its Domain is deleted.

@@ -3,6 +3,8 @@ package v1alpha1
 import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // IPPolicy is a list of address ranges at ngrok. A restrict-ips action uses it
@@ -41,6 +43,9 @@ type IPPolicySpec struct {
 
 	// Rules admit a source that matches an allow and no deny.
 	Rules []IPPolicyRule `json:"rules,omitempty"`
+
+	// OperatorSpec exports values of this object to ConfigMaps and Secrets.
+	OperatorSpec *warrenv1alpha1.OperatorSpec `json:"operatorSpec,omitempty"`
 }
 
 // IPPolicyRule allows or denies one range.

@@ -5,6 +5,7 @@
 package v1alpha1
 
 import (
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -140,6 +141,11 @@ func (in *DomainSpec) DeepCopyInto(out *DomainSpec) {
 		in, out := &in.LegacyResolvesTo, &out.LegacyResolvesTo
 		*out = make([]ResolvesTo, len(*in))
 		copy(*out, *in)
+	}
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(warrenv1alpha1.OperatorSpec)
+		(*in).DeepCopyInto(*out)
 	}
 }
 
@@ -303,6 +309,11 @@ func (in *IPPolicySpec) DeepCopyInto(out *IPPolicySpec) {
 		for i := range *in {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
+	}
+	if in.OperatorSpec != nil {
+		in, out := &in.OperatorSpec, &out.OperatorSpec
+		*out = new(warrenv1alpha1.OperatorSpec)
+		(*in).DeepCopyInto(*out)
 	}
 }
 
