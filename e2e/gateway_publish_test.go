@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,6 +18,8 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/e2e/internal/backend"
+	"github.com/warren-operator/warren/e2e/internal/rig"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
@@ -59,12 +62,7 @@ func TestAGatewayIsPublishedThroughCloudflare(t *testing.T) {
 	west.publish("taken", theirs)
 	record := s.recordOf("taken")
 	rival := g.route(g.place, "HTTPRoute", "rival", "name: shop, port: 80", "hostnames: ["+hostnameOf("taken")+"]")
-	g.await(rival, func(c *assert.CollectT) {
-		require.NotEmpty(c, parentsOf(rival))
-		published := meta.FindStatusCondition(parentsOf(rival)[0].Conditions, gatewayPublished)
-		assert.Equal(c, metav1.ConditionFalse, published.Status)
-		assert.NotEqual(c, "Pending", published.Reason)
-	})
+	g.awaitRefusal(rival, hostnameOf("taken")+": ")
 	g.awaitRouteStatus(shop, gatewayPublished, "Published")
 	g.remove(rival)
 
@@ -76,6 +74,98 @@ func TestAGatewayIsPublishedThroughCloudflare(t *testing.T) {
 	g.remove(&gatewayv1.Gateway{ObjectMeta: named("edge")})
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.Cloudflare.Zone.RecordsNamed(hostnameOf("shop"))) })
 	assert.Equal(t, record, s.recordOf("taken"))
+}
+
+func TestAGatewayIsPublishedThroughNgrok(t *testing.T) {
+	t.Parallel()
+	const webHost, rpcHost = "shop.ngrok.app", "cart.ngrok.app"
+	s, server := newStory(t, "a"), startServer(t)
+	installGatewayAPI(t, server)
+	east := s.joinWholeServer(server)
+	east.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
+	g := planGatewaySite(east.place)
+	g.issueCertificate("shop", webHost)
+	g.open("{name: rpc, port: $A, protocol: HTTP, hostname: "+rpcHost+"}",
+		"{name: web, port: $B, protocol: HTTPS, hostname: "+webHost+", tls: {certificateRefs: [{name: shop}]}}")
+	g.runBackend("shop")
+	g.configure(map[string]string{"ngrok": "true"})
+	web := g.route(g.place, "HTTPRoute", "web", "name: shop, port: 80", "hostnames: ["+webHost+"]")
+	rpc := g.route(g.place, "GRPCRoute", "rpc", "name: shop, port: 90", "hostnames: ["+rpcHost+"]")
+
+	var agentName string
+	eventually(t, func(c *assert.CollectT) {
+		var endpoints ngrokv1alpha1.AgentEndpointList
+		require.NoError(c, server.List(t.Context(), &endpoints, client.InNamespace(g.namespace)))
+		require.Len(c, endpoints.Items, 2)
+		require.NotNil(c, endpoints.Items[0].Status.Admitted, endpoints.Items[0].Status.Conditions)
+		agentName = endpoints.Items[0].Status.Admitted.Agent
+	})
+	agent, err := server.StartAgent(t.Context(), s.Ngrok, rig.AgentOptions{
+		Namespace: g.namespace, Name: agentName, Replica: "agent", Flags: []string{"--connect-to=*.svc.cluster.local=127.0.0.1"},
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, agent.Kill()) })
+	g.placeOnLoopback(agentName)
+	g.awaitRouteStatus(web, gatewayPublished, "Published")
+	g.awaitRouteStatus(rpc, gatewayPublished, "Published")
+
+	eventually(t, func(c *assert.CollectT) {
+		answer, header := askHTTP(t.Context(), s.Ngrok.HTTPClient(), "https://"+webHost, "")
+		assert.Equal(c, "shop", answer)
+		assert.Contains(c, header.Get(backend.ClientHeader), "127.0.0.1, 127.0.0.1", "the visitor, and then the agent")
+	})
+	edge, err := s.Ngrok.Addr("https://" + rpcHost)
+	require.NoError(t, err)
+	cart := g.dialGRPC(edge, trusting(t, s.Ngrok.CA(), rpcHost))
+	g.awaitGRPC(cart, "shop")
+	expectAllOfGRPC(t, cart, "shop")
+
+	// The hub's grant governs a Gateway's hostnames as it does any other endpoint's.
+	account := ngrokAccount()
+	s.hub.edit(account, func() { account.Spec.Grants[0].Hostnames = []string{webHost, rpcHost} })
+	g.put(g.place, "Gateway", "edge", "{gatewayClassName: warren, listeners: [{name: rpc, port: $A, protocol: HTTP}]}")
+	g.awaitRefusal(g.route(g.place, "HTTPRoute", "bank", "name: shop, port: 80", "hostnames: [bank.ngrok.app]"), "grant")
+
+	g.remove(rpc)
+	eventually(t, func(c *assert.CollectT) {
+		_, err := cart.UnaryCall(t.Context(), &testpb.SimpleRequest{})
+		assert.ErrorContains(c, err, "404", "the edge answers for itself")
+	})
+}
+
+func (p place) awaitRefusal(route client.Object, mention string) {
+	p.t.Helper()
+	p.await(route, func(c *assert.CollectT) {
+		require.NotEmpty(c, parentsOf(route))
+		published := meta.FindStatusCondition(parentsOf(route)[0].Conditions, gatewayPublished)
+		require.NotNil(c, published)
+		assert.Equal(c, metav1.ConditionFalse, published.Status)
+		assert.Contains(c, published.Message, mention)
+	})
+}
+
+func TestAListenerServesACertificateFromAVault(t *testing.T) {
+	t.Parallel()
+	const hostname, synced = "api.example.com", "kv-gw-cert-edge-api"
+	server := startServer(t)
+	installGatewayAPI(t, server)
+	require.NoError(t, server.ApplyDriverManifests(t.Context(), rig.ClassCRDManifest, rig.MountCRDManifest, rig.CSIDriverManifest))
+	v := openVaultSpoke(t, server, "--keyvault-gateway-classes=warren")
+	v.user.add(v.spoke, "--disable-features=cloudflare,ngrok")
+	g := planGatewaySite(v.place)
+	g.runBackend("shop")
+	g.route(g.place, "GRPCRoute", "shop", "name: shop, port: 90")
+	g.put(g.place, "Gateway", "edge", fmt.Sprintf("{gatewayClassName: warren, listeners: [{name: api, port: $A, protocol: HTTPS, tls: {options: {%s: %q, %s: %s}}}]}",
+		vaultURIKey, certificateURI("team-vault", "shop"), vaultAccountKey, vaultAccount))
+	g.startProxy("first")
+	g.awaitPresent(deployment(synced))
+	g.awaitGateway("Programmed", "Invalid")
+
+	// The driver would write this once the placeholder's pod had mounted the class.
+	trust := g.issueCertificate(synced, hostname)
+
+	g.awaitGateway("Programmed", "Programmed")
+	g.awaitGRPC(g.dialGRPC(g.a.String(), trust), "shop")
 }
 
 // placeOnLoopback does the EndpointSlice controller's part for the Service that selects a Deployment's pods.

@@ -65,7 +65,7 @@ func applyFile(t *testing.T, server *rig.Cluster, namespace, path string) {
 
 func installGatewayAPI(t *testing.T, server *rig.Cluster) {
 	t.Helper()
-	require.NoError(t, server.InstallGatewayAPI(t.Context(), "standard"))
+	require.NoError(t, server.InstallGatewayAPI(t.Context()))
 	applyFile(t, server, "", "config/samples/gateway/class.yaml")
 }
 

@@ -24,7 +24,7 @@ import (
 func TestGateways(t *testing.T) {
 	t.Parallel()
 	s, server := openStory(t, hubServer), startServer(t)
-	s.Flags = []string{"--sync-period=1h"}
+	s.Flags = []string{"--sync-period=never"}
 	s.startReplicas("a")
 	east := s.joinWholeServer(server)
 	assert.Contains(t, east.awaitFeature("gateway", warrenv1alpha1.FeatureCRDMissing), "gateways.gateway.networking.k8s.io")

@@ -78,7 +78,7 @@ func (b *bench) withGateway(ctx context.Context, experiment func(context.Context
 }
 
 func (g *gatewaySite) open(ctx context.Context, f *fleet, server *rig.Cluster) error {
-	if err := errors.Join(server.ApplyYAML(ctx, "", spokeManifests), server.InstallGatewayAPI(ctx, "standard"), f.startReplicas(ctx, 1)); err != nil {
+	if err := errors.Join(server.ApplyYAML(ctx, "", spokeManifests), server.InstallGatewayAPI(ctx), f.startReplicas(ctx, 1)); err != nil {
 		return err
 	}
 	spokes, err := f.newSpokes(ctx, 1, server)

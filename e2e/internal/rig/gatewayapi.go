@@ -3,28 +3,21 @@ package rig
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	mcscrd "sigs.k8s.io/mcs-api/config/crd"
+
+	"github.com/warren-operator/warren/e2e/internal/programs"
 )
 
 // ServiceImportCRD is the one that multi-cluster Services publishes.
 var ServiceImportCRD = mcscrd.ServiceImportCRD
 
-// InstallGatewayAPI applies the five CRDs that Warren needs, from the standard or
-// the experimental channel of the release in go.mod, and waits until they are served.
-func (c *Cluster) InstallGatewayAPI(ctx context.Context, channel string) error {
-	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
-	if err != nil {
-		return fmt.Errorf("finding Gateway API's module; run this inside the checkout: %w", err)
-	}
+// InstallGatewayAPI applies the five CRDs that Warren needs, from the standard
+// channel of the release in go.mod, and waits until they are served.
+func (c *Cluster) InstallGatewayAPI(ctx context.Context) error {
 	for _, resource := range []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants"} {
-		crd, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(module)), "config", "crd", channel, "gateway.networking.k8s.io_"+resource+".yaml"))
+		crd, err := programs.ReadFromModule(ctx, "sigs.k8s.io/gateway-api", "config/crd/standard/gateway.networking.k8s.io_"+resource+".yaml")
 		if err != nil {
 			return err
 		}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -40,6 +42,9 @@ const (
 func watches() []fleet.Watch {
 	deployments := children(&appsv1.Deployment{})
 	deployments.Changed = nil // Programmed follows their status.
+	// Connectors and agents matter only as they come and go, as a selector is immutable.
+	carriers := reconcile.Children(&appsv1.Deployment{}, translate.GatewayKind)
+	carriers.Changed, carriers.Map = func(before, after client.Object) bool { return before.GetUID() != after.GetUID() }, toGatewaysCarried
 	return []fleet.Watch{
 		routes(&gatewayv1.HTTPRoute{}),
 		routes(&gatewayv1.GRPCRoute{}),
@@ -49,6 +54,7 @@ func watches() []fleet.Watch {
 		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ServiceKind)},
 		{Object: &mcsv1alpha1.ServiceImport{}, Requires: importCRD, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ImportKind)},
 
+		carriers,
 		deployments,
 		children(&corev1.Secret{}),
 		children(&corev1.ConfigMap{}),
@@ -148,6 +154,30 @@ func toGatewaysSelecting(ctx context.Context, cache client.Reader, namespace cli
 		gateway, err := cached[gatewayv1.Gateway](ctx, cache, key)
 		return err == nil && (gateway == nil || !translate.SelectsNamespaces(gateway))
 	})
+}
+
+func toGatewaysCarried(ctx context.Context, cache client.Reader, carrier client.Object) (gateways []types.NamespacedName) {
+	var (
+		bindings  cloudflarev1alpha1.TunnelBindingList
+		endpoints ngrokv1alpha1.AgentEndpointList
+	)
+	// Either kind may be missing, and then nothing is published by it.
+	if owner := metav1.GetControllerOfNoCopy(carrier); owner != nil && strings.HasSuffix(owner.Kind, "Tunnel") {
+		_ = cache.List(ctx, &bindings, client.UnsafeDisableDeepCopy)
+		for i, binding := range bindings.Items {
+			if binding.TunnelRef.Kind == owner.Kind && binding.TunnelRef.Name == owner.Name {
+				gateways = append(gateways, gatewayOf(&bindings.Items[i])...)
+			}
+		}
+		return gateways
+	}
+	_ = cache.List(ctx, &endpoints, client.InNamespace(carrier.GetNamespace()), client.UnsafeDisableDeepCopy)
+	for i, endpoint := range endpoints.Items {
+		if endpoint.Status.Admitted != nil && endpoint.Status.Admitted.Agent == carrier.GetName() {
+			gateways = append(gateways, gatewayOf(&endpoints.Items[i])...)
+		}
+	}
+	return gateways
 }
 
 func parentsBy(ctx context.Context, cache client.Reader, index, value string) []types.NamespacedName {
