@@ -230,7 +230,9 @@ func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	old := g.runBackend("shop")
 	route := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
 	g.awaitHTTP(g.a, "shop")
+	g.put(g.place, "HTTPRoute", "astray", "{parentRefs: [{name: edge, namespace: unserved}]}")
 	east.awaitSyncRounds("gateway")
+	assert.NotContains(t, s.logOf(s.Replicas()[0]), "unserved")
 	s.expectNoWrites(func() { east.awaitSyncRounds("gateway") }, east)
 
 	s.terminate("a")
@@ -252,7 +254,15 @@ func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	})
 	assert.Equal(t, "successor", g.ask(g.a, ""))
 
+	const upgraded = "localhost/warren:next"
+	s.Flags = append(s.Flags, "--image="+upgraded)
 	s.startReplicas("b")
+	workload := deployment(edgeProxy)
+	g.await(workload, func(c *assert.CollectT) { assert.Equal(c, upgraded, workload.Spec.Template.Spec.Containers[0].Image) })
+	var claims warrenv1alpha1.FleetClaimList
+	require.NoError(t, hubServer.List(t.Context(), &claims, client.InNamespace(s.hub.namespace)))
+	require.Len(t, claims.Items, 1)
+	assert.Equal(t, warrenv1alpha1.ClaimRollout, claims.Items[0].Spec.Type, "a new image comes in a wave")
 	g.await(stored, func(c *assert.CollectT) { assert.NotEqual(c, "damaged", string(stored.Data["snapshot.json.gz"])) })
 	g.remove(crd("httproutes.gateway.networking.k8s.io"))
 	east.awaitFeature("gateway", warrenv1alpha1.FeatureCRDMissing)
@@ -264,7 +274,6 @@ func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
 	g.awaitRouteStatus(route, "Accepted", "Accepted")
 	g.remove(crd("gateways.gateway.networking.k8s.io"))
-	workload := deployment(edgeProxy)
 	g.get(workload)
 	assert.Empty(t, workload.OwnerReferences, "the garbage collector would delete it")
 	g.awaitHTTP(g.a, "successor")

@@ -56,10 +56,11 @@ func outpostName(gateway *gatewayv1.Gateway) string {
 }
 
 func gatewayOf(child client.Object) []types.NamespacedName {
-	if namespace, name, ok := strings.Cut(child.GetAnnotations()[gatewayAnnotation], "/"); ok && strings.HasPrefix(child.GetName(), namePrefix) {
-		return []types.NamespacedName{{Namespace: namespace, Name: name}}
+	namespace, name, _ := strings.Cut(child.GetAnnotations()[gatewayAnnotation], "/")
+	if !strings.HasPrefix(child.GetName(), namePrefix) || len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil
 	}
-	return nil
+	return []types.NamespacedName{{Namespace: namespace, Name: name}}
 }
 
 // findChildren lists them in the order to delete them: the way in first.

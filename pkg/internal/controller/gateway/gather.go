@@ -17,6 +17,7 @@ import (
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 	mcsv1alpha1 "sigs.k8s.io/mcs-api/pkg/apis/v1alpha1"
 
+	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
 )
 
@@ -60,7 +61,7 @@ func (p *pass) gatherBackends(ctx context.Context, in *translate.Input) error {
 	seen := map[translate.Reference]bool{}
 	for _, route := range in.Routes {
 		for _, ref := range route.Backends() {
-			if seen[ref] || !p.serves(ref.Key.Namespace) {
+			if seen[ref] || !serves(p.Member, ref.Key.Namespace) {
 				continue
 			}
 			seen[ref] = true
@@ -85,7 +86,7 @@ func (p *pass) gatherBackend(ctx context.Context, in *translate.Input, ref trans
 }
 
 func (p *pass) gatherGrants(ctx context.Context, in *translate.Input, namespace string) error {
-	if _, known := in.Grants[namespace]; known || !p.serves(namespace) {
+	if _, known := in.Grants[namespace]; known || !serves(p.Member, namespace) {
 		return nil
 	}
 	// v1beta1 is served by every release of the CRDs.
@@ -123,8 +124,8 @@ func (p *pass) gatherNamespaces(ctx context.Context, in *translate.Input) error 
 	return nil
 }
 
-func (p *pass) serves(namespace string) bool {
-	return len(p.Member.Spec.Namespaces) == 0 || slices.Contains(p.Member.Spec.Namespaces, namespace)
+func serves(member fleet.Member, namespace string) bool {
+	return len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, namespace)
 }
 
 // pointerTo is an API type's pointer.

@@ -45,7 +45,7 @@ func watches() []fleet.Watch {
 	// Connectors and agents matter only as they come and go, as a selector is immutable.
 	carriers := reconcile.Children(&appsv1.Deployment{}, translate.GatewayKind)
 	carriers.Changed, carriers.Map = func(before, after client.Object) bool { return before.GetUID() != after.GetUID() }, toGatewaysCarried
-	return []fleet.Watch{
+	all := []fleet.Watch{
 		routes(&gatewayv1.HTTPRoute{}),
 		routes(&gatewayv1.GRPCRoute{}),
 		{Object: &gatewayv1.GatewayClass{}, Changed: reconcile.BeyondStatus, Map: toGatewaysOfClass},
@@ -64,6 +64,18 @@ func watches() []fleet.Watch {
 		childrenAmongOthers(&corev1.Service{}, ""),
 		childrenAmongOthers(&cloudflarev1alpha1.TunnelBinding{}, bindingCRD),
 		childrenAmongOthers(&ngrokv1alpha1.AgentEndpoint{}, agentEndpointCRD),
+	}
+	for i := range all {
+		all[i].Map = servedOnly(all[i].Map)
+	}
+	return all
+}
+
+// servedOnly drops Gateways that a narrowed cluster's cache cannot be asked about.
+func servedOnly(mapping reconcile.MapFunc) reconcile.MapFunc {
+	return func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
+		member, _ := fleet.MemberFrom(ctx)
+		return slices.DeleteFunc(mapping(ctx, cache, changed), func(gateway types.NamespacedName) bool { return !serves(member, gateway.Namespace) })
 	}
 }
 

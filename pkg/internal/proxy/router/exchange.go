@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc/codes"
 )
 
@@ -50,7 +51,11 @@ func newExchange(w http.ResponseWriter, req *http.Request, port int32, tunnel []
 		writer:  w, port: port, grpc: strings.HasPrefix(req.Header.Get("Content-Type"), "application/grpc"),
 	}
 	x.peer, _, _ = net.SplitHostPort(req.RemoteAddr)
-	// They go before matching, as a route may match on them.
+	// A backend that took up this offer would get requests that no route has seen.
+	if httpguts.HeaderValuesContainsToken(req.Header["Upgrade"], "h2c") {
+		delete(req.Header, "Upgrade")
+	}
+	// Forwarding headers go before matching, as a route may match on them.
 	if !slices.ContainsFunc(tunnel, func(peers *Pool) bool { return peers.hasHost(x.peer) }) {
 		for _, name := range forwardingHeaders {
 			delete(req.Header, name)

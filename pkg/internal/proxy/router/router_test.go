@@ -37,6 +37,18 @@ func TestARequestArrivesAsItWasSent(t *testing.T) {
 	assert.NotContains(t, req.Header, "Accept-Encoding")
 }
 
+func TestAnOfferOfH2CIsNotPassedOn(t *testing.T) {
+	f := newFixture(t)
+	seen := f.echo("shop")
+	f.serveRules(ruleTo("shop"))
+
+	// As curl --http2 and Java's client send it.
+	got := f.get("/", "Connection", "Upgrade, HTTP2-Settings", "Upgrade", "h2c", "HTTP2-Settings", "AAMAAABk")
+
+	assert.Equal(t, http.StatusOK, got.status)
+	assert.NotContains(t, (<-seen).Header, "Upgrade")
+}
+
 func TestNoContentTypeIsGuessed(t *testing.T) {
 	f := newFixture(t)
 	f.backend("shop", func(w http.ResponseWriter, _ *http.Request) {
