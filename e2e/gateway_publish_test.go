@@ -23,11 +23,20 @@ import (
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
+// sharedGatewayServer is the one with a driver, given the rest of Gateway API.
+func sharedGatewayServer(t *testing.T) *rig.Cluster {
+	t.Helper()
+	server, err := vaultServer()
+	require.NoError(t, err)
+	installGatewayAPI(t, server)
+	return server
+}
+
 func TestAGatewayIsPublishedThroughCloudflare(t *testing.T) {
 	t.Parallel()
-	s, server := newStory(t, "a"), startServer(t)
-	installGatewayAPI(t, server)
-	east := s.joinWholeServer(server)
+	s, server := newStory(t, "a"), sharedGatewayServer(t)
+	east := s.newSpoke("east", server)
+	s.terminal(server).add(east)
 	east.awaitFeature("cloudflare", warrenv1alpha1.FeatureRunning)
 	tunnel, g := s.newTunnel("edge"), planGatewaySite(east.place)
 	east.create(tunnel)
@@ -79,9 +88,9 @@ func TestAGatewayIsPublishedThroughCloudflare(t *testing.T) {
 func TestAGatewayIsPublishedThroughNgrok(t *testing.T) {
 	t.Parallel()
 	const webHost, rpcHost = "shop.ngrok.app", "cart.ngrok.app"
-	s, server := newStory(t, "a"), startServer(t)
-	installGatewayAPI(t, server)
-	east := s.joinWholeServer(server)
+	s, server := newStory(t, "a"), sharedGatewayServer(t)
+	east := s.newSpoke("east", server)
+	s.terminal(server).add(east)
 	east.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
 	g := planGatewaySite(east.place)
 	g.issueCertificate("shop", webHost)
@@ -147,10 +156,7 @@ func (p place) awaitRefusal(route client.Object, mention string) {
 func TestAListenerServesACertificateFromAVault(t *testing.T) {
 	t.Parallel()
 	const hostname, synced = "api.example.com", "kv-gw-cert-edge-api"
-	server := startServer(t)
-	installGatewayAPI(t, server)
-	require.NoError(t, server.ApplyDriverManifests(t.Context(), rig.ClassCRDManifest, rig.MountCRDManifest, rig.CSIDriverManifest))
-	v := openVaultSpoke(t, server, "--keyvault-gateway-classes=warren")
+	v := openVaultSpoke(t, sharedGatewayServer(t), "--keyvault-gateway-classes=warren")
 	v.user.add(v.spoke, "--disable-features=cloudflare,ngrok")
 	g := planGatewaySite(v.place)
 	g.runBackend("shop")

@@ -150,7 +150,8 @@ func (g *gatewaySite) growTo(ctx context.Context, routes int) error {
 	}
 	web := newHTTPCaller(g.address)
 	defer web.client.CloseIdleConnections()
-	for i := first; i < g.routes; i++ {
+	// Statuses are written newest first.
+	for i := g.routes - 1; i >= first; i-- {
 		if err := await(ctx, func() error {
 			route := g.httpRoute(i, "blue")
 			if err := g.server.Get(ctx, client.ObjectKeyFromObject(route), route); err != nil || len(route.Status.Parents) == 0 {
