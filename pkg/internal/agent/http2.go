@@ -39,7 +39,7 @@ func (r *route) translate(client net.Conn, m *metrics) {
 		defer transport.CloseIdleConnections()
 	}
 	proxy := &httputil.ReverseProxy{
-		Rewrite: r.rewrite, ModifyResponse: keepTrailers, Transport: transport, FlushInterval: -1, ErrorLog: noLog,
+		Rewrite: r.rewrite, ModifyResponse: keepTrailers, Transport: prompt{transport}, FlushInterval: -1, ErrorLog: noLog,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
 			m.failures.WithLabelValues("upstream").Inc()
 			w.WriteHeader(http.StatusBadGateway)
@@ -63,6 +63,32 @@ func (r *route) translate(client net.Conn, m *metrics) {
 		Protocols: &protocols, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: noLog,
 	}
 	_ = server.Serve(only)
+}
+
+// prompt lets a response end while its request is still open, as a gRPC stream
+// does when the server ends it. Closing the body would wait for the client's next message.
+type prompt struct{ http.RoundTripper }
+
+func (p prompt) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(request.Context())
+	response, err := p.RoundTripper.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	response.Body = promptBody{response.Body, cancel}
+	return response, nil
+}
+
+type promptBody struct {
+	io.ReadCloser
+
+	cancel context.CancelFunc
+}
+
+func (b promptBody) Close() error {
+	b.cancel()
+	return b.ReadCloser.Close()
 }
 
 // rewrite changes nothing that the upstream would have seen over HTTP/1.1.
