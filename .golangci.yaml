@@ -53,15 +53,6 @@ linters:
           deny:
             - pkg: github.com/warren-operator/warren/e2e
               desc: simulators and the test fleet never link into warren
-        fleet:
-          files: ["**/pkg/fleet/**"]
-          deny:
-            - pkg: github.com/warren-operator/warren/pkg/internal/controller
-              desc: the fleet knows no controller
-            - pkg: github.com/warren-operator/warren/pkg/internal/cloudflare
-              desc: the fleet knows no provider
-            - pkg: github.com/warren-operator/warren/pkg/internal/ngrok
-              desc: the fleet knows no provider
         black-box:
           files: ["**/e2e/**"]
           deny:

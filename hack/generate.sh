@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Regenerates the deepcopy methods under pkg/apis, config/crd, config/rbac and
-# the charts' files/ folders.
+# Regenerates the deepcopy methods under pkg/apis, config/crd, config/rbac, the
+# charts' files/ folders, observability/dashboards and docs/reference.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -24,7 +24,17 @@ for crd in "$scratch"/*.yaml; do
     }' "$crd" >"config/crd/${crd##*/}"
 done
 
-# This embeds the CRDs above, so it comes last.
+# This embeds the CRDs above, so it comes after them.
 go build -o "$scratch/generate" ./pkg/internal/rbac/generate
 rm -rf config/rbac charts/*/files
 "$scratch/generate"
+
+mkdir "$scratch/dashboards"
+go -C hack/dashboards run . -output "$scratch/dashboards"
+rm -rf observability/dashboards
+cp -R "$scratch/dashboards" observability/
+cp -R observability/dashboards observability/alerts.yaml charts/warren/files/
+
+go build -o "$scratch/" ./cmd/warren ./hack/reference
+rm -rf docs/reference
+"$scratch/reference" -warren "$scratch/warren"

@@ -7,15 +7,15 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-cp -R go.mod go.sum charts config hack pkg "$scratch/"
+cp -R go.mod go.sum charts cmd config hack observability pkg "$scratch/"
 find "$scratch/pkg" -name 'zz_generated.*' -delete
 "$scratch/hack/generate.sh"
 
 status=0
-for dir in pkg/apis config charts; do
+for dir in pkg/apis config charts observability docs/reference; do
   diff -ru "$dir" "$scratch/$dir" || status=1
 done
 if ((status != 0)); then
-  echo "Generated files do not match pkg/apis and pkg/internal/rbac. Run 'make generate'." >&2
+  echo "Generated files do not match their sources. Run 'make generate'." >&2
 fi
 exit "$status"
