@@ -3,6 +3,7 @@
 #   tilt up                   the chart if the context is a local cluster, otherwise the fleet
 #   tilt up -- --on=fleet     a hub, three spokes, simulators and samples, as plain processes
 #   tilt up -- --on=cluster   the chart, with live update
+#   tilt up -- --observe      the fleet, with Prometheus, Tempo and Grafana; needs Docker
 
 version_settings(check_updates=False, constraint='>=0.33.0')
 analytics_settings(enable=False)
@@ -11,6 +12,7 @@ ci_settings(timeout='20m')
 
 config.define_string('on', usage='fleet or cluster')
 config.define_string('fleet-port', usage='the loopback port on which the fleet takes orders')
+config.define_bool('observe', usage='also run Prometheus, Tempo and Grafana beside the fleet')
 settings = config.parse()
 
 SOURCES = ['cmd', 'pkg', 'config/config.go', 'config/crd', 'go.mod', 'go.sum']
@@ -23,10 +25,18 @@ def on_fleet():
     url = 'http://127.0.0.1:%d' % port
     order = 'curl --silent --show-error --fail-with-body --noproxy 127.0.0.1 --request POST ' + url
 
+    if settings.get('observe'):
+        if port != 10351:
+            fail('--observe needs the default --fleet-port, which observability/local/prometheus.yaml names')
+        docker_compose('observability/compose.yaml')
+        dc_resource('grafana', links='http://127.0.0.1:3000', labels='observability')
+        dc_resource('prometheus', links='http://127.0.0.1:9090', labels='observability')
+        dc_resource('tempo', labels='observability')
+
     local_resource(
         'fleet',
         cmd='go build -o bin/demo ./e2e/demo',
-        serve_cmd=['bin/demo', '--serve=%d' % port],
+        serve_cmd=['bin/demo', '--serve=%d' % port] + (['--observe'] if settings.get('observe') else []),
         readiness_probe=probe(period_secs=1, http_get=http_get_action(host='127.0.0.1', port=port, path='/ready')),
         labels='fleet',
     )
@@ -90,7 +100,7 @@ def context_is_local():
     return host in ['127.0.0.1', 'localhost', '[::1]', '0.0.0.0', 'kubernetes.docker.internal'] or (name == 'minikube' and host.startswith('192.168.'))
 
 
-target = settings.get('on') or ('cluster' if context_is_local() else 'fleet')
+target = settings.get('on') or ('cluster' if not settings.get('observe') and context_is_local() else 'fleet')
 if target == 'fleet':
     on_fleet()
 elif target != 'cluster':

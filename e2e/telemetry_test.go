@@ -1,21 +1,18 @@
 package e2e
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/protobuf/proto"
 
+	"github.com/warren-operator/warren/e2e/internal/rig"
 	"github.com/warren-operator/warren/e2e/internal/sim"
 )
 
@@ -43,86 +40,114 @@ func TestMetricsCountOwnershipReconcilesAndProviderCalls(t *testing.T) {
 	})
 }
 
-// spanReceiver is an OTLP/HTTP endpoint.
-type spanReceiver struct {
-	mu    sync.Mutex
-	spans []*tracepb.Span
-}
-
-func (r *spanReceiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	// This has the same wire form as an export request.
-	var traces tracepb.TracesData
-	body, err := io.ReadAll(request.Body)
-	if err != nil || proto.Unmarshal(body, &traces) != nil {
-		w.WriteHeader(http.StatusBadRequest)
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, resource := range traces.GetResourceSpans() {
-		for _, scope := range resource.GetScopeSpans() {
-			r.spans = append(r.spans, scope.GetSpans()...)
-		}
-	}
-}
-
-func (r *spanReceiver) received() []*tracepb.Span {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.spans)
-}
-
-// callsUnder returns the URLs of the HTTP calls that descend from spans of that name.
-func callsUnder(spans []*tracepb.Span, name string) []string {
-	var urls []string
-	var descend func(parent *tracepb.Span)
-	descend = func(parent *tracepb.Span) {
-		for _, attribute := range parent.GetAttributes() {
-			if attribute.GetKey() == "url.full" {
-				urls = append(urls, attribute.GetValue().GetStringValue())
-			}
-		}
-		for _, span := range spans {
-			if bytes.Equal(span.GetParentSpanId(), parent.GetSpanId()) {
-				descend(span)
-			}
-		}
-	}
-	for _, span := range spans {
-		if span.GetName() == name {
-			descend(span)
-		}
-	}
-	return urls
-}
-
-func TestCallsAreTracedUnderTheirReconcile(t *testing.T) {
+func TestObjectsCountAsNotReadyUntilMendedAndAllSeriesGoWithTheirCluster(t *testing.T) {
 	t.Parallel()
-	receiver := &spanReceiver{}
-	collector := httptest.NewServer(receiver)
-	t.Cleanup(collector.Close)
+	s := cloudflareStory(t)
+	east := s.join("east", eastServer)
+	mended, broken := s.newTunnel("mended"), s.newTunnel("broken")
+	mended.Spec.Cloudflare.Secret, broken.Spec.Cloudflare.Secret = "wrong", "wrong"
+	east.create(secretWith("wrong", "CLOUDFLARE_API_TOKEN", strings.Repeat("w", 40)), mended, broken)
+	awaitRefused := func(count int) {
+		eventually(t, func(c *assert.CollectT) {
+			metrics := s.metrics(c)
+			assert.Equal(c, count, metrics.Select("warren_objects_not_ready", model.LabelSet{
+				"cluster": "east", "kind": "Tunnel", "outcome": "stalled", "reason": "CredentialRefused",
+			}).Total())
+			assert.Equal(c, 1, metrics.Select("warren_provider_credentials_refused", model.LabelSet{"provider": "cloudflare"}).Total())
+		})
+	}
+	awaitRefused(2)
+
+	east.edit(mended, func() { mended.Spec.Cloudflare.Secret = cloudflareSecret })
+	awaitRefused(1)
+
+	s.hub.delete(secret("east"), memberCluster("east"))
+	eventually(t, func(c *assert.CollectT) {
+		assert.Empty(c, slices.DeleteFunc(s.metrics(c), func(series *model.Sample) bool { return series.Metric["cluster"] != "east" }))
+	})
+}
+
+func TestAChangeIsTracedFromTheQueueToEachCall(t *testing.T) {
+	t.Parallel()
 	s := openStory(t, hubServer)
-	s.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=200"}
+	collector := s.collectOverHTTP()
 	s.startReplicas("a")
 	s.addNgrokAccount()
 	east := s.join("east", eastServer)
 
 	east.deployOneOfEach()
 
-	for span, servers := range map[string][]string{
+	for name, servers := range map[string][]string{
 		"reconcile tunnel":          {east.account.Server, s.Cloudflare.URL},
-		"reconcile binding":         {east.account.Server, s.Cloudflare.URL},
+		"reconcile binding":         {east.account.Server},
 		"reconcile serviceendpoint": {east.account.Server, s.Ngrok.URL},
 		"reconcile placeholder":     {east.account.Server},
 	} {
 		eventually(t, func(c *assert.CollectT) {
-			calls := strings.Join(callsUnder(receiver.received(), span), "\n")
+			all := collector.received()
+			within := all.under(all.named(name))
+			require.NotEmpty(c, within.named("wait in queue"), name)
 			for _, server := range servers {
-				require.Contains(c, calls, server, span)
+				require.NotEmpty(c, within.calling(server), "%s made no call to %s", name, server)
 			}
 		})
 	}
-	for _, span := range receiver.received() {
+
+	// The tunnel writes the routes of all its bindings, so only links can tie that to one binding's change.
+	eventually(t, func(c *assert.CollectT) {
+		all := collector.received()
+		syncs := all.linkedFrom(all.named("reconcile binding")).named("reconcile tunnel")
+		require.NotEmpty(c, all.linkedFrom(syncs).named("reconcile binding"))
+		require.NotEmpty(c, all.under(syncs).named("wait for budget"))
+		require.NotEmpty(c, all.under(syncs).calling("/dns_records/batch"))
+		assert.Contains(c, s.logOf(s.Replicas()[0]), `"traceID":"`+syncs[0].traceID()+`"`)
+	})
+	for _, span := range collector.received() {
 		s.expectNoCredential(span.String(), "span "+span.GetName())
 	}
+}
+
+func TestATakeoverIsTracedOverGRPCAndTheStandardSamplerIsObeyed(t *testing.T) {
+	t.Parallel()
+	s := openStory(t, hubServer)
+	collector := s.collectOverGRPC()
+	traced := s.Env
+	s.Env = append(slices.Clone(traced), "OTEL_TRACES_SAMPLER=always_off")
+	s.startReplicas("silent")
+	east := s.join("east", eastServer)
+	east.expectServed()
+
+	s.kill("silent")
+	s.Env = traced
+	s.startReplicas("heir")
+
+	eventually(t, func(c *assert.CollectT) {
+		all := collector.received()
+		move := all.named("handover").with("warren.cause", "takeover")
+		require.Len(c, move, 1)
+		assert.Subset(c, all.under(move).steps(), []string{"heir: take lease", "heir: start controllers"})
+	})
+	assert.Empty(t, collector.received().where(func(s span) bool { return s.replica == "silent" }))
+}
+
+func TestACollectorThatNeverAnswersHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	var exports atomic.Int32
+	dead := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		exports.Add(1)
+		<-t.Context().Done()
+	}))
+	t.Cleanup(dead.Close)
+	s := openStory(t, hubServer)
+	// The first export outlasts the test, and the queue behind it fills at once.
+	s.Env = []string{
+		"OTEL_EXPORTER_OTLP_ENDPOINT=" + dead.URL, "OTEL_EXPORTER_OTLP_TIMEOUT=3600000", "OTEL_BSP_EXPORT_TIMEOUT=3600000",
+		"OTEL_BSP_MAX_QUEUE_SIZE=2", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE=1",
+	}
+	s.startReplicas("a")
+	east := s.join("east", eastServer)
+	require.Eventually(t, func() bool { return exports.Load() > 0 }, rig.Patience, rig.PollInterval)
+
+	east.expectServed()
+	s.terminate("a")
 }

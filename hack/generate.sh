@@ -35,6 +35,7 @@ rm -rf observability/dashboards
 cp -R "$scratch/dashboards" observability/
 cp -R observability/dashboards observability/alerts.yaml charts/warren/files/
 
-go build -o "$scratch/" ./cmd/warren ./hack/reference
+# A version from git would show in the default of --image.
+go build -buildvcs=false -o "$scratch/" ./cmd/warren ./hack/reference
 rm -rf docs/reference
 "$scratch/reference" -warren "$scratch/warren"

@@ -24,6 +24,7 @@ var scenarios = slices.Concat(cloudflareScenarios, ngrokScenarios, agentScenario
 	churnScenario,
 	clustersScenario,
 	objectsScenario,
+	tracingScenario,
 	secretsScenario,
 }, placeholderScenarios)
 

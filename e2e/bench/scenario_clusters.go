@@ -42,8 +42,13 @@ func measureClusters(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
+		series, err := f.seriesRow(ctx)
+		if err != nil {
+			return err
+		}
 		b.report.add(
 			many.timeRow(),
+			series,
 			few.memoryRow(none),
 			many.memoryRow(none),
 			growthRow("Time to start %d and %d clusters", few.clusters, many.clusters, few.took, many.took, inSeconds),

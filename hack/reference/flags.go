@@ -10,11 +10,7 @@ import (
 	"strings"
 )
 
-var (
-	commandList = regexp.MustCompile(`(?m)^Available Commands:\n((?:  .*\n)+)`)
-	// The help of a flag may give a default that differs between machines.
-	cacheDefault = regexp.MustCompile(`(?m)^( +--cache-dir .*) \(default .*\)$`)
-)
+var commandList = regexp.MustCompile(`(?m)^Available Commands:\n((?:  .*\n)+)`)
 
 func describeFlags(ctx context.Context, p *page, program string) error {
 	p.block("# Commands and flags")
@@ -32,8 +28,8 @@ func describeCommand(ctx context.Context, p *page, program string, path []string
 	if err != nil {
 		return err
 	}
-	help := cacheDefault.ReplaceAllString(string(output), "$1")
-	help = regexp.MustCompile(`(?m)^( +--\S+-name .*) \(default "`+regexp.QuoteMeta(hostname)+`"\)$`).ReplaceAllString(help, "$1 (default: the host's name)")
+	// That default differs between machines.
+	help := regexp.MustCompile(`(?m)^( +--\S+-name .*) \(default "`+regexp.QuoteMeta(hostname)+`"\)$`).ReplaceAllString(string(output), "$1 (default: the host's name)")
 	p.block("## %s", strings.Join(append([]string{"warren"}, path...), " "))
 	p.block("```text\n%s```", help)
 

@@ -39,7 +39,9 @@ type move struct {
 
 func newMoveLog() moveLog {
 	for _, cause := range []string{causeHandover, causeTakeover, causeRegistration} {
-		telemetry.Handovers.WithLabelValues(cause) // Or a rate would miss the first.
+		// Or a rate would miss the first.
+		telemetry.Handovers.WithLabelValues(cause)
+		telemetry.HandoverDuration.WithLabelValues(cause)
 	}
 	return moveLog{}
 }
