@@ -121,6 +121,18 @@ metrics:
     interval: 30s
     # How Prometheus verifies certSecret. Empty skips verification.
     tlsConfig: {}
+  prometheusRule:
+    # Ships Warren's alerts. Needs the Prometheus operator's CRDs.
+    enabled: false
+    labels: {}
+  dashboards:
+    # Ships the Grafana dashboards as ConfigMaps, for Grafana's sidecar to find.
+    enabled: false
+    # Empty means the release's.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"
+    annotations: {}
 
 otlp:
   # Where to send traces, such as http://collector.monitoring:4318. Empty is off.
