@@ -116,9 +116,10 @@ func (n *night) serveTraffic() {
 }
 
 func (n *night) makeMistakes() {
-	refused, secretless := n.newTunnel("refused"), n.newTunnel("secretless")
-	refused.Spec.Cloudflare.Secret, secretless.Spec.Cloudflare.Secret = "wrong", "missing"
-	n.east.create(secretWith("wrong", "CLOUDFLARE_API_TOKEN", strings.Repeat("w", 40)), refused, secretless)
+	refused, mistyped := n.newTunnel("refused"), n.newTunnel("mistyped")
+	refused.Spec.Cloudflare.Secret = "wrong"
+	mistyped.Annotations = map[string]string{warrenv1alpha1.ReconcilePolicyAnnotation: "mangle"}
+	n.east.create(secretWith("wrong", "CLOUDFLARE_API_TOKEN", strings.Repeat("w", 40)), refused, mistyped)
 
 	vault := vaultSpoke{spoke: n.east.spoke}
 	vault.create(serviceAccount("default", nil), tlsClass("tls"))
@@ -126,7 +127,7 @@ func (n *night) makeMistakes() {
 	vault.syncSecret("tls", time.Now().AddDate(0, 0, 3))
 
 	n.prometheus.awaitFiring("WarrenCredentialRefused", `cluster="east", kind="Tunnel"`)
-	n.prometheus.awaitFiring("WarrenObjectsStalled", `cluster="east", kind="Tunnel"`)
+	n.prometheus.awaitFiring("WarrenObjectsStalled", `cluster="east", reason="InvalidPolicy"`)
 	n.prometheus.awaitFiring("WarrenCertificateExpiring", `cluster="east", secret="tls"`)
 }
 

@@ -49,7 +49,8 @@ groups:
           runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenownershipflapping
 
       - alert: WarrenObjectsStalled
-        expr: max by (cluster, kind, reason) (warren_objects_not_ready{outcome="stalled", reason!="CredentialRefused"}) > 0
+        # The two reasons that are left out have alerts of their own.
+        expr: max by (cluster, kind, reason) (warren_objects_not_ready{outcome="stalled", reason!~"CredentialRefused|CertificateExpiring"}) > 0
         for: 15m
         labels:
           severity: warning
