@@ -120,6 +120,8 @@ func (n *night) makeMistakes() {
 	refused.Spec.Cloudflare.Secret = "wrong"
 	mistyped.Annotations = map[string]string{warrenv1alpha1.ReconcilePolicyAnnotation: "mangle"}
 	n.east.create(secretWith("wrong", "CLOUDFLARE_API_TOKEN", strings.Repeat("w", 40)), refused, mistyped)
+	broken := &warrenv1alpha1.OperatorSpec{ConfigMapExpressions: []warrenv1alpha1.DestinationExpression{{Name: "broken", Key: "value", Value: "self.status."}}}
+	n.east.edit(n.east.tunnel, func() { n.east.tunnel.Spec.OperatorSpec = broken })
 
 	vault := vaultSpoke{spoke: n.east.spoke}
 	vault.create(serviceAccount("default", nil), tlsClass("tls"))

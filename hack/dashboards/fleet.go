@@ -56,5 +56,11 @@ var fleet = board{
 	}, {
 		title: "Memory", unit: bytes, description: "Each replica's resident memory, which grows with the clusters that it owns.",
 		query: `process_resident_memory_bytes and on (job, instance) warren_replicas`, legend: "{{instance}}",
+	}}}, {"Exports", []panel{{
+		title: "Failed expressions", unit: perSecond, description: "By cause. The object's Exported condition names the expression.",
+		query: rate("cause", "warren_expression_failures_total"), legend: "{{cause}}",
+	}, {
+		title: "Lookups of compiled expressions", unit: perSecond, description: "Each miss costs a compilation.",
+		query: rate("result", "warren_expression_cache_lookups_total"), legend: "{{result}}",
 	}}}},
 }
