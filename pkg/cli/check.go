@@ -14,19 +14,21 @@ import (
 )
 
 type checkCommand struct {
-	hubFlags      hubFlags
-	fleet         inspect.Fleet
-	cloudflareURL string
-	ngrokURL      string
-	output        format
+	hubFlags         hubFlags
+	fleet            inspect.Fleet
+	cloudflareURL    string
+	ngrokURL         string
+	output           format
+	clusterNamespace string
 }
 
 func newCheckCommand() *cobra.Command {
 	c := &checkCommand{}
 	cmd := &cobra.Command{
 		Use:   "check [CLUSTER...]",
-		Short: "Test reachability, permissions, CRDs and provider credentials",
+		Short: "Test reachability, permissions, CRDs and credentials, and preview a takeover",
 		Long: `Test the hub and its clusters, name the remedy for each failure, and exit with 1 if there is one.
+Where a cluster has cloudflare-operator's objects, also show what taking them over would change.
 
 Spokes and providers are called from this machine, with the hub's credentials, and only read.
 kubectl's --as, --user, --token and the like apply to the hub.`,
@@ -38,6 +40,7 @@ kubectl's --as, --user, --token and the like apply to the hub.`,
 	bind(flags, &c.fleet.Patience, "timeout", "10s", parseTimeout, "the `duration` that a spoke or a provider account may take")
 	bind(flags, &c.cloudflareURL, "cloudflare-api-url", cloudflare.DefaultURL, parseBaseURL, "the base `URL` of Cloudflare's API")
 	bind(flags, &c.ngrokURL, "ngrok-api-url", ngrok.DefaultURL, parseBaseURL, "the base `URL` of ngrok's API")
+	bind(flags, &c.clusterNamespace, "cluster-resource-namespace", "cloudflare-operator-system", parseLabel, "the `namespace` of ClusterTunnels' Secrets, as on the hub")
 	bindOutput(cmd, &c.output, formatJSON, formatYAML)
 	return cmd
 }
@@ -47,7 +50,7 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	c.fleet.Only = args
-	report, err := c.fleet.Check(cmd.Context(), inspect.NewProviders(c.cloudflareURL, c.ngrokURL))
+	report, err := c.fleet.Check(cmd.Context(), inspect.NewProviders(c.cloudflareURL, c.ngrokURL, c.clusterNamespace))
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,9 @@ func newClusterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cluster",
 		Aliases: []string{"clusters"},
-		Short:   "Add, list and remove the clusters that a hub serves",
+		Short:   "Add, list, drain and remove the clusters that a hub serves",
 		RunE:    onlySubcommands,
 	}
-	cmd.AddCommand(newAddCommand(), newListCommand(), newRemoveCommand())
+	cmd.AddCommand(newAddCommand(), newListCommand(), newDrainCommand(), newUndrainCommand(), newRemoveCommand(), newReleaseCommand())
 	return cmd
 }

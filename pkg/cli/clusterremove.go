@@ -64,6 +64,9 @@ func printRemains(out io.Writer, name string, remains enroll.Remains) {
 	fmt.Fprintln(out, "\nLeft in place:")
 	item("Every tunnel, DNS record and address at Cloudflare and ngrok.")
 	item("The spoke's CRDs, connectors and placeholders, which keep running.")
+	if remains.Claims > 0 {
+		item("Its %d FleetClaims, which keep other clusters from its names. If it is gone for good: warren cluster release %s", remains.Claims, name)
+	}
 	if remains.Access && remains.Revocable {
 		item("The hub's ServiceAccount and roles. To delete them: warren cluster remove %s --context CONTEXT", name)
 	} else if remains.Access {
@@ -73,10 +76,10 @@ func printRemains(out io.Writer, name string, remains enroll.Remains) {
 		item("Perhaps this hub's stamps, which keep other hubs out. To find them: kubectl get leases -A --field-selector metadata.name=%s", stamp.Name)
 	}
 	if remains.Unread != nil {
-		item("Perhaps finalizers on Tunnels, TunnelBindings, Services and Gateways, which could not be listed: %v", remains.Unread)
+		item("Perhaps finalizers on Tunnels, TunnelBindings, Services, Gateways and clean-up Secrets, which could not be listed: %v", remains.Unread)
 	}
 	if len(remains.Objects) > 0 {
-		item("Finalizers that nobody will now remove. Deleting these objects hangs until you take the finalizer off, or add the cluster again:")
+		item("Finalizers that nobody will now remove. Deleting these objects, or their namespace, hangs until you take the finalizer off, or add the cluster again:")
 		for _, object := range remains.Objects {
 			fmt.Fprintf(out, "%s%s (%s)\n", indent+indent+indent, printable(remote.Describe(object.Kind, object)), object.Finalizer)
 		}

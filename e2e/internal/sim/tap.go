@@ -20,6 +20,7 @@ type Tap struct {
 	mu     sync.Mutex
 	calls  []Call
 	faults []Fault
+	hook   func(Call)
 }
 
 // NewTap wraps api. refuse writes an injected status in the provider's own format.
@@ -45,6 +46,14 @@ func (t *Tap) Inject(fault Fault) {
 	t.faults = append(t.faults, fault)
 }
 
+// BeforeReply has hook called after each call has taken effect and before its
+// caller hears of that. It replaces the last hook, and nil removes it.
+func (t *Tap) BeforeReply(hook func(Call)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hook = hook
+}
+
 func (t *Tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// All network I/O stays outside the lock, so a stalled client holds up nobody.
 	body, err := io.ReadAll(r.Body)
@@ -53,7 +62,8 @@ func (t *Tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 
-	reply, dropped := t.answer(r)
+	reply, dropped, hook := t.answer(r)
+	hook()
 	if dropped {
 		panic(http.ErrAbortHandler)
 	}
@@ -64,7 +74,7 @@ func (t *Tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // answer runs a call and logs it under one lock, so whoever has seen its effect
 // also finds it in Calls.
-func (t *Tap) answer(r *http.Request) (reply *httptest.ResponseRecorder, dropped bool) {
+func (t *Tap) answer(r *http.Request) (reply *httptest.ResponseRecorder, dropped bool, hook func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
@@ -78,7 +88,11 @@ func (t *Tap) answer(r *http.Request) (reply *httptest.ResponseRecorder, dropped
 	}
 	call.Status = reply.Code
 	t.calls = append(t.calls, call)
-	return reply, fault.DropReply
+	hook = func() {}
+	if set := t.hook; set != nil {
+		hook = func() { set(call) }
+	}
+	return reply, fault.DropReply, hook
 }
 
 // takeFault spends one use of the first matching fault. It returns the zero Fault if none matches.

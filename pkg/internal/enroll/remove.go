@@ -25,10 +25,12 @@ type Removal struct {
 	Patience time.Duration
 }
 
-// Remains is what a Removal leaves in the spoke.
+// Remains is what a Removal leaves.
 type Remains struct {
 	// Objects are those that bear a finalizer of Warren's.
 	Objects []remote.Object
+	// Claims counts the names that the cluster goes on holding on the hub.
+	Claims int
 	// Stamped says that this hub's stamps may still be there.
 	Stamped bool
 	// Unread says why the spoke could not be looked at or tidied.
@@ -58,7 +60,11 @@ func (r Removal) Apply(ctx context.Context, progress Progress) (remains Remains,
 	if err == nil && !registered && !revoked {
 		err = r.Hub.NoSuchCluster(r.Name)
 	}
-	remains.Access = !revoked
+	holdings, unlisted := r.Hub.Holdings(ctx, r.Name)
+	if unlisted != nil {
+		progress.Warn(unlisted.Error())
+	}
+	remains.Access, remains.Claims = !revoked, len(holdings)
 	return remains, err
 }
 

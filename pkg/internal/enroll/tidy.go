@@ -36,6 +36,11 @@ func (r Removal) tidy(ctx context.Context, before registration, progress Progres
 		member.Spec.DisabledFeatures = nil // One that was turned off has left its finalizers too.
 	}
 	remains.Objects, remains.Unread = spoke.Objects(ctx, member)
+	// Each copy belongs to an object with a finalizer. Where there is none, the hub may not be allowed to list Secrets.
+	if len(remains.Objects) > 0 {
+		kept, err := spoke.KeptSecrets(ctx, member)
+		remains.Objects, remains.Unread = append(remains.Objects, kept...), err
+	}
 	remains.Objects = slices.DeleteFunc(remains.Objects, func(object remote.Object) bool {
 		return object.Finalizer == "" || before.othersServe(spoke, object.GetNamespace())
 	})

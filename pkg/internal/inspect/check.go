@@ -97,6 +97,7 @@ func (f Fleet) checkSpoke(ctx context.Context, member *v1alpha1.MemberCluster, p
 		checkNgrokOperator(ctx, spoke, member, found)
 		if reviewPermissions(ctx, spoke, member, found) {
 			providers.checkTunnels(ctx, spoke, member, found)
+			cloudflareTakeover{f, providers, spoke, member, found}.preview(ctx)
 		}
 	}
 }

@@ -48,7 +48,7 @@ func compareCRDs(ctx context.Context, cluster *remote.Cluster, wanted []*crds.CR
 		}
 		switch crds.Compare(installed, crd) {
 		case crds.Foreign:
-			found.add(checkCRDs, Warning, "%s is another operator's, so its feature stays off; uninstall that operator and its CRDs, or disable the feature", crd.Name)
+			found.add(checkCRDs, Warning, "%s is another operator's, so its feature stays off; take it over with spec.adopt, or disable the feature", crd.Name)
 		case crds.Outdated:
 			found.add(checkCRDs, Failed, "%s is older than this command (%s); upgrade the hub and %s", crd.Name, version.Get(), install)
 		case crds.Newer:

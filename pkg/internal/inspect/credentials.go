@@ -30,16 +30,18 @@ type Providers struct {
 	provideraccount.Verifier
 
 	since time.Time
+	// clusterNamespace has the Secrets of ClusterTunnels.
+	clusterNamespace string
 }
 
-// NewProviders takes the base URLs of the APIs.
-func NewProviders(cloudflareURL, ngrokURL string) Providers {
+// NewProviders takes the base URLs of the APIs, and the namespace of ClusterTunnels' Secrets.
+func NewProviders(cloudflareURL, ngrokURL, clusterNamespace string) Providers {
 	return Providers{
 		Verifier: provideraccount.Verifier{
 			Cloudflare: cloudflare.New(cloudflareURL, clock.RealClock{}, provider.Settings{}),
 			Ngrok:      ngrok.New(ngrokURL, clock.RealClock{}, provider.Settings{}),
 		},
-		since: time.Now(),
+		since: time.Now(), clusterNamespace: clusterNamespace,
 	}
 }
 
@@ -70,6 +72,9 @@ func (p Providers) checkTunnels(ctx context.Context, spoke *remote.Cluster, memb
 	}
 	for _, object := range objects {
 		tunnel, ok := object.Object.(*v1alpha2.Tunnel)
+		if clusterTunnel, is := object.Object.(*v1alpha2.ClusterTunnel); is {
+			tunnel, ok = (*v1alpha2.Tunnel)(clusterTunnel), true
+		}
 		// One that uses a hub's credential is covered by that account's check.
 		if !ok || !strings.HasPrefix(cmp.Or(tunnel.Status.Credential, "Secret"), "Secret") || (tunnel.Spec.Cloudflare.Secret == "" && tunnel.Status.Credential == "") {
 			continue
@@ -82,13 +87,22 @@ func (p Providers) checkTunnels(ctx context.Context, spoke *remote.Cluster, memb
 	}
 }
 
-func (p Providers) tryTunnel(ctx context.Context, spoke *remote.Cluster, object *v1alpha2.Tunnel) error {
+func (p Providers) homeOf(object *v1alpha2.Tunnel) string {
+	return cmp.Or(object.Namespace, p.clusterNamespace)
+}
+
+// clientOf is for a Tunnel or ClusterTunnel whose credential is in the spoke.
+func (p Providers) clientOf(ctx context.Context, spoke *remote.Cluster, object *v1alpha2.Tunnel) (*cloudflare.Client, error) {
 	details, secret := object.Spec.Cloudflare, &corev1.Secret{}
-	name := cmp.Or(strings.TrimSpace(details.Secret), strings.TrimPrefix(object.Status.Credential, "Secret "))
-	if err := spoke.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: name}, secret); err != nil {
-		return fmt.Errorf("reading Secret %s: %w", name, err)
+	key := client.ObjectKey{Namespace: p.homeOf(object), Name: cmp.Or(strings.TrimSpace(details.Secret), strings.TrimPrefix(object.Status.Credential, "Secret "))}
+	if err := spoke.Get(ctx, key, secret); err != nil {
+		return nil, fmt.Errorf("reading Secret %s in namespace %s: %w", key.Name, key.Namespace, err)
 	}
-	api, err := tunnel.Client(p.Cloudflare, secret, details, p.since)
+	return tunnel.Client(p.Cloudflare, secret, details, p.since)
+}
+
+func (p Providers) tryTunnel(ctx context.Context, spoke *remote.Cluster, object *v1alpha2.Tunnel) error {
+	api, err := p.clientOf(ctx, spoke, object)
 	if err != nil {
 		return err
 	}
@@ -96,7 +110,7 @@ func (p Providers) tryTunnel(ctx context.Context, spoke *remote.Cluster, object 
 	if err != nil {
 		return err
 	}
-	zone, err := tunnel.Domain(zones, details)
+	zone, err := tunnel.Domain(zones, object.Spec.Cloudflare)
 	if err != nil {
 		return err
 	}

@@ -36,12 +36,8 @@ type Object struct {
 
 // Objects returns what the hub serves in a cluster.
 func (c *Cluster) Objects(ctx context.Context, member *v1alpha1.MemberCluster) ([]Object, error) {
-	namespaces := member.Spec.Namespaces
-	if len(namespaces) == 0 {
-		namespaces = []string{metav1.NamespaceAll}
-	}
 	var objects []Object
-	for _, namespace := range namespaces {
+	for _, namespace := range Namespaces(member) {
 		for _, list := range listsOf(member) {
 			// A kind that is not found has no CRD.
 			if err := c.List(ctx, list, client.InNamespace(namespace)); client.IgnoreNotFound(err) != nil {

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warren-operator/warren/pkg/internal/enroll"
+	"github.com/warren-operator/warren/pkg/internal/remote"
+)
+
+type releaseCommand struct {
+	hubFlags hubFlags
+	release  enroll.Release
+	yes      bool
+}
+
+func newReleaseCommand() *cobra.Command {
+	c := &releaseCommand{}
+	cmd := &cobra.Command{
+		Use:   "release NAME",
+		Short: "Free the claims of a cluster that is gone for good",
+		Long: `Show the hostnames, tunnels and addresses that a cluster holds, ask, and free them.
+
+An object in another cluster that waits for one of these names then takes it over.
+Nothing is deleted at Cloudflare or ngrok. The cluster also gives up its place in
+an image rollout. If NAME now belongs to a rebuilt cluster, only the claims of the
+earlier one are freed.`,
+		Example: `  warren cluster release gone-for-good
+  warren cluster release gone-for-good --yes`,
+		Args:              oneClusterName,
+		ValidArgsFunction: c.hubFlags.completeClusters,
+		RunE:              c.run,
+	}
+	c.hubFlags.bindAlone(cmd)
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&c.release.Force, "force", false, "free the claims even though the hub serves the cluster")
+	return cmd
+}
+
+func (c *releaseCommand) run(cmd *cobra.Command, args []string) (err error) {
+	if c.release.Hub, err = c.hubFlags.hub(cmd.Context()); err != nil {
+		return err
+	}
+	c.release.Name = args[0]
+	plan, err := c.release.Plan(cmd.Context())
+	if err != nil {
+		return err
+	}
+	out := cmd.OutOrStdout()
+	if len(plan.Holdings) == 0 {
+		fmt.Fprintf(out, "%s holds no claims.\n", args[0])
+		return nil
+	}
+	if plan.Rebuilt {
+		fmt.Fprintf(out, "%s has been rebuilt. These are the claims of the earlier cluster; the present one keeps its %d.\n\n", args[0], plan.Spared)
+	}
+	if err := printHoldings(out, plan.Holdings); err != nil {
+		return err
+	}
+	if !c.yes {
+		if err := confirm(cmd, "Free these for other clusters to take?"); err != nil {
+			return err
+		}
+	}
+	if err := plan.Apply(cmd.Context()); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nFreed %d claims. What no other object takes over stays at Cloudflare or ngrok until you delete it there.\n", len(plan.Holdings))
+	return nil
+}
+
+func printHoldings(out io.Writer, holdings []remote.Holding) error {
+	t := newTable(out, "TYPE", "CLAIMED", "HELD BY", "SHARED WITH")
+	for _, h := range holdings {
+		var others []string
+		for _, other := range h.Claim.Holders {
+			if other.Cluster != h.Holder.Cluster {
+				others = append(others, other.Cluster)
+			}
+		}
+		t.row(string(h.Claim.Type), h.Claim.Name, h.Holder.Kind+" "+path.Join(h.Holder.Namespace, h.Holder.Name), strings.Join(asSet(others), ","))
+	}
+	return t.Flush()
+}
+
+// confirm takes anything but a yes for a no, the end of the input and an interrupt included.
+func confirm(cmd *cobra.Command, question string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "\n%s [y/N] ", question)
+	answered := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answered <- answer
+	}()
+	var answer string
+	select {
+	case answer = <-answered:
+	case <-cmd.Context().Done():
+	}
+	if slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return nil
+	}
+	if !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(cmd.ErrOrStderr())
+	}
+	return errors.New("nothing was changed; answer y, or pass --yes")
+}

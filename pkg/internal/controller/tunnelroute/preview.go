@@ -1,0 +1,164 @@
+package tunnelroute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/claim"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
+)
+
+// Survey is what a command has read of a cluster and its hub.
+type Survey struct {
+	Bindings []v1alpha1.TunnelBinding
+	Services []corev1.Service
+	Claims   []*claim.Spec
+	Now      time.Time
+}
+
+// ClaimOn returns a claim, which has no holders if there is none.
+func (s Survey) ClaimOn(key claim.Key) *claim.Spec {
+	if i := slices.IndexFunc(s.Claims, func(spec *claim.Spec) bool { return claim.KeyOf(spec) == key }); i >= 0 {
+		return s.Claims[i]
+	}
+	return &claim.Spec{Type: key.Type, Scope: key.Scope, Name: key.Name}
+}
+
+// Forecast is what a tunnel's first sync would do.
+type Forecast struct {
+	// Adopted are the hostnames whose record would be taken over in place.
+	Adopted []string
+	// Changes has a sentence for each way in which requests would fare differently.
+	Changes []string
+}
+
+// Preview decides as Sync does, from the rules that are in force, and writes nothing.
+func Preview(ctx context.Context, req Request, rules cloudflare.Config, survey Survey) (forecast Forecast, err error) {
+	s := &state{
+		wishes: survey.view(req).wishes(), now: survey.Now, self: req.Holder, tunnel: req.Tunnel, borrowed: req.Borrowed,
+		config: &rules, claimOn: survey.ClaimOn, zones: map[string]*zoneState{},
+	}
+	for _, route := range s.routes {
+		if id := route.zone.ID; id != "" && s.zones[id] == nil {
+			records, err := req.API.Records(ctx, id)
+			if err != nil {
+				return forecast, err
+			}
+			s.zones[id] = &zoneState{records: map[string][]cloudflare.Record{}}
+			for _, record := range records {
+				s.zones[id].records[record.Name] = append(s.zones[id].records[record.Name], record)
+			}
+		}
+	}
+	p := decide(s)
+	forecast.Changes = ruleChanges(rules, ptr.Deref(p.config, rules))
+	for _, name := range namesOf(s, s.routes, readRules(s)) {
+		switch {
+		case p.verdicts[name.key.Name].err != nil:
+		case name.owned():
+			forecast.Adopted = append(forecast.Adopted, name.key.Name)
+		case name.record.ID == "":
+			forecast.Changes = append(forecast.Changes, name.key.Name+" has no DNS record, and would get one")
+		}
+	}
+	for i, route := range p.routes {
+		if route.Err != nil {
+			forecast.Changes = append(forecast.Changes, fmt.Sprintf("TunnelBinding %s would not be ready: %v", s.routes[i].binding, route.Err))
+		}
+	}
+	if s.err != nil {
+		forecast.Changes = append(forecast.Changes, "it would not be ready: "+s.err.Error())
+	}
+	return forecast, nil
+}
+
+func (s Survey) view(req Request) *spokeView {
+	view := &spokeView{
+		tunnel: req.Object, domain: req.Domain.Name, zones: req.Zones, caFiles: req.CAFiles,
+		held: sets.New[types.NamespacedName](), services: map[types.NamespacedName]*corev1.Service{},
+	}
+	for _, binding := range s.Bindings {
+		// The first thing that Warren does to a binding.
+		binding := binding.DeepCopy()
+		controllerutil.AddFinalizer(binding, Finalizer)
+		view.bindings = append(view.bindings, binding)
+	}
+	for _, service := range s.Services {
+		view.services[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] = &service
+	}
+	return view
+}
+
+func ruleChanges(before, after cloudflare.Config) (changes []string) {
+	say := func(format string, args ...any) { changes = append(changes, fmt.Sprintf(format, args...)) }
+	for at, is := range after.Ingress {
+		i := slices.IndexFunc(before.Ingress, sameMatch(is))
+		if i < 0 {
+			say("%s would get a rule, to %s", requestsOf(is), is.Service)
+			continue
+		}
+		was := before.Ingress[i]
+		if was.Service != is.Service {
+			say("%s would go to %s, and not to %s", requestsOf(is), is.Service, was.Service)
+		}
+		if change := originChange(was.Origin.Over(before.Origin), is.Origin.Over(after.Origin)); change != "" && usesTLS(is) {
+			say("%s: %s", requestsOf(is), change)
+		}
+		if j := slices.IndexFunc(before.Ingress[:i], func(earlier cloudflare.Rule) bool {
+			return hostname.Covers(earlier.Hostname, is.Hostname) && slices.ContainsFunc(after.Ingress[at+1:], sameMatch(earlier))
+		}); j >= 0 {
+			say("%s would come before %s, which is less specific and is tried first now", requestsOf(is), requestsOf(before.Ingress[j]))
+		}
+	}
+	for _, was := range before.Ingress {
+		if !slices.ContainsFunc(after.Ingress, sameMatch(was)) {
+			say("the rule for %s, to %s, would be removed, as no binding of this tunnel may have it", requestsOf(was), was.Service)
+		}
+	}
+	return changes
+}
+
+// originChange compares the TLS settings that cloudflare-operator knows, which it writes even where they do nothing.
+func originChange(was, is cloudflare.Origin) string {
+	switch skipped, skips := ptr.Deref(was.NoTLSVerify, false), ptr.Deref(is.NoTLSVerify, false); {
+	case skips && !skipped:
+		return "noTlsVerify would take effect, so the origin's certificate would no longer be checked"
+	case skipped && !skips:
+		return "the origin's certificate would be checked from now on"
+	case was.CAPool != is.CAPool:
+		return fmt.Sprintf("the origin's CA file would be %q, and not %q", is.CAPool, was.CAPool)
+	case ptr.Deref(was.HTTP2Origin, false) != ptr.Deref(is.HTTP2Origin, false):
+		return "http2Origin would follow its own subject, which it does not now"
+	}
+	return ""
+}
+
+func usesTLS(rule cloudflare.Rule) bool {
+	scheme, _, _ := strings.Cut(rule.Service, ":")
+	return scheme == "https" || scheme == "wss" || scheme == "unix+tls"
+}
+
+func sameMatch(rule cloudflare.Rule) func(cloudflare.Rule) bool {
+	return func(other cloudflare.Rule) bool { return matchOf(other) == matchOf(rule) }
+}
+
+func requestsOf(rule cloudflare.Rule) string {
+	switch {
+	case isCatchAll(rule):
+		return "every other request"
+	case rule.Path == "":
+		return rule.Hostname
+	}
+	return rule.Hostname + " with path " + rule.Path
+}
