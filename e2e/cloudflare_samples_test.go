@@ -53,10 +53,10 @@ func (m upstreamManifests) apply(p place, prefix string) {
 	require.Less(p.t, len(m), left, "there is no manifest under %s", prefix)
 }
 
-func (p place) awaitClusterTunnel(name, reason string) *cloudflarev1alpha2.ClusterTunnel {
+func (p place) awaitClusterTunnel(name string) *cloudflarev1alpha2.ClusterTunnel {
 	p.t.Helper()
 	tunnel := &cloudflarev1alpha2.ClusterTunnel{ObjectMeta: named(name)}
-	p.awaitReadyOf(tunnel, &tunnel.Status.Conditions, reason)
+	p.awaitReadyOf(tunnel, &tunnel.Status.Conditions, "Reconciled")
 	return tunnel
 }
 
@@ -91,7 +91,7 @@ func (m upstreamManifests) tryExamples(sp *spoke) {
 	sp.awaitReady(whoami)
 	s.expectOrigin(sp.t, hostnameOf("whoami-1"), "http://whoami-1."+sp.namespace+".svc:80")
 	// The next example names its tunnel the same at Cloudflare.
-	sp.remove(whoami, sp.awaitClusterTunnel("k3s-cluster-tunnel", readyReason))
+	sp.remove(whoami, sp.awaitClusterTunnel("k3s-cluster-tunnel"))
 
 	m.apply(sp.place, examples+"tunnel-binding-with-reverse-proxy/")
 	sp.awaitReady(&tunnelBinding{ObjectMeta: named("ingress-nginx")})
@@ -100,22 +100,22 @@ func (m upstreamManifests) tryExamples(sp *spoke) {
 
 func (m upstreamManifests) trySamples(sp *spoke) {
 	const samples = "config/samples/"
-	testing := place{t: sp.t, server: sp.server, namespace: "testing-crd"}
-	m.apply(testing, samples+"v1_namespace")
+	home := place{t: sp.t, server: sp.server, namespace: "testing-crd"}
+	m.apply(home, samples+"v1_namespace")
 	// These two are a scaffold's, with nothing in their spec.
 	for _, name := range []string{samples + "networking_v1alpha2_tunnel.yaml", samples + "networking_v1alpha2_clustertunnel.yaml"} {
 		require.ErrorContains(sp.t, sp.server.ApplyYAML(sp.t.Context(), sp.namespace, []byte(m[name])), "spec", name)
 		delete(m, name)
 	}
-	m.apply(testing, samples)
+	m.apply(home, samples)
 
 	tunnel, connectors := &cloudflarev1alpha2.Tunnel{ObjectMeta: named("tunnel-sample")}, deployment("tunnel-sample")
-	testing.awaitReady(tunnel)
-	testing.get(connectors)
+	home.awaitReady(tunnel)
+	home.get(connectors)
 	assert.EqualValues(sp.t, 2, *connectors.Spec.Replicas)
-	testing.awaitClusterTunnel("clustertunnel-sample", readyReason)
+	home.awaitClusterTunnel("clustertunnel-sample")
 	// It names a CA file, and its tunnel has none.
-	testing.awaitComplaint(&tunnelBinding{ObjectMeta: named("tunnelbinding-sample")}, `caPool "custom" is not a key of the Secret that the tunnel's originCaPool names`)
+	home.awaitComplaint(&tunnelBinding{ObjectMeta: named("tunnelbinding-sample")}, `caPool "custom" is not a key of the Secret that the tunnel's originCaPool names`)
 	access := &cloudflarev1alpha1.AccessTunnel{ObjectMeta: named("accesstunnel-sample")}
-	testing.awaitPresent(access, deployment(access.Name), service("sample"))
+	home.awaitPresent(access, deployment(access.Name), service("sample"))
 }
