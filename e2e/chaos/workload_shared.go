@@ -1,0 +1,240 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+	"github.com/warren-operator/warren/e2e/internal/sim"
+	"github.com/warren-operator/warren/e2e/internal/sim/cloudflaresim"
+	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+const (
+	turnsPerHealthChange = 15
+	// sharedName is that of each candidate's Tunnel and Service.
+	sharedName = "shared"
+)
+
+var (
+	// The first of the candidates never gives a hostname up, so that each must always have a record.
+	candidateNames  = spokeNames[:4]
+	sharedHostnames = []string{"shop." + rig.Zone, "blog." + rig.Zone, "docs." + rig.Zone}
+)
+
+// sharing has several spokes stand for the same hostnames, on the hub's token,
+// while their health, their priorities and their bindings change.
+type sharing struct{}
+
+// sharedZone watches the shared hostnames after every call that Cloudflare gets.
+type sharedZone struct {
+	at         rig.Cloudflare
+	candidates []*spoke
+
+	mu sync.Mutex
+	// recorded has the hostnames that have had a record, and lapses what has since been wrong with one.
+	recorded map[string]bool
+	lapses   defects
+}
+
+func watchSharedZone(at rig.Cloudflare) *sharedZone {
+	z := &sharedZone{at: at, recorded: map[string]bool{}}
+	at.BeforeReply(z.check)
+	return z
+}
+
+func (z *sharedZone) check(sim.Call) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	for _, name := range sharedHostnames {
+		lapse := defect{object: object{resource: "shared records", name: name}}
+		switch records := z.at.Zone.RecordsNamed(name); {
+		case len(records) == 1:
+			z.recorded[name] = true
+		case len(records) > 1:
+			lapse.problem = duplicated
+		case z.recorded[name]:
+			lapse.problem = missing
+		}
+		if lapse.problem != "" && !slices.Contains(z.lapses, lapse) {
+			z.lapses = append(z.lapses, lapse)
+		}
+	}
+}
+
+func (z *sharedZone) lapsesSoFar() defects {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	return slices.Clone(z.lapses)
+}
+
+func (sharing) prepare(ctx context.Context, s *spoke) error {
+	if s.name != candidateNames[0] {
+		return nil
+	}
+	name, account := metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: "cloudflare"}, s.hub.Cloudflare.Account
+	return errors.Join(
+		s.hub.Cluster.Create(ctx, &corev1.Secret{ObjectMeta: name, StringData: map[string]string{"CLOUDFLARE_API_TOKEN": account.Token}}),
+		s.hub.Cluster.Create(ctx, &warrenv1alpha1.ProviderAccount{ObjectMeta: name, Spec: warrenv1alpha1.ProviderAccountSpec{
+			Provider: warrenv1alpha1.ProviderCloudflare, SecretRef: warrenv1alpha1.SecretReference{Name: name.Name},
+			AccountID: account.ID, Grants: []warrenv1alpha1.Grant{{AllowSharing: true}},
+		}}),
+	)
+}
+
+func (sharing) establish(ctx context.Context, s *spoke) error {
+	priority := slices.Index(candidateNames, s.name)
+	if priority < 0 {
+		return nil
+	}
+	s.shared.candidates = append(s.shared.candidates, s)
+	objects := []client.Object{
+		&corev1.Service{ObjectMeta: s.meta(sharedName), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}, s.endpoints(true),
+		&tunnelObject{ObjectMeta: s.meta(sharedName), Spec: cloudflarev1alpha2.TunnelSpec{
+			Cloudflare: cloudflarev1alpha2.CloudflareDetails{Domain: rig.Zone}, NewTunnel: &cloudflarev1alpha2.NewTunnel{Name: s.name},
+		}},
+	}
+	for _, name := range sharedHostnames {
+		objects = append(objects, s.candidacy(name, priority))
+	}
+	if err := s.createOnceServed(ctx, objects...); err != nil {
+		return err
+	}
+	return rig.Await(ctx, func(context.Context) error { return s.setConnected(true) })
+}
+
+func (s *spoke) endpoints(ready bool) *discoveryv1.EndpointSlice {
+	slice := &discoveryv1.EndpointSlice{
+		ObjectMeta: s.meta(sharedName), AddressType: discoveryv1.AddressTypeIPv4,
+		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"10.0.0.1"}, Conditions: discoveryv1.EndpointConditions{Ready: &ready}}},
+	}
+	slice.Labels = map[string]string{discoveryv1.LabelServiceName: sharedName}
+	return slice
+}
+
+// candidacy is named after its hostname.
+func (s *spoke) candidacy(hostname string, priority int) *binding {
+	b := s.newBinding(hostname, sharedName, hostname)
+	b.Subjects[0].Name, b.Subjects[0].Spec.Target = sharedName, ""
+	b.Annotations = map[string]string{warrenv1alpha1.FailoverPriorityAnnotation: strconv.Itoa(priority)}
+	return b
+}
+
+func (s *spoke) sharedTunnel() cloudflaresim.Tunnel {
+	tunnel, _ := s.hub.Cloudflare.Account.TunnelNamed(s.name)
+	return tunnel
+}
+
+func (s *spoke) setConnected(connected bool) (err error) {
+	if !connected {
+		s.hub.Cloudflare.Disconnect(s.connector)
+	} else if tunnel := s.sharedTunnel(); tunnel.Connectors == 0 {
+		s.connector, err = s.hub.Cloudflare.Connect(tunnel.Token)
+	}
+	return err
+}
+
+func (sharing) change(ctx context.Context, s *spoke, turn int, random *rand.Rand) error {
+	if turn%turnsPerHealthChange != 0 || !slices.Contains(candidateNames, s.name) {
+		return nil
+	}
+	healthy, b := random.IntN(3) > 0, s.candidacy(sharedHostnames[random.IntN(len(sharedHostnames))], random.IntN(10))
+	switch kind := random.IntN(7); {
+	case kind < 2:
+		return s.server.Patch(ctx, s.endpoints(healthy), client.Merge)
+	case kind == 2:
+		return s.setConnected(healthy)
+	case kind == 3:
+		member := &warrenv1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: s.name}}
+		return s.hub.Cluster.Patch(ctx, member, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"drain":%t}}`, !healthy)))
+	case kind == 4 && s.name != candidateNames[0]:
+		return s.server.Delete(ctx, b)
+	default:
+		return s.patchOrCreate(ctx, b)
+	}
+}
+
+// inspect looks at all candidates together, when it is asked about the first.
+func (sharing) inspect(ctx context.Context, s *spoke) (defects, error) {
+	if s.name != candidateNames[0] {
+		return nil, nil
+	}
+	found := s.shared.lapsesSoFar()
+	for _, name := range sharedHostnames {
+		var all []standing
+		for _, candidate := range s.shared.candidates {
+			is, err := candidate.standingFor(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, is)
+		}
+		found = append(found, compareShared(name, all, s.hub.Cloudflare.Zone.RecordsNamed(name))...)
+	}
+	return found, nil
+}
+
+// standing is how a spoke stands for one hostname.
+type standing struct {
+	cluster, address               string
+	wants, leaving, ruled, healthy bool
+	priority                       int
+}
+
+func (s *spoke) standingFor(ctx context.Context, hostname string) (standing, error) {
+	b, endpoints, member, tunnel := &binding{}, &discoveryv1.EndpointSlice{}, &warrenv1alpha1.MemberCluster{}, s.sharedTunnel()
+	if err := errors.Join(
+		client.IgnoreNotFound(s.server.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: hostname}, b)),
+		s.server.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: sharedName}, endpoints),
+		s.hub.Cluster.Get(ctx, client.ObjectKey{Namespace: s.hub.Namespace, Name: s.name}, member),
+	); err != nil {
+		return standing{}, err
+	}
+	priority, _ := strconv.Atoi(b.Annotations[warrenv1alpha1.FailoverPriorityAnnotation])
+	return standing{
+		cluster: s.name, address: tunnel.Address(), wants: b.Name != "", leaving: b.DeletionTimestamp != nil, priority: priority,
+		ruled:   slices.ContainsFunc(tunnel.Ingress, func(rule cloudflaresim.Rule) bool { return rule.Hostname == hostname }),
+		healthy: tunnel.Connectors > 0 && !member.Spec.Drain && ptr.Deref(endpoints.Endpoints[0].Conditions.Ready, true),
+	}, nil
+}
+
+// compareShared wants a rule in each candidate's tunnel, and one record, at a candidate that no healthy one beats.
+func compareShared(hostname string, all []standing, records []cloudflaresim.Record) (found defects) {
+	report := func(cluster, resource string, problem problem) {
+		found = append(found, defect{object{cluster, resource, hostname}, problem})
+	}
+	for _, is := range all {
+		switch {
+		case is.leaving:
+			report(is.cluster, "tunnelbindings", leaked)
+		case is.wants && !is.ruled:
+			report(is.cluster, "rules", missing)
+		case is.ruled && !is.wants:
+			report(is.cluster, "rules", leaked)
+		}
+	}
+	if len(records) != 1 {
+		report("", "records", missing)
+		return found
+	}
+	active := slices.IndexFunc(all, func(is standing) bool { return is.wants && is.address == records[0].Content })
+	if active < 0 || slices.ContainsFunc(all, func(other standing) bool {
+		return other.wants && other.healthy && (!all[active].healthy || other.priority < all[active].priority)
+	}) {
+		report("", "records", outdated)
+	}
+	return found
+}
