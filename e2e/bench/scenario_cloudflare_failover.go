@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -53,7 +52,7 @@ func failOverTwice(ctx context.Context, f *fleet) error {
 		return err
 	}
 	dark, err := f.timeMove(ctx, sites[2], count, func() error {
-		secondsProxy.Impair(rig.Impairment{Refuse: http.StatusBadGateway})
+		secondsProxy.Impair(rig.Impairment{Hang: true})
 		f.hub.Cloudflare.Disconnect(connectors[1])
 		return nil
 	})

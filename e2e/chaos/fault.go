@@ -8,7 +8,7 @@ import (
 )
 
 // catalogue is every kind of fault.
-var catalogue = slices.Concat(replicaFaults, hubFaults, spokeFaults, deletionFaults)
+var catalogue = slices.Concat(replicaFaults, hubFaults, spokeFaults, deletionFaults, cloudflareFaults)
 
 // fault is a kind of fault.
 type fault struct {

@@ -72,7 +72,7 @@ func run(o options) (err error) {
 
 	fmt.Printf("\nSeed %d: %d faults on %d replicas and %d clusters, which share %d API servers.\n",
 		o.seed, o.faults, len(steadyReplicas), len(spokeNames), len(spokeServerNames))
-	fmt.Printf("To save time the faults overlap, and --lease-duration is %s rather than the default.\n\n", leaseDuration)
+	fmt.Printf("To save time the faults overlap, and --lease-duration and --failback-delay are %s rather than their defaults.\n\n", leaseDuration)
 	if err := checkProduct(ctx, servers, o); err != nil || !o.short {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
+	"github.com/warren-operator/warren/e2e/internal/sim/cloudflaresim"
 	"github.com/warren-operator/warren/e2e/internal/sim/ngroksim"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
@@ -25,6 +26,12 @@ type spoke struct {
 	rotations int
 	// ngrok is the account that the hub grants to this spoke alone.
 	ngrok *ngroksim.Account
+	// cloudflare, with its zone, is the account of the spoke's own token.
+	cloudflare *cloudflaresim.Account
+	zone       *cloudflaresim.Zone
+	// shared is the same for all spokes, and connector is this one's last for it.
+	shared    *sharedZone
+	connector string
 }
 
 func newSpoke(ctx context.Context, hub *rig.Hub, server *rig.Cluster, name string) (s *spoke, err error) {

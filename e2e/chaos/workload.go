@@ -10,7 +10,7 @@ import (
 // changeEvery is the pause between a workload's changes in one spoke.
 const changeEvery = 300 * time.Millisecond
 
-var workloads = []workload{placeholders{}, ingresses{}, services{}}
+var workloads = []workload{placeholders{}, ingresses{}, services{}, bindings{}, sharing{}}
 
 // workload plays the user of one kind of object.
 type workload interface {
@@ -20,6 +20,24 @@ type workload interface {
 	change(ctx context.Context, s *spoke, turn int, random *rand.Rand) error
 	// inspect compares what Warren has made with what the user's objects ask for now.
 	inspect(ctx context.Context, s *spoke) (defects, error)
+}
+
+// establisher is a workload with objects that can be made only once the hub serves the spoke.
+type establisher interface {
+	establish(ctx context.Context, s *spoke) error
+}
+
+func (w *world) establish(ctx context.Context) error {
+	for _, load := range workloads {
+		for _, name := range spokeNames {
+			if load, ok := load.(establisher); ok {
+				if err := load.establish(ctx, w.spokes[name]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (w *world) keepChanging(ctx context.Context, seed uint64) (stop func()) {

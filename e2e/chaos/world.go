@@ -63,17 +63,19 @@ func newWorld(ctx context.Context, servers servers, name, program string) (w *wo
 	if w.hub, err = hubServer.NewHub(ctx, name); err != nil {
 		return nil, err
 	}
-	w.hub.Flags = append([]string{"--lease-duration=" + leaseDuration.String()}, keyVaultFlags...)
+	w.hub.Flags = append([]string{"--lease-duration=" + leaseDuration.String(), "--failback-delay=" + leaseDuration.String()}, keyVaultFlags...)
 	for _, replica := range slices.Concat(steadyReplicas, spareReplicas) {
 		if w.slots[replica], err = newSlot(servers.rig, w.hub, replica, program); err != nil {
 			return nil, err
 		}
 	}
+	shared := watchSharedZone(w.hub.Cloudflare)
 	for i, spoke := range spokeNames {
 		server := servers.byName[spokeServerNames[i%len(spokeServerNames)]]
 		if w.spokes[spoke], err = newSpoke(ctx, w.hub, server, spoke); err != nil {
 			return nil, err
 		}
+		w.spokes[spoke].shared = shared
 	}
 	return w, nil
 }
@@ -109,6 +111,9 @@ func (w *world) start(ctx context.Context) error {
 		if err := w.spokes[name].register(ctx); err != nil {
 			return err
 		}
+	}
+	if err := w.establish(ctx); err != nil {
+		return err
 	}
 	defects, err := w.settle(ctx)
 	return errors.Join(err, defects.err())

@@ -23,7 +23,6 @@ const (
 	checkPermissions Check = "permissions"
 	checkCRDs        Check = "crds"
 	checkCredential  Check = "credential"
-	checkTakeover    Check = "takeover"
 )
 
 // Finding is the outcome of one check.
