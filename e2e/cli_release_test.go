@@ -34,7 +34,7 @@ func TestTheLoserOfAHostnameTakesOverOnceItsHolderIsReleased(t *testing.T) {
 	record := s.recordOf("shop").ID
 
 	assert.Contains(t, u.fail("cluster", "release", "east", "--yes"), "the hub serves this cluster")
-	removed := u.succeed("cluster", "remove", "east").Stdout
+	removed := u.succeed("cluster", "remove", "east", "--context", eastServer.Name).Stdout
 	assert.Contains(t, removed, "Its 2 FleetClaims")
 	assert.Contains(t, removed, "Secret "+east.namespace+"/east-tunnel-cleanup (warren.dev/needed-for-cleanup)")
 	unanswered := u.run("cluster", "release", "east")
@@ -60,7 +60,7 @@ func TestReleasingARebuiltClusterFreesOnlyWhatTheEarlierOneHeld(t *testing.T) {
 	s := cloudflareStory(t)
 	u, earlier := s.terminal(), s.newEdgeSite("east", eastServer)
 	earlier.bind("shop", toOwnName("shop"))
-	u.succeed("cluster", "remove", "east")
+	u.succeed("cluster", "remove", "east", "--context", eastServer.Name)
 	rebuilt := s.join("east", westServer)
 	site := edgeSite{rebuilt, s.newTunnel("rebuilt")}
 	site.create(site.tunnel)
@@ -91,7 +91,7 @@ func TestReleasingAClusterLetsTheRolloutThatWaitsForItGoOn(t *testing.T) {
 	s.Flags = append(s.Flags, "--cloudflared-image="+image)
 	s.startReplicas("b")
 	awaitImage(east)
-	u.succeed("cluster", "remove", "east")
+	u.succeed("cluster", "remove", "east", "--context", eastServer.Name)
 	west.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) { spec.Suspend = false })
 	west.bind("shop", toOwnName("shop"))
 	assert.NotContains(t, s.claimsOf("west"), "Rollout "+image)
