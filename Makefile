@@ -3,6 +3,7 @@
 MAKEFLAGS += --warn-undefined-variables
 
 KEEP ?=
+OBSERVE ?=
 CHAOS_FLAGS ?=
 BENCH_FLAGS ?=
 CONFORMANCE_FLAGS ?=
@@ -34,7 +35,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 .PHONY: help
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: build
 build: ## Build bin/warren
@@ -58,7 +59,7 @@ charts: ## Package both charts into dist/; takes VERSION
 demo: ## Run a hub and three spokes on this machine; KEEP=1 leaves them running
 	@echo "Building the demo (minutes the first time, then seconds)"
 	@go build -o bin/demo ./e2e/demo
-	@bin/demo $(if $(filter-out 0,$(KEEP)),--keep)
+	@bin/demo $(if $(filter-out 0,$(KEEP)),--keep) $(if $(filter-out 0,$(OBSERVE)),--observe)
 
 .PHONY: test
 test: test-unit test-fleet ## Run all tests
@@ -71,6 +72,12 @@ test-unit: control-plane ## Run the tests of single packages
 .PHONY: test-fleet
 test-fleet: control-plane ## Run the real binary against real API servers
 	go test -count=1 -timeout=20m -parallel=4 ./e2e
+
+.PHONY: test-observability
+test-observability: control-plane ## Check the alerts and dashboards against a fleet; needs prometheus and promtool
+	promtool check config observability/local/prometheus.yaml
+	promtool test rules observability/alerts_test.yaml
+	go test -tags=e2e -count=1 -run '^TestOnCall' ./e2e
 
 .PHONY: test-charts
 test-charts: ## Lint and render the charts; needs helm
@@ -111,11 +118,14 @@ control-plane: ## Find or get etcd and kube-apiserver
 lint: $(filter $(PINNED_GOLANGCI_LINT),$(GOLANGCI_LINT)) ## Lint all code and check that generated files are current
 	go vet -tags=e2e ./...
 	$(GOLANGCI_LINT) run --build-tags=e2e ./...
-	cd hack/image && $(if $(findstring /,$(GOLANGCI_LINT)),$(abspath $(GOLANGCI_LINT)),$(GOLANGCI_LINT)) run ./...
+	for module in image dashboards; do \
+		(cd hack/$$module && $(if $(findstring /,$(GOLANGCI_LINT)),$(abspath $(GOLANGCI_LINT)),$(GOLANGCI_LINT)) run ./...) || exit; \
+	done
+	go test ./hack/layers
 	hack/verify-generated.sh
 
 .PHONY: generate
-generate: ## Regenerate deep-copy code, CRDs and RBAC
+generate: ## Regenerate deep-copy code, CRDs, RBAC, dashboards and docs/reference
 	hack/generate.sh
 
 $(PINNED_GOLANGCI_LINT):

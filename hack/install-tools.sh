@@ -9,6 +9,7 @@ debian=(
   make gcc libc6-dev # The race detector needs a C compiler.
   containerd runc containernetworking-plugins iptables conntrack iproute2
   curl # The Tiltfile calls it.
+  prometheus # conda-forge's has no promtool.
 )
 conda=(
   kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 coredns=1.8.4

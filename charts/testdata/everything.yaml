@@ -25,6 +25,8 @@ metrics:
   readers: [{kind: Group, name: monitoring}]
   certSecret: metrics-tls
   profiling: true
+  prometheusRule: {enabled: true}
+  dashboards: {enabled: true, annotations: {grafana_folder: Warren}}
   serviceMonitor: {enabled: true, labels: {release: prometheus}}
 otlp:
   endpoint: http://127.0.0.1:4318

@@ -21,6 +21,8 @@ type demo struct {
 	placement         rig.Placement
 	// agent is the one that runs for west, if any.
 	agent *rig.Agent
+	// env is given to the replicas.
+	env []string
 }
 
 func (d *demo) spokes() []*rig.Cluster {
@@ -57,6 +59,7 @@ func (d *demo) startFleet(ctx context.Context) error {
 	if d.hub, err = clusters[0].NewHub(ctx, hubNamespace); err != nil {
 		return err
 	}
+	d.hub.Env = d.env
 	if err := d.hub.StartReplicas(ctx, replicaNames...); err != nil {
 		return err
 	}

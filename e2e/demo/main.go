@@ -17,18 +17,25 @@ import (
 	"github.com/warren-operator/warren/e2e/internal/rig"
 )
 
+// These are as in observability/local.
+const (
+	localCollector = "http://127.0.0.1:4318"
+	scrapedPort    = 10351
+)
+
 func main() {
 	keep := flag.Bool("keep", false, "leave the fleet running until Ctrl-C")
 	port := flag.Int("serve", 0, "tell no story, and take orders from Tilt on this loopback port")
+	observe := flag.Bool("observe", false, "keep running, for the programs in observability/compose.yaml to watch")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
-	if err := run(*keep, *port); err != nil {
+	if err := run(*keep, *observe, *port); err != nil {
 		fmt.Fprintln(os.Stderr, "\nThe demo did not finish:", err)
 		os.Exit(1)
 	}
 }
 
-func run(keep bool, port int) (err error) {
+func run(keep, observe bool, port int) (err error) {
 	// Piping the output into head must not end the demo before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -41,8 +48,13 @@ func run(keep bool, port int) (err error) {
 	defer func() { err = errors.Join(err, fleet.Close()) }()
 
 	d := &demo{fleet: fleet}
+	if observe {
+		d.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + localCollector}
+	}
 	if port != 0 {
-		return orInterruption(ctx, d.serve(ctx, port))
+		return orInterruption(ctx, d.serve(ctx, port, d.startFleet, d.registerSpokes))
+	} else if observe {
+		return orInterruption(ctx, d.serve(ctx, scrapedPort, d.play))
 	}
 	if err := d.play(ctx); err != nil {
 		return orInterruption(ctx, errors.Join(err, d.replicaLogs()))

@@ -14,14 +14,14 @@ import (
 )
 
 // serve keeps a fleet running, and does what the Tiltfile asks over HTTP.
-func (d *demo) serve(ctx context.Context, port int) error {
+func (d *demo) serve(ctx context.Context, port int, setUp ...step) error {
 	// Listening first fails fast if another fleet runs from this checkout.
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 	if err != nil {
 		return fmt.Errorf("%w; stop the other Tilt, or run: tilt up -- --fleet-port=PORT", err)
 	}
 	defer listener.Close()
-	if err := inTurn(ctx, d.startFleet, d.registerSpokes, d.fillWorkbench); err != nil {
+	if err := inTurn(ctx, append(setUp, d.fillWorkbench)...); err != nil {
 		return err
 	}
 	heading("The fleet is up. To look around: export KUBECONFIG=" + workbench + "/kubeconfig")

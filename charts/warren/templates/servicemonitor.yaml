@@ -13,6 +13,8 @@ spec:
       app.kubernetes.io/component: metrics
   endpoints:
     - port: metrics
+      # Warren's cluster and namespace labels are a spoke's, and must not give way to the target's.
+      honorLabels: true
       {{- with $monitor.interval }}
       interval: {{ . }}
       {{- end }}

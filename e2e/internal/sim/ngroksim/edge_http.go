@@ -75,7 +75,8 @@ func (s *Server) serveRequest(w http.ResponseWriter, r *http.Request) {
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", host
 			r.SetXForwarded()
 		},
-		Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		// Bodies of unknown length are flushed anyway, and a FlushInterval would split a gRPC error, which is one frame.
+		Transport: transport, ErrorLog: log.New(io.Discard, "", 0),
 	}).ServeHTTP(w, r)
 }
 

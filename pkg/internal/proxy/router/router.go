@@ -86,13 +86,13 @@ func (r *Router) serve(w http.ResponseWriter, req *http.Request, port int32) {
 	defer r.active.Add(-1)
 	table := r.table.Load()
 	x := newExchange(w, req, port, table.tunnel)
-	defer r.metrics.observe(x, time.Now())
 	ctx := req.Context()
 	if r.tracer != nil {
 		var span trace.Span
 		ctx, span = startSpan(ctx, r.tracer, x)
 		defer endSpan(span, x)
 	}
+	defer r.metrics.observe(ctx, x, time.Now())
 	// A gRPC stream may rightly be silent, and has deadlines of its own.
 	if req.ContentLength != 0 && (!x.grpc || req.ProtoMajor == 1) {
 		x.body = newImpatientBody(w, req.Body, r.stallLimit)

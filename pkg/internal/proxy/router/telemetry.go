@@ -13,6 +13,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
+
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
 type metrics struct {
@@ -40,9 +42,9 @@ func newMetrics(registry prometheus.Registerer, active func() int64) *metrics {
 	}
 }
 
-func (m *metrics) observe(x *exchange, began time.Time) {
+func (m *metrics) observe(ctx context.Context, x *exchange, began time.Time) {
 	m.requests.WithLabelValues(x.listener, x.route(), strconv.Itoa(x.status), grpcLabel(x.grpcStatus())).Inc()
-	m.durations.WithLabelValues(x.listener).Observe(time.Since(began).Seconds())
+	telemetry.ObserveDuration(ctx, m.durations.WithLabelValues(x.listener), time.Since(began))
 }
 
 func (m *metrics) forget(route string) {
