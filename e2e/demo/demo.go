@@ -41,7 +41,7 @@ func inTurn(ctx context.Context, steps ...step) error {
 }
 
 func (d *demo) play(ctx context.Context) error {
-	return inTurn(ctx, d.startFleet, d.registerSpokes, d.publishHostname, d.keepPlaceholder, d.stopReplica, d.exposeService)
+	return inTurn(ctx, d.startFleet, d.registerSpokes, d.publishHostname, d.moveHostname, d.keepPlaceholder, d.stopReplica, d.exposeService)
 }
 
 func (d *demo) startFleet(ctx context.Context) error {

@@ -28,16 +28,17 @@ const (
 	placeholderName = "shop-tls"
 )
 
-func (d *demo) applySample(ctx context.Context, cluster *rig.Cluster, namespace, file string) error {
+// applySample takes the names and values of further variables.
+func (d *demo) applySample(ctx context.Context, cluster *rig.Cluster, namespace, file string, more ...string) error {
 	sample, err := os.ReadFile(path.Join(samplesDir, file))
 	if err != nil {
 		return err
 	}
-	variables := strings.NewReplacer(
+	variables := strings.NewReplacer(append(more,
 		"${CLOUDFLARE_ACCOUNT_ID}", d.hub.Cloudflare.Account.ID,
 		"${CLOUDFLARE_API_TOKEN}", d.hub.Cloudflare.Account.Token,
 		"${NGROK_API_KEY}", d.hub.Ngrok.Account.APIKey,
-	)
+	)...)
 	return cluster.ApplyYAML(ctx, namespace, []byte(variables.Replace(string(sample))))
 }
 
