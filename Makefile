@@ -17,7 +17,7 @@ ARCH ?= $(shell go env GOARCH)
 IMAGE_ARCHIVE = dist/warren-$(VERSION)-$(ARCH).tar
 STAMP = -X github.com/warren-operator/warren/pkg/internal/version.release=$(VERSION)
 
-# To run `make e2e` on a cluster of your own, set these; see docs/install.md.
+# To run `make e2e` on a cluster of your own, set these; see docs/development.md.
 E2E_KUBECONFIG ?=
 E2E_HOST ?=
 E2E_LOAD ?=
