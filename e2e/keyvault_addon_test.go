@@ -126,6 +126,20 @@ func TestOwnersKindsAreServedAsTheirCRDsComeAndGo(t *testing.T) {
 	v.awaitStanding(nginx, "Synced", name)
 	assert.True(t, metav1.IsControlledBy(reread(t, system, vaultClass(name)), nginx))
 
+	// A class in a tenant's namespace that claims to be the add-on's holds nothing up.
+	claimant := vaultClass("claimant")
+	claimant.Labels = addOnLabels()
+	claimant.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(nginx, nginx.GroupVersionKind())}
+	v.create(claimant)
+	require.NoError(t, server.Delete(t.Context(), installed))
+	v.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) {
+		spec.Adopt, spec.KeyVault.TenantID = nil, "next-tenant"
+	})
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, "next-tenant", reread(c, system, vaultClass(name)).Spec.Parameters["tenantId"])
+	})
+	v.expectUntouched(claimant)
+
 	blank := `{"spec":{"defaultSSLCertificate":{"keyVaultURI":""}}}`
 	require.NoError(t, server.Patch(t.Context(), nginx, client.RawPatch(client.Merge.Type(), []byte(blank))))
 	system.awaitGone(vaultClass(name), deployment(name))

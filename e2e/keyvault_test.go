@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -171,6 +172,10 @@ func TestTheNodesIdentityReadsOnlyVaultsListedForTheNamespace(t *testing.T) {
 	for _, kept := range []client.Object{class, placeholder, synced} {
 		v.expectUntouched(kept)
 	}
+
+	// Nor does it hide that what was kept is running out.
+	v.syncSecret(class.Name, time.Now().AddDate(0, 0, 3))
+	v.awaitStanding(ingress, "InvalidInput", "meanwhile the certificate in Secret keyvault-shop expires")
 }
 
 func TestWorkloadIdentityFollowsItsServiceAccountAndOutlivesItsLoss(t *testing.T) {
@@ -241,6 +246,28 @@ func TestEachListenerIsServedAndPrunedByItself(t *testing.T) {
 	v.awaitReferences(gateway, "", "theirs")
 }
 
+func TestARenamedListenerKeepsItsCertificateWhileItIsRefused(t *testing.T) {
+	t.Parallel()
+	v, gateway := newVaultSpoke(t), vaultGateway("edge", "shop")
+	const before, after = "kv-gw-cert-edge-shop", "kv-gw-cert-edge-store"
+	class, placeholder := vaultClass(before), deployment(before)
+	v.create(gateway)
+	v.awaitReferences(gateway, before)
+	v.awaitPresent(class, placeholder)
+
+	v.editGateway(gateway, func(spec *gatewayv1.GatewaySpec) {
+		spec.Listeners[0].Name, spec.Listeners[0].TLS.Options[vaultAccountKey] = "store", "later"
+	})
+	v.awaitStanding(gateway, "InvalidInput", "listener store: ")
+	v.awaitReferences(gateway, before)
+	v.expectUntouched(class)
+	v.expectUntouched(placeholder)
+
+	v.create(serviceAccount("later", map[string]string{clientIDKey: "later"}))
+	v.awaitReferences(gateway, after)
+	v.awaitGone(class, placeholder)
+}
+
 func TestLongAndCollidingNamesEachGetTheirOwnCertificate(t *testing.T) {
 	t.Parallel()
 	v := newVaultSpoke(t)
@@ -288,6 +315,9 @@ func TestSomeoneElsesObjectsOfTheSameNameAreLeftAloneAndReported(t *testing.T) {
 	istios := vaultClass("kv-gw-cert-edge-https")
 	istios.Labels = map[string]string{"app.kubernetes.io/managed-by": "warren"}
 	istios.OwnerReferences = []metav1.OwnerReference{{APIVersion: "networking.istio.io/v1", Kind: "Gateway", Name: "edge", UID: "istio", Controller: new(true)}}
+	// Such is a tunnel's connector that was detached.
+	connector := usersDeployment("connector")
+	connector.Labels = map[string]string{"app.kubernetes.io/managed-by": "warren"}
 	for _, c := range []struct {
 		theirs, owner   client.Object
 		reason, mention string
@@ -296,6 +326,7 @@ func TestSomeoneElsesObjectsOfTheSameNameAreLeftAloneAndReported(t *testing.T) {
 		{usersDeployment("keyvault-b"), vaultIngress("b"), "NameTaken", "Deployment keyvault-b"},
 		{secretWith("keyvault-c", "password", "theirs"), vaultIngress("c"), "SecretTaken", "Secret keyvault-c"},
 		{secretWith("d", "password", "theirs"), tlsClass("d"), "SecretTaken", "Secret d"},
+		{connector, placeholderClass("connector"), "NameTaken", "Deployment connector"},
 		{istios, vaultGateway("edge", "https"), "NameTaken", "SecretProviderClass kv-gw-cert-edge-https"},
 	} {
 		v.create(c.theirs, c.owner)
@@ -305,6 +336,16 @@ func TestSomeoneElsesObjectsOfTheSameNameAreLeftAloneAndReported(t *testing.T) {
 		v.expectUntouched(c.theirs)
 	}
 	v.expectAbsent(deployment("d"))
+
+	// Nor is a Secret free that the driver syncs from another class.
+	wildcard, second := tlsClass("keyvault-f"), vaultIngress("f")
+	wildcard.Name = "wildcard"
+	v.create(wildcard)
+	v.awaitPresent(deployment(wildcard.Name))
+	v.syncSecret("keyvault-f", time.Now().AddDate(1, 0, 0))
+	v.create(second)
+	v.awaitStanding(second, "SecretTaken", "SecretProviderClass wildcard")
+	v.expectAbsent(vaultClass("keyvault-f"))
 
 	// Naming the Ingress as its controller does not make a third party's class Warren's.
 	ingress, theirs := vaultIngress("e"), vaultClass("keyvault-e")

@@ -117,12 +117,16 @@ func (c *chain[T]) serve(ctx context.Context, scope *reconcile.Scope, object T) 
 	if err != nil {
 		return nil, err
 	}
+	settings := c.defaults.in(scope.Member.Spec.KeyVault)
 	for _, class := range made {
+		// Anyone can name a cluster-scoped owner on a class in a namespace of their own.
+		if c.clusterScoped && class.Namespace != settings.Namespace {
+			continue
+		}
 		if err := placeholder.CheckAddOn(scope.Member, class); err != nil {
 			return nil, err
 		}
 	}
-	settings := c.defaults.in(scope.Member.Spec.KeyVault)
 	requests, refusal := c.requests(ctx, scope, object, settings, made)
 	if _, prunes := errors.AsType[unservedError](refusal); refusal != nil && !prunes {
 		return nil, refusal
@@ -136,13 +140,20 @@ func (c *chain[T]) serve(ctx context.Context, scope *reconcile.Scope, object T) 
 		}
 		answers[i].err = c.answer(ctx, scope, object, &answers[i], settings)
 	}
-	// While a request has no class, one that is left over may be what serves it.
-	unwanted := slices.DeleteFunc(made, func(class *class) bool {
+	return answers, errors.Join(refusal, c.release(ctx, scope, object, answers, leftOver(made, answers)))
+}
+
+// leftOver returns the classes that serve nothing. While a request has none
+// of its own, one that was made under an earlier name may be what serves it.
+func leftOver(made []*class, answers []answer) []*class {
+	return slices.DeleteFunc(slices.Clone(made), func(c *class) bool {
 		return slices.ContainsFunc(answers, func(a answer) bool {
-			return a.class == nil && a.listener == "" || a.class != nil && client.ObjectKeyFromObject(a.class) == client.ObjectKeyFromObject(class)
+			if a.class == nil {
+				return a.listener == "" || slices.ContainsFunc(a.references, refersTo(a.namespace, c))
+			}
+			return client.ObjectKeyFromObject(a.class) == client.ObjectKeyFromObject(c)
 		})
 	})
-	return answers, errors.Join(refusal, c.release(ctx, scope, object, answers, unwanted))
 }
 
 func (c *chain[T]) answer(ctx context.Context, scope *reconcile.Scope, object T, a *answer, settings Settings) error {

@@ -46,6 +46,8 @@ type class = secretsstorev1.SecretProviderClass
 type request struct {
 	// listener is empty unless the object is a Gateway.
 	listener string
+	// references are the listener's certificateRefs.
+	references []reference
 	// namespace and name are those that the add-on gives the class, its Deployment and its Secret.
 	namespace, name string
 	// field is where the user wrote the uri.

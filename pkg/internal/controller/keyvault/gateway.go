@@ -46,7 +46,7 @@ func gatewayRequests(_ context.Context, _ *reconcile.Scope, g *gateway, settings
 			continue
 		}
 		r := request{
-			listener: string(l.Name), namespace: g.Namespace, name: fmt.Sprintf("kv-gw-cert-%s-%s", g.Name, l.Name),
+			listener: string(l.Name), references: l.TLS.CertificateRefs, namespace: g.Namespace, name: fmt.Sprintf("kv-gw-cert-%s-%s", g.Name, l.Name),
 			field: uriKey, uri: string(l.TLS.Options[uriKey]), serviceAccount: string(l.TLS.Options[serviceAccountKey]),
 		}
 		if strings.TrimSpace(r.serviceAccount) == "" {
@@ -87,21 +87,15 @@ func referGateway(ctx context.Context, scope *reconcile.Scope, g *gateway, answe
 
 // certificateRefs returns what a listener's should be.
 func certificateRefs(namespace string, l gatewayv1.Listener, answers []answer, unwanted []*class) []reference {
-	to := func(c *class) func(reference) bool {
-		return func(ref reference) bool {
-			return string(ref.Name) == c.Name && ptr.Deref(ref.Group, "") == "" && ptr.Deref(ref.Kind, "Secret") == "Secret" &&
-				string(ptr.Deref(ref.Namespace, gatewayv1.Namespace(namespace))) == namespace
-		}
-	}
 	refs := append([]reference{}, l.TLS.CertificateRefs...)
 	for _, c := range unwanted {
 		// A listener that was renamed still has the reference made under its old name.
 		if c.Annotations[listenerAnnotation] == string(l.Name) || listenerAsks(l) {
-			refs = slices.DeleteFunc(refs, to(c))
+			refs = slices.DeleteFunc(refs, refersTo(namespace, c))
 		}
 	}
 	for _, a := range answers {
-		if a.listener == string(l.Name) && a.class != nil && !slices.ContainsFunc(refs, to(a.class)) {
+		if a.listener == string(l.Name) && a.class != nil && !slices.ContainsFunc(refs, refersTo(namespace, a.class)) {
 			// Some implementations serve only the first.
 			refs = slices.Insert(refs, 0, reference{Group: new(gatewayv1.Group("")), Kind: new(gatewayv1.Kind("Secret")), Name: gatewayv1.ObjectName(a.class.Name)})
 		}
@@ -110,4 +104,12 @@ func certificateRefs(namespace string, l gatewayv1.Listener, answers []answer, u
 		return l.TLS.CertificateRefs // The API refuses a listener with neither.
 	}
 	return refs
+}
+
+// refersTo matches the references to a class's Secret, from a Gateway in the namespace.
+func refersTo(namespace string, c *class) func(reference) bool {
+	return func(ref reference) bool {
+		return string(ref.Name) == c.Name && ptr.Deref(ref.Group, "") == "" && ptr.Deref(ref.Kind, "Secret") == "Secret" &&
+			string(ptr.Deref(ref.Namespace, gatewayv1.Namespace(namespace))) == namespace
+	}
 }

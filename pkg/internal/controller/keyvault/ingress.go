@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -80,13 +81,14 @@ func isNginxClass(ctx context.Context, scope *reconcile.Scope, name string, made
 	if _, unseen := errors.AsType[*cache.ErrResourceNotCached](err); unseen {
 		return was, nil
 	}
-	if is || !was || err != nil {
+	if is || len(made) == 0 || err != nil {
 		return is, err
 	}
-	if err := scope.ConfirmDeletion(ctx, nginxCRD); err != nil {
-		return false, err
+	// A certificate is about to go, and the cache may lack a controller that was applied along with the Ingress.
+	if is, err = listedBy(scope.Live); is || client.IgnoreNotFound(err) != nil {
+		return is, err
 	}
-	return listedBy(scope.Live)
+	return false, scope.ConfirmDeletion(ctx, nginxCRD)
 }
 
 func ingressesOfNginx(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
@@ -105,7 +107,7 @@ func referIngress(ctx context.Context, scope *reconcile.Scope, i *ingress, answe
 	case managed != "true":
 		return invalidInput(`%s is %q, so spec.tls is left as it is; set it to "true" or "false"`, managedKey, i.Annotations[managedKey])
 	case answers[0].class != nil:
-		setEntry(i, answers[0].class.Name)
+		setEntry(i, answers[0].class)
 	}
 	if equality.Semantic.DeepEqual(before, i) {
 		return nil
@@ -114,20 +116,35 @@ func referIngress(ctx context.Context, scope *reconcile.Scope, i *ingress, answe
 }
 
 // setEntry comes after the user's entries, which therefore win for the hosts that they name.
-func setEntry(i *ingress, secret string) {
-	entry := networkingv1.IngressTLS{SecretName: secret}
+// Where the user names the same Secret by hand, it has only the hosts that they left out.
+func setEntry(i *ingress, c *class) {
+	entry := networkingv1.IngressTLS{SecretName: c.Name}
 	for _, rule := range i.Spec.Rules {
 		if rule.Host != "" && !slices.Contains(entry.Hosts, rule.Host) {
 			entry.Hosts = append(entry.Hosts, rule.Host)
 		}
 	}
 	at := slices.IndexFunc(i.Spec.TLS, isOwnEntry(i))
-	if at < 0 {
-		at = slices.IndexFunc(i.Spec.TLS, func(other networkingv1.IngressTLS) bool { return other.SecretName == secret })
+	if at < 0 && adoptedIdentity(c) != nil {
+		// The add-on wrote the same entry, and left no mark.
+		at = slices.IndexFunc(i.Spec.TLS, func(other networkingv1.IngressTLS) bool {
+			return other.SecretName == c.Name && sets.New(other.Hosts...).Equal(sets.New(entry.Hosts...))
+		})
 	}
-	if at < 0 {
+	byHand := false
+	for n, other := range i.Spec.TLS {
+		if n != at && other.SecretName == c.Name {
+			byHand = true
+			entry.Hosts = slices.DeleteFunc(entry.Hosts, sets.New(other.Hosts...).Has)
+		}
+	}
+	switch {
+	case byHand && len(entry.Hosts) == 0:
+		removeEntry(i)
+		return
+	case at < 0:
 		i.Spec.TLS = append(i.Spec.TLS, entry)
-	} else {
+	default:
 		i.Spec.TLS[at] = entry
 	}
 	metav1.SetMetaDataAnnotation(&i.ObjectMeta, entryAnnotation, entryDigest(entry))

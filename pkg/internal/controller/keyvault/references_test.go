@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
@@ -24,12 +26,53 @@ func TestAnEntryThatTheUserHasTakenOverIsNotRemoved(t *testing.T) {
 		},
 	} {
 		i := &ingress{Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "shop.example.com"}}}}
-		setEntry(i, "keyvault-shop")
+		setEntry(i, &class{ObjectMeta: metav1.ObjectMeta{Name: "keyvault-shop"}})
 		takeOver(i)
 		removeEntry(i)
 		assert.Len(t, i.Spec.TLS, 1, name)
 		assert.NotContains(t, i.Annotations, entryAnnotation, name)
 	}
+}
+
+func TestAnEntryThatNamesTheSecretByHandStaysTheUsers(t *testing.T) {
+	type entries = []networkingv1.IngressTLS
+	entry := func(hosts ...string) networkingv1.IngressTLS {
+		return networkingv1.IngressTLS{SecretName: "keyvault-shop", Hosts: hosts}
+	}
+	for name, c := range map[string]struct {
+		adopted             string
+		before, with, after entries
+	}{
+		"one with every host":      {"", entries{entry("a", "b")}, entries{entry("a", "b")}, entries{entry("a", "b")}},
+		"one with other hosts":     {"", entries{entry("a", "z")}, entries{entry("a", "z"), entry("b")}, entries{entry("a", "z")}},
+		"even on an adopted class": {"{}", entries{entry("a", "z")}, entries{entry("a", "z"), entry("b")}, entries{entry("a", "z")}},
+		"but not the add-on's":     {"{}", entries{entry("a", "b", "a")}, entries{entry("a", "b")}, entries{}},
+	} {
+		made := &class{ObjectMeta: metav1.ObjectMeta{Name: "keyvault-shop", Annotations: map[string]string{adoptedAnnotation: c.adopted}}}
+		i := &ingress{Spec: networkingv1.IngressSpec{TLS: c.before, Rules: []networkingv1.IngressRule{{Host: "a"}, {Host: "b"}, {Host: "a"}}}}
+		for range 2 {
+			setEntry(i, made)
+			assert.Equal(t, c.with, i.Spec.TLS, name)
+		}
+		removeEntry(i)
+		assert.Equal(t, c.after, i.Spec.TLS, name)
+	}
+}
+
+func TestAControllerThatOnlyTheCacheLacksStillServesItsClass(t *testing.T) {
+	scheme := runtime.NewScheme()
+	require.NoError(t, AddToScheme(scheme))
+	applied := &nginx{ObjectMeta: metav1.ObjectMeta{Name: "internal"}}
+	applied.Spec.IngressClassName = "internal"
+	scope := &reconcile.Scope{
+		Client: fake.NewClientBuilder().WithScheme(scheme).Build(),
+		Live:   fake.NewClientBuilder().WithScheme(scheme).WithObjects(applied).Build(),
+	}
+
+	served, err := isNginxClass(t.Context(), scope, "internal", []*class{{}})
+
+	require.NoError(t, err)
+	assert.True(t, served)
 }
 
 func TestOnlyWarrensOwnReferenceLeavesAListener(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warren-operator/warren/pkg/internal/controller/placeholder"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
@@ -36,6 +37,8 @@ func (c *chain[T]) standing(ctx context.Context, scope *reconcile.Scope, answers
 			if part, judged = c.board.Follow(ctx, scope, a.class); !judged {
 				return none, reconcile.Defer(judgePatience)
 			}
+		} else if a.class != nil {
+			part = placeholder.MindExpiry(ctx, scope, a.class, part)
 		}
 		part.Message = a.subject() + part.Message
 		parts = append(parts, part)

@@ -179,13 +179,16 @@ func CheckAddOn(member fleet.Member, objects ...client.Object) error {
 // readDeployment returns nil if the class has none of its own.
 func readDeployment(ctx context.Context, scope *reconcile.Scope, c *class) (*appsv1.Deployment, error) {
 	have := &appsv1.Deployment{}
-	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(c), have); err == nil && scope.Owns(have) {
-		return have, nil
+	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(c), have); err != nil || !scope.Owns(have) {
+		// The cache lacks one that the add-on made, or that has lost its label.
+		have = &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}
+		if found, err := scope.Child(ctx, have); !found {
+			return nil, err
+		}
 	}
-	// The cache lacks one that the add-on made, or that has lost its label.
-	have = &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}
-	if found, err := scope.Child(ctx, have); !found {
-		return nil, err
+	// One that Warren left running for another kind of object has no controller either.
+	if _, wasPlaceholder := have.Labels[selectorLabel]; !wasPlaceholder && !scope.Controls(have) {
+		return nil, reconcile.Stalled("NameTaken", "Deployment %s already exists and is not a placeholder; rename or delete one of them", c.Name)
 	}
 	return have, nil
 }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 )
 
@@ -93,11 +95,26 @@ func TestAClassIsJudgedByTheFirstThingThatIsWrong(t *testing.T) {
 
 func TestASecretsDigestCannotBeTestedWithoutItsUID(t *testing.T) {
 	asked := &secretsstorev1.SecretObject{Data: []*secretsstorev1.SecretObjectData{{Key: "pin"}, nil, {Key: "added"}}}
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "one"}, Data: map[string][]byte{"pin": []byte("1234")}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "one", Labels: map[string]string{DriverLabel: "true"}}, Data: map[string][]byte{"pin": []byte("1234")}}
 	first := describeSecret("pin", asked, secret)
 	secret.UID = "two"
 
 	assert.NotEqual(t, first.digest, describeSecret("pin", asked, secret).digest)
 	assert.Equal(t, "added", first.missingKey)
 	assert.False(t, first.unreadable)
+}
+
+func TestNothingIsLearnedFromSomeoneElsesSecret(t *testing.T) {
+	certificate, _, err := cert.GenerateSelfSignedCertKey("example.com", nil, nil)
+	require.NoError(t, err)
+	theirs := &corev1.Secret{Data: map[string][]byte{corev1.TLSCertKey: certificate}}
+
+	assert.Equal(t, Secret{Name: "theirs", Exists: true, Foreign: true}, describeSecret("theirs", &secretsstorev1.SecretObject{}, theirs))
+}
+
+func TestAMistypedNoticeDoesNotSilenceTheWarning(t *testing.T) {
+	o, err := optionsOf(classWith(map[string]string{"expiry-warning": "30d"}), clusterOptions(DefaultImage, "", nil))
+
+	require.Error(t, err)
+	assert.Equal(t, defaultExpiryWarning, o.expiryWarning)
 }

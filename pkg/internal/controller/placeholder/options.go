@@ -113,8 +113,11 @@ func optionsOf(c *class, o options) (options, error) {
 }
 
 func into[T any](field *T, parse func(string) (T, error)) func(string) error {
-	return func(text string) (err error) {
-		*field, err = parse(text)
+	return func(text string) error {
+		value, err := parse(text)
+		if err == nil {
+			*field = value
+		}
 		return err
 	}
 }

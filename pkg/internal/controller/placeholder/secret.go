@@ -68,8 +68,12 @@ func describeSecret(name string, asked *secretsstorev1.SecretObject, found *core
 	if found == nil {
 		return Secret{Name: name}
 	}
+	if found.Labels[DriverLabel] != "true" {
+		// Naming a Secret in a class is no right to learn what it holds.
+		return Secret{Name: name, Exists: true, Foreign: true}
+	}
 	data, _ := json.Marshal(found.Data) //nolint:errchkjson // Bytes always encode.
-	s := Secret{Name: name, Exists: true, Foreign: found.Labels[DriverLabel] != "true", digest: names.Digest(string(found.UID), string(data))}
+	s := Secret{Name: name, Exists: true, digest: names.Digest(string(found.UID), string(data))}
 	for _, item := range asked.Data {
 		if item == nil {
 			continue
@@ -97,11 +101,38 @@ func readSecrets(ctx context.Context, scope *reconcile.Scope, c *class) ([]Secre
 	})
 }
 
-// CheckSecretName refuses the name of a Secret that the driver did not make.
+// MindExpiry adds the coming end of a class's certificate to a failure that keeps the class as it was.
+func MindExpiry(ctx context.Context, scope *reconcile.Scope, c *class, failure reconcile.Standing) reconcile.Standing {
+	// What is wrong with these must not hide the failure.
+	options, _ := optionsOf(c, options{expiryWarning: defaultExpiryWarning})
+	secrets, _ := readSecrets(ctx, scope, c)
+	return withExpiry(failure, secrets, scope.Now(), options.expiryWarning)
+}
+
+// CheckSecretName refuses a name for a new class and its Secret, if a Secret has
+// it that the driver did not make, or made for another class.
 func CheckSecretName(ctx context.Context, scope *reconcile.Scope, key client.ObjectKey) error {
 	found := &corev1.Secret{}
-	if err := scope.Lookup(ctx, key, found); err != nil || found.Labels[DriverLabel] == "true" {
+	if err := scope.Lookup(ctx, key, found); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	return Secret{Name: key.Name}.taken()
+	if found.Labels[DriverLabel] != "true" {
+		return Secret{Name: key.Name}.taken()
+	}
+	var classes secretsstorev1.SecretProviderClassList
+	if err := scope.Client.List(ctx, &classes, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	var others []string
+	for _, other := range classes.Items {
+		if other.Name != key.Name && slices.ContainsFunc(other.Spec.SecretObjects, func(asked *secretsstorev1.SecretObject) bool {
+			return asked != nil && strings.TrimSpace(asked.SecretName) == key.Name
+		}) {
+			others = append(others, other.Name)
+		}
+	}
+	if len(others) > 0 {
+		return reconcile.Stalled("SecretTaken", "Secret %s is synced from SecretProviderClass %s; give it another name there, or delete that class", key.Name, slices.Min(others))
+	}
+	return nil
 }
