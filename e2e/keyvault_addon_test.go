@@ -144,7 +144,7 @@ func TestOwnersKindsAreServedAsTheirCRDsComeAndGo(t *testing.T) {
 	require.NoError(t, server.Patch(t.Context(), nginx, client.RawPatch(client.Merge.Type(), []byte(blank))))
 	system.awaitGone(vaultClass(name), deployment(name))
 	require.NoError(t, server.Delete(t.Context(), nginx))
-	v.awaitGone(vaultClass("keyvault-shop"))
+	v.awaitGone(vaultClass("keyvault-shop"), deployment("keyvault-shop"))
 
 	// Losing the CRD is not a wish to lose the certificates of its classes.
 	require.NoError(t, server.Create(t.Context(), nginxController("again", "internal", "")))
