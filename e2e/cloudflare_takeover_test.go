@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -129,7 +129,7 @@ func (want takeover) expectPreview(t *testing.T, report string) {
 	for _, part := range want.previewed {
 		assert.Contains(t, report, part)
 	}
-	assert.Equal(t, want.changes, strings.Count(report, " would "))
+	assert.Len(t, regexp.MustCompile(`takeover +warning +(Cluster)?Tunnel`).FindAllString(report, -1), want.changes)
 }
 
 // awaitAllReady also waits for the tunnels' latest change to have reached their connectors.

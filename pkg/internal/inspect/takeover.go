@@ -53,7 +53,10 @@ func (t cloudflareTakeover) preview(ctx context.Context) {
 			return
 		}
 	} else {
-		t.previewCRDs(ctx, foreign)
+		t.previewCRDs(foreign)
+	}
+	if err := tunnel.PredecessorStopped(ctx, t.spoke, time.Now()); err != nil {
+		t.obstacle("%v", err)
 	}
 	var survey tunnelroute.Survey
 	if err == nil {
@@ -79,11 +82,8 @@ func (t cloudflareTakeover) foreignCRDs(ctx context.Context) (names []string) {
 	return names
 }
 
-func (t cloudflareTakeover) previewCRDs(ctx context.Context, foreign []string) {
+func (t cloudflareTakeover) previewCRDs(foreign []string) {
 	t.found.add(checkTakeover, Passed, "with cloudflare in spec.adopt, the CRDs of %s are replaced in place, and lose any conversion webhook", strings.Join(foreign, ", "))
-	if err := tunnel.PredecessorStopped(ctx, t.spoke, time.Now()); err != nil {
-		t.obstacle("%v", err)
-	}
 	if namespaces := t.member.Spec.Namespaces; len(namespaces) > 0 {
 		t.found.add(checkTakeover, Warning, "this registration serves only %s, so what is elsewhere is not previewed, and needs a registration too", strings.Join(namespaces, ", "))
 	}

@@ -47,7 +47,7 @@ type Forecast struct {
 func Preview(ctx context.Context, req Request, rules cloudflare.Config, survey Survey) (forecast Forecast, err error) {
 	s := &state{
 		wishes: survey.view(req).wishes(), now: survey.Now, self: req.Holder, tunnel: req.Tunnel, borrowed: req.Borrowed,
-		config: &rules, claimOn: survey.ClaimOn, zones: map[string]*zoneState{},
+		settingsOnRules: req.Borrowed, config: &rules, claimOn: survey.ClaimOn, zones: map[string]*zoneState{},
 	}
 	for _, route := range s.routes {
 		if id := route.zone.ID; id != "" && s.zones[id] == nil {
