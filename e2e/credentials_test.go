@@ -2,12 +2,18 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
@@ -56,4 +62,60 @@ func TestCredentialsStayOutOfStatusesEventsAndSpokes(t *testing.T) {
 	spokeSecrets := east.dump(&corev1.SecretList{})
 	assert.True(t, mentions(spokeSecrets, s.tunnelAtCloudflare("east").Token))
 	assert.False(t, mentions(spokeSecrets, s.Ngrok.Account.APIKey), "the hub's ngrok key reached a spoke")
+}
+
+// everything returns each object in the namespace, of whatever kind the server has, as JSON.
+func (p place) everything() string {
+	p.t.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", p.server.KubeconfigPath)
+	require.NoError(p.t, err)
+	groups, err := discovery.NewDiscoveryClientForConfigOrDie(config).ServerPreferredNamespacedResources()
+	require.NoError(p.t, err)
+	var lists []client.ObjectList
+	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list"}}, groups) {
+		for _, resource := range group.APIResources {
+			list := &unstructured.UnstructuredList{}
+			list.SetGroupVersionKind(schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind+"List"))
+			lists = append(lists, list)
+		}
+	}
+	return p.dump(lists...)
+}
+
+func TestTheHubsTokensAreInNoSpokeObjectLogEventSpanOrMetric(t *testing.T) {
+	t.Parallel()
+	receiver := &spanReceiver{}
+	collector := httptest.NewServer(receiver)
+	t.Cleanup(collector.Close)
+	s := openStory(t, hubServer)
+	s.Flags = append(s.Flags, noSync, "--log-level=debug")
+	s.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_TRACES_SAMPLER=always_on"}
+	s.startReplicas("a")
+	s.addNgrokAccount()
+	cloudflareKey, ngrokKey := secret(s.grantCloudflare("main", warrenv1alpha1.Grant{}).Name), secret("ngrok")
+	s.hub.get(cloudflareKey)
+	east := s.joinForNgrok("east", eastServer)
+	east.awaitFeature("cloudflare", warrenv1alpha1.FeatureRunning)
+
+	tunnel, shop := s.newTunnel("edge"), cloudEndpoint("shop", "https://shop.ngrok.app", answer)
+	fromTheHub(&tunnel.Spec)
+	east.create(tunnel, shop, ipPolicy("office"))
+	east.publish("shop", tunnel)
+	postgres := east.expose("postgres")
+	east.awaitVerdict(shop, "")
+	// A refusal is where a key gets quoted. The account's authtoken is also a likely mistake.
+	s.hub.edit(ngrokKey, func() { ngrokKey.Data["NGROK_API_KEY"] = []byte(s.Ngrok.Account.Authtoken) })
+	east.awaitReason(postgres, "CredentialRefused")
+	eventually(t, func(c *assert.CollectT) { assert.Contains(c, fmt.Sprint(receiver.received()), "not a valid API key") })
+
+	minted := *s.Ngrok.Account.Credentials()[0].Token
+	s.keepSecret(minted) // Logs are searched when the story ends.
+	spoke := east.everything()
+	require.True(t, mentions(spoke, minted), "the search must reach Secrets")
+	for _, token := range []string{string(cloudflareKey.Data["CLOUDFLARE_API_TOKEN"]), s.Ngrok.Account.APIKey, s.Ngrok.Account.Authtoken} {
+		assert.False(t, mentions(spoke, token), "the spoke holds %s", token)
+	}
+	s.expectNoCredential(fmt.Sprint(receiver.received()), "a span")
+	s.expectNoCredential(fmt.Sprint(s.metrics(t)), "a metric")
+	s.expectNoCredential(s.hub.dump(&warrenv1alpha1.ProviderAccountList{}, &warrenv1alpha1.FleetClaimList{}, &corev1.EventList{}), "the hub")
 }

@@ -192,9 +192,11 @@ func TestAnIPPolicysRulesFollowItsSpec(t *testing.T) {
 	s.Ngrok.Account.SetPlan(ngroksim.PayAsYouGo())
 	s.Ngrok.Inject(sim.Fault{Method: http.MethodPost, Path: "/ip_policies", DropReply: true})
 	east.awaitVerdict(office, "")
+	listings := s.ngrokCalls(http.MethodGet, "/ip_policy_rules")
 	east.create(other)
 	east.awaitVerdict(other, "")
 	assert.Len(t, s.Ngrok.Account.IPPolicies(), 2)
+	assert.Equal(t, listings, s.ngrokCalls(http.MethodGet, "/ip_policy_rules"), "policies share one listing")
 	assert.Equal(t, []string{"deny 2001:db8::/32", "allow 192.0.2.0/24"}, rules())
 
 	east.edit(office, func() { office.Spec = ipPolicy("", "allow", "192.0.2.0/24", "deny", "192.0.2.0/24").Spec })
@@ -202,7 +204,6 @@ func TestAnIPPolicysRulesFollowItsSpec(t *testing.T) {
 	east.edit(office, func() { office.Spec.Rules = office.Spec.Rules[1:] })
 	east.awaitVerdict(office, "")
 	assert.Equal(t, []string{"deny 192.0.2.0/24"}, rules())
-	assert.Equal(t, 1, s.ngrokCalls(http.MethodGet, "/ip_policy_rules"))
 
 	east.remove(office)
 	assert.Len(t, s.Ngrok.Account.IPPolicies(), 1)

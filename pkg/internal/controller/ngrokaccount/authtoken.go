@@ -68,7 +68,7 @@ func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stor
 	if err := s.supersede(ctx, minted, ""); err != nil {
 		return Authtoken{}, err
 	}
-	created, err := s.API.Mint(ctx, s.tokenNotes(), sets.List(s.broker.rules(s.Holder, s.Holder.Account, claim.Key{})))
+	created, err := s.API.Mint(ctx, s.tokenNotes(), sets.List(s.acl(nil, p, admitted)))
 	switch {
 	case err == nil:
 		log.FromContext(ctx).Info("Made an authtoken", "agent", s.Agent())
@@ -120,21 +120,30 @@ func (s *Session) supersede(ctx context.Context, minted []ngrok.Credential, curr
 
 // adjust brings a token's ACL up to date, unless all that it lacks is other endpoints' to add.
 func (s *Session) adjust(ctx context.Context, token ngrok.Credential, p Place, admitted []Place) error {
-	have, want := sets.New(token.ACL...), s.broker.rules(s.Holder, s.Holder.Account, claim.Key{})
-	for _, other := range admitted {
-		if rule := s.ruleOf(other); have.Has(rule) {
-			want.Insert(rule)
-		}
-	}
+	have := sets.New(token.ACL...)
+	want := s.acl(have, p, admitted)
 	if want.IsSuperset(have) && len(have) > 0 {
 		if have.Has(s.ruleOf(p)) {
 			return nil
 		}
-		if s.moreToCome(p) {
+		if s.Access.Hub != nil && s.moreToCome(p) {
 			return reconcile.Defer(time.Second / 2)
 		}
 	}
 	return s.API.SetACL(ctx, token.ID, sets.List(want))
+}
+
+// acl returns the rules that the agent's token should have, given those that it has.
+func (s *Session) acl(have sets.Set[string], p Place, admitted []Place) sets.Set[string] {
+	served, want := sets.New(s.ruleOf(p)), s.broker.rules(s.Holder, s.Holder.Account, claim.Key{})
+	for _, other := range admitted {
+		served.Insert(s.ruleOf(other))
+	}
+	if s.Access.Hub == nil {
+		// Claims do not say which of a namespace's own Secrets they were taken with.
+		want = want.Intersection(served.Union(have))
+	}
+	return want.Union(served.Intersection(have))
 }
 
 // moreToCome says whether addresses are being reserved in the namespace, for which one call to ngrok can do.
