@@ -54,7 +54,7 @@ func (c *Cluster) StartGatewayPod(ctx context.Context, deployment client.ObjectK
 	if err != nil {
 		return nil, err
 	}
-	return running, c.Status().Patch(ctx, &workload, client.RawPatch(types.MergePatchType, []byte(`{"status": {"replicas": 1, "readyReplicas": 1}}`)))
+	return running, c.Status().Patch(ctx, &workload, client.RawPatch(types.MergePatchType, []byte(`{"status": {"replicas": 1, "readyReplicas": 1, "availableReplicas": 1}}`)))
 }
 
 // StartServer starts a program that has metrics under url, and waits until it answers at a path there.
