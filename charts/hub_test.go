@@ -44,6 +44,8 @@ func TestTheHubAcceptsEveryFlagThatValuesSet(t *testing.T) {
 	assert.Subset(t, args, []string{
 		"--spoke-rate-limit=0", "--provider-rate-limit=2.5", "--crd-pattern=*/Tunnel*;ngrok.k8s.ngrok.com/*",
 		"--target-namespaces=shop,store",
+		"--placeholder-image=example.com/pause:3.10", "--keyvault-ingress-classes=traefik,nginx",
+		"--keyvault-node-allow=shop/shop-vault", "--keyvault-node-allow=shop/blog-vault", "--keyvault-node-allow=*/shared-vault",
 		"--allow-exec=https://east.example.com /plugins/login get-token", "--allow-exec=https://west.example.com /plugins/other --scopes a,b",
 	})
 	mounted := slices.Index(args, "--metrics-cert-dir="+container.VolumeMounts[0].MountPath)

@@ -114,5 +114,5 @@ func TestCommandsDescribeThemselves(t *testing.T) {
 	assert.Equal(t, "east\n:4\n", run("__complete", "cluster", "remove", "-n", s.Namespace, "").Stdout)
 	mistyped := run("cluster", "lsit")
 	assert.Equal(t, 1, mistyped.ExitCode)
-	assert.Contains(t, mistyped.Stderr, "choose from add, list, remove")
+	assert.Contains(t, mistyped.Stderr, "choose from add, drain, list, release, remove, undrain")
 }

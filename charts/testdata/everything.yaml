@@ -15,6 +15,16 @@ formerHubIDs: [0123456789abcdef]
 providers:
   cloudflareURL: http://127.0.0.1:1
   ngrokURL: http://127.0.0.1:2
+placeholderImage: example.com/pause:3.10
+keyVault:
+  ingressClasses: [traefik, nginx]
+  gatewayClasses: [istio, warren]
+  tenantID: 11111111-1111-1111-1111-111111111111
+  cloud: AzureChinaCloud
+  namespace: certificates
+  nodeIdentity:
+    clientID: 33333333-3333-3333-3333-333333333333
+    allow: [{namespace: shop, vaults: [shop-vault, blog-vault]}, {namespace: "*", vaults: [shared-vault]}]
 kubeconfigs:
   allow: [proxy-url]
   allowExec: ["https://east.example.com /plugins/login get-token", "https://west.example.com /plugins/other --scopes a,b"]

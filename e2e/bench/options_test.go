@@ -25,7 +25,7 @@ func TestScalingDownLeavesEnoughToShare(t *testing.T) {
 
 func TestMistakenOptionsAreRefusedWithTheRemedy(t *testing.T) {
 	for args, remedy := range map[string]string{
-		"-scenarios=sigstop": "choose from scale-out, sigterm",
+		"-scenarios=sigstop": "scale-out, sigterm",
 		"sigterm":            "-scenarios",
 		"-scale=0":           "above 0",
 		"-scale=2":           "at most 1",

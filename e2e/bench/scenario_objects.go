@@ -3,10 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 )
 
@@ -77,6 +77,15 @@ func (f *fleet) costOfServing(ctx context.Context, s *spoke, classes int) (resul
 	if err != nil {
 		return result, err
 	}
+	// Listing them at each poll would make the benchmark's own work grow with the square of their number.
+	var served atomic.Int64
+	seen := map[string]bool{}
+	if err := onEachVersion(ctx, view, &appsv1.Deployment{}, func(deployment *appsv1.Deployment) {
+		seen[deployment.Name] = true
+		served.Store(int64(len(seen)))
+	}); err != nil {
+		return result, err
+	}
 	if err := f.establish(ctx, 1, 0); err != nil {
 		return result, err
 	}
@@ -85,12 +94,8 @@ func (f *fleet) costOfServing(ctx context.Context, s *spoke, classes int) (resul
 		return result, err
 	}
 	if err := await(ctx, func() error {
-		var placeholders appsv1.DeploymentList
-		if err := view.List(ctx, &placeholders, client.UnsafeDisableDeepCopy); err != nil {
-			return err
-		}
-		if len(placeholders.Items) != classes {
-			return fmt.Errorf("%d of %d classes have a placeholder", len(placeholders.Items), classes)
+		if count := int(served.Load()); count != classes {
+			return fmt.Errorf("%d of %d classes have a placeholder", count, classes)
 		}
 		return f.checkReady(ctx)
 	}); err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -131,8 +132,8 @@ func (r *References) watch(ctx context.Context, s stream, open *openStream) erro
 	if err != nil {
 		return err
 	}
-	// It outlives this reconcile, and ends with its last follower.
-	watching, stop := context.WithCancel(log.IntoContext(context.Background(), log.FromContext(ctx).V(1)))
+	// It outlives this reconcile, and ends with its last follower. The library would log that end as an error.
+	watching, stop := context.WithCancel(log.IntoContext(context.Background(), logr.Discard()))
 	changes, err := watchtools.NewRetryWatcherWithContext(watching, now.ResourceVersion, &toolscache.ListWatch{WatchFuncWithContext: resource.Watch})
 	if err != nil {
 		stop()
