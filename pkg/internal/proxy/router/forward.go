@@ -124,7 +124,7 @@ func (r *Router) explain(_ http.ResponseWriter, req *http.Request, err error) {
 		panic(http.ErrAbortHandler)
 	case errors.Is(err, errNoEndpoints):
 		x.refuse(noEndpoints)
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded) && (!neverSent(err) || req.Context().Err() != nil):
 		x.refuse(timedOut)
 	default:
 		x.refuse(failedBackend)

@@ -110,7 +110,7 @@ func (r *Router) serve(w http.ResponseWriter, req *http.Request, port int32) {
 func (t *Table) route(x *exchange) *refusal {
 	p := t.ports[x.port]
 	switch {
-	case !strings.HasPrefix(x.path, "/"), len(x.host) > maxHostLength, x.Method == http.MethodConnect:
+	case x.URL.Opaque != "", !strings.HasPrefix(x.path, "/"), len(x.host) > maxHostLength, x.Method == http.MethodConnect:
 		return malformed
 	case p == nil || p.speaksTLS() != (x.TLS != nil):
 		// The connection is older than a change to the port.

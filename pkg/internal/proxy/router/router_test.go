@@ -49,6 +49,15 @@ func TestAnOfferOfH2CIsNotPassedOn(t *testing.T) {
 	assert.NotContains(t, (<-seen).Header, "Upgrade")
 }
 
+func TestATargetWithNoPathIsRefused(t *testing.T) {
+	f := newFixture(t)
+	seen := f.echo("shop")
+	f.serveRules(ruleTo("shop"))
+
+	assert.Contains(t, f.sendRaw("GET x:http://a/admin HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"), "400 Bad Request")
+	assert.Empty(t, seen)
+}
+
 func TestNoContentTypeIsGuessed(t *testing.T) {
 	f := newFixture(t)
 	f.backend("shop", func(w http.ResponseWriter, _ *http.Request) {
