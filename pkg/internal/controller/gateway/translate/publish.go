@@ -23,14 +23,18 @@ type Host struct {
 
 // publish chooses each hostname's listener. Visitors come by HTTPS, so the first
 // such listener goes before any plain one, whose routes may only redirect.
+// One that lacks its certificate comes last.
 func (t *translation) publish() {
 	hosts := map[string]Host{}
+	served := map[string]bool{}
 	for _, l := range t.listeners {
 		for kind, taken := range l.taken {
 			for name := range taken.members {
 				host := Host{Name: name, Port: l.Port, TLS: l.Protocol == gatewayv1.HTTPSProtocolType, GRPC: kind == GRPCRoute}
-				if chosen, ok := hosts[name]; name != "" && t.carries(kind) && (!ok || (host.TLS && !chosen.TLS)) {
-					hosts[name] = host
+				chosen, ok := hosts[name]
+				better := !ok || (l.serves() && (!served[name] || (host.TLS && !chosen.TLS)))
+				if name != "" && t.carries(kind) && better {
+					hosts[name], served[name] = host, l.serves()
 				}
 			}
 		}
