@@ -10,6 +10,10 @@ import (
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 )
 
+// backlogEvery gives the backlog one turn in so many, or timers that fire faster
+// than a cluster is served would keep some objects from ever being looked at.
+const backlogEvery = 8
+
 // Queue serves clusters in turn and caps the workers that one can hold. Like
 // any workqueue it holds a request once, and never hands it to two workers.
 type Queue struct {
@@ -28,6 +32,7 @@ type lane struct {
 	changes, backlog []mcreconcile.Request
 	waiting          map[mcreconcile.Request]entry
 	working          map[mcreconcile.Request]work
+	served           int
 	hasTurn          bool
 }
 
@@ -187,9 +192,10 @@ func (l *lane) push(req mcreconcile.Request, u urgency, t Ticket) {
 }
 
 func (l *lane) pop() mcreconcile.Request {
+	l.served++
 	for {
 		from := &l.changes
-		if len(l.changes) == 0 {
+		if len(l.changes) == 0 || (len(l.backlog) > 0 && l.served%backlogEvery == 0) {
 			from = &l.backlog
 		}
 		req := (*from)[0]

@@ -77,3 +77,16 @@ func TestAClusterHoldsNoMoreThanItsShareOfWorkers(t *testing.T) {
 		q.ShutDown()
 	})
 }
+
+func TestEndlessChangesDoNotStarveTheBacklog(t *testing.T) {
+	q := New(1)
+	q.AddBacklog(request("a1"))
+	var served []string
+	for range backlogEvery {
+		q.Add(request("a2"))
+		req, _ := q.Get()
+		served = append(served, req.Name)
+		q.Done(req)
+	}
+	assert.Contains(t, served, "1")
+}
