@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -84,12 +83,10 @@ func (p place) everything() string {
 
 func TestTheHubsTokensAreInNoSpokeObjectLogEventSpanOrMetric(t *testing.T) {
 	t.Parallel()
-	receiver := &spanReceiver{}
-	collector := httptest.NewServer(receiver)
-	t.Cleanup(collector.Close)
 	s := openStory(t, hubServer)
 	s.Flags = append(s.Flags, noSync, "--log-level=debug")
-	s.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=200", "OTEL_TRACES_SAMPLER=always_on"}
+	receiver := s.collectOverHTTP()
+	s.Env = append(s.Env, "OTEL_TRACES_SAMPLER=always_on")
 	s.startReplicas("a")
 	s.addNgrokAccount()
 	cloudflareKey, ngrokKey := secret(s.grantCloudflare("main", warrenv1alpha1.Grant{}).Name), secret("ngrok")
