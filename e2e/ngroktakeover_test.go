@@ -95,6 +95,9 @@ func TestATakeoverFromNgrokOperatorWaitsThenKeepsEverythingAndPublishesNothingNe
 	assert.Empty(t, s.providerWrites())
 	east.edit(operator, func() { operator.Spec.Replicas = new(int32(0)) })
 
+	// If the double is admitted first, its agent goes with it and another is made.
+	east.awaitGone(doubled)
+	east.awaitVerdict(child, waitingForAgent)
 	east.runAgent()
 	assert.Equal(t, []string{address.Addr}, east.awaitPublished(mail, 1))
 	assert.Contains(t, east.awaitState(mail, "AllPortsServed", "FirstPortOnly"), "993")
