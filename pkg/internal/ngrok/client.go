@@ -4,11 +4,13 @@ package ngrok
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	sdk "github.com/ngrok/ngrok-api-go/v7"
@@ -61,6 +63,7 @@ func New(baseURL string, clock clock.PassiveClock, settings provider.Settings) *
 type Client struct {
 	api    *API
 	sdk    *sdk.BaseClient
+	apiKey string
 	key    provider.Key
 	since  time.Time
 	budget string
@@ -69,7 +72,7 @@ type Client struct {
 // Client returns a Client whose reads are no older than since.
 func (a *API) Client(apiKey string, since time.Time) *Client {
 	config := sdk.NewClientConfig(apiKey, sdk.WithBaseURL(a.url), sdk.WithHTTPClient(a.http), sdk.WithUserAgent(version.UserAgent()))
-	return &Client{api: a, sdk: sdk.NewBaseClient(config), key: provider.Key{Credential: names.Digest(apiKey)}, since: since}
+	return &Client{api: a, sdk: sdk.NewBaseClient(config), apiKey: apiKey, key: provider.Key{Credential: names.Digest(apiKey)}, since: since}
 }
 
 // Spending returns a Client that draws on an account's budget, if one is named, rather than on its key's.
@@ -90,7 +93,11 @@ func (c *Client) call(ctx context.Context, method string, target url.URL, body, 
 	if c.budget != "" {
 		ctx = provider.Spending(ctx, c.budget)
 	}
-	return c.sdk.Do(ctx, method, &target, body, reply)
+	err := c.sdk.Do(ctx, method, &target, body, reply)
+	if refused, ok := errors.AsType[*sdk.Error](err); ok && c.apiKey != "" {
+		refused.Msg = strings.ReplaceAll(refused.Msg, c.apiKey, "<API key>") // It goes into conditions, which a spoke can read.
+	}
+	return err
 }
 
 // Resource is anything in an account.
