@@ -11,6 +11,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-operator/warren/e2e/internal/pki"
 	"github.com/warren-operator/warren/e2e/internal/rig"
 	"github.com/warren-operator/warren/e2e/internal/sim/ngroksim"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
@@ -136,6 +137,20 @@ func TestAgentGoesOfflineRatherThanServeWithoutAPolicy(t *testing.T) {
 
 	admission.TrafficPolicy = misspeltPolicy
 	assert.Empty(t, h.awaitReport("a", h.admit("db", admission), "TrafficPolicyError").URL)
+	assert.Empty(t, h.online(admission.URL))
+}
+
+func TestAgentGoesOfflineRatherThanServeWithoutMutualTLS(t *testing.T) {
+	t.Parallel()
+	h := newHubless(t, "server", "clients")
+	h.create(keyPairSecret("server", pki.NewCA().Issue(agentTLSHost)))
+	h.start("a")
+	admission := h.toHost("tls", agentTLSHost, h.greeter("open to all"))
+	admission.TLSTermination = &ngrokv1alpha1.TLSTermination{ServerCertificateRef: ngrokv1alpha1.ObjectRef{Name: "server"}}
+	h.awaitReport("a", h.admit("db", admission), "")
+
+	admission.TLSTermination.MutualTLS = &ngrokv1alpha1.MutualTLS{ClientCAsRef: ngrokv1alpha1.ObjectRef{Name: "clients"}}
+	assert.Empty(t, h.awaitReport("a", h.admit("db", admission), "ConfigurationError").URL)
 	assert.Empty(t, h.online(admission.URL))
 }
 

@@ -130,7 +130,7 @@ func (e *endpoint) apply(w *wish, s *session) error {
 		e.bound.route.Store(wanted)
 		return errors.Join(err, errStillServed)
 	case e.proven == nil:
-	case e.proven.request.policy == "" && w.admission.TrafficPolicy != "":
+	case contract.Weaker(e.proven.admission, w.admission):
 		// Better offline than open to those whom the user now wants kept out.
 		e.proven = nil
 		e.unbind()

@@ -17,8 +17,9 @@ const caKey = "ca.crt"
 
 // route is an admission made ready to serve. It never changes.
 type route struct {
-	request request
-	shared  bool
+	admission *ngrokv1alpha1.Admission
+	request   request
+	shared    bool
 
 	// terminate is nil if the client's bytes are passed on as they are.
 	terminate *tls.Config
@@ -41,9 +42,10 @@ func newRoute(w *wish, connectTo []ConnectTo) (*route, error) {
 		return nil, err
 	}
 	r := &route{
-		request:  request{public.String(), admission.Binding, admission.TrafficPolicy, admission.Description, admission.Metadata},
-		shared:   admission.Shared,
-		upstream: upstream{address: redirect(connectTo, target), proxyProtocol: map[string]byte{"1": 1, "2": 2}[admission.Upstream.ProxyProtocolVersion]},
+		admission: admission,
+		request:   request{public.String(), admission.Binding, admission.TrafficPolicy, admission.Description, admission.Metadata},
+		shared:    admission.Shared,
+		upstream:  upstream{address: redirect(connectTo, target), proxyProtocol: map[string]byte{"1": 1, "2": 2}[admission.Upstream.ProxyProtocolVersion]},
 	}
 	var protocols []string
 	if admission.Upstream.Protocol == "http2" {

@@ -63,7 +63,7 @@ func (c agentController) apply(ctx context.Context, scope *reconcile.Scope, e *a
 	if reconcile.Inconclusive(refusal) {
 		return refusal
 	} else if refusal != nil {
-		status.Admitted = a.fallBack(status.Admitted, refusal)
+		status.Admitted = a.fallBack(e, refusal)
 	}
 	summary, err := c.agents.summarize(ctx, scope, e)
 	if err != nil {
@@ -117,12 +117,13 @@ func (c agentController) admit(ctx context.Context, a *attempt, e *agentEndpoint
 }
 
 // fallBack returns what is to be served when the spec cannot be.
-func (a *attempt) fallBack(last *ngrokv1alpha1.Admission, refusal error) *ngrokv1alpha1.Admission {
+func (a *attempt) fallBack(e *agentEndpoint, refusal error) *ngrokv1alpha1.Admission {
+	last, wanted := e.Status.Admitted, &ngrokv1alpha1.Admission{Binding: a.place.Binding, TLSTermination: e.Spec.TLSTermination}
 	switch {
 	case last == nil || a.Withdrawn(a.scope, namesOf(last), refusal):
 		return nil
-	case a.placeErr == nil && a.place.Binding != ngrokaccount.Public && placeOf(last).Binding == ngrokaccount.Public:
-		return nil // It was asked to be private.
+	case contract.Weaker(last, wanted):
+		return nil // It was asked to be private, or to check its clients.
 	case a.policyErr == nil && a.policy.Guards() && a.policy.Reach().IsZero():
 		// A restriction that needs nobody's leave takes effect even while nothing else can.
 		last = last.DeepCopy()

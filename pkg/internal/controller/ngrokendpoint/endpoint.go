@@ -113,10 +113,9 @@ func (a *attempt) pools(ctx context.Context, other claim.Holder) bool {
 	return a.scope.Client.Get(ctx, key, agent) == nil && ngrokaccount.Pools(agent)
 }
 
-// unguarded says whether serving on with an earlier policy would leave out all of the one that is asked for.
+// unguarded says whether serving on with an earlier policy would leave out all of the users' rules or source ranges that are asked for.
 func (a *attempt) unguarded(earlier trafficpolicy.Policy) bool {
-	wantsUsers := a.policyErr != nil || len(a.policy.Users()) > 0
-	return wantsUsers && len(earlier.Users()) == 0 || a.policy.Guards() && !earlier.Guards()
+	return a.policyErr != nil && len(earlier.Users()) == 0 || earlier.Lacks(a.policy)
 }
 
 // notePolicy says in a condition whether the policy is in force.

@@ -17,7 +17,9 @@ const (
 	onTCPConnect = "on_tcp_connect"
 	// ownPrefix begins the names of the rules that Warren adds.
 	ownPrefix = "warren: "
-	maxSize   = 256 << 10
+	// sourceRanges names the one that From adds.
+	sourceRanges = "source ranges"
+	maxSize      = 256 << 10
 )
 
 var phases = []string{onTCPConnect, "on_http_request", "on_http_response"}
@@ -108,7 +110,7 @@ func (p Policy) From(ranges []netip.Prefix) Policy {
 	for _, prefix := range ranges {
 		allow = append(allow, prefix.Masked().String())
 	}
-	return p.onConnect(ownRule("source ranges", "restrict-ips", object{"enforce": true, "allow": allow}), p[onTCPConnect])
+	return p.onConnect(ownRule(sourceRanges, "restrict-ips", object{"enforce": true, "allow": allow}), p[onTCPConnect])
 }
 
 // To forwards whatever the other rules let through to an internal endpoint.
@@ -142,4 +144,30 @@ func (p Policy) Users() Policy {
 // Guards says whether the policy does more than To.
 func (p Policy) Guards() bool {
 	return len(p.Users()) > 0 || slices.ContainsFunc(p[onTCPConnect], func(rule object) bool { return rule["name"] != ownPrefix+"forward" })
+}
+
+// Lacks says whether the policy has nothing of a kind that the wanted one has: users' rules, or source ranges.
+func (p Policy) Lacks(wanted Policy) bool {
+	return len(wanted.Users()) > 0 && len(p.Users()) == 0 || wanted.hasRanges() && !p.hasRanges()
+}
+
+func (p Policy) hasRanges() bool {
+	return slices.ContainsFunc(p[onTCPConnect], func(rule object) bool { return rule["name"] == ownPrefix+sourceRanges })
+}
+
+// BeforeForward returns the policy without a last rule that forwards every connection, whoever added that.
+func (p Policy) BeforeForward() Policy {
+	rules := p[onTCPConnect]
+	if len(rules) == 0 {
+		return p
+	}
+	last := rules[len(rules)-1]
+	actions, _ := last["actions"].([]any)
+	if expressions, _ := last["expressions"].([]any); len(expressions) > 0 || len(actions) != 1 {
+		return p
+	}
+	if action, _ := actions[0].(object); action["type"] != forwardInternal {
+		return p
+	}
+	return p.onConnect(rules[:len(rules)-1])
 }

@@ -1,0 +1,40 @@
+package contract
+
+import (
+	"strings"
+
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
+)
+
+// Weaker says whether an earlier admission has nothing of a kind of restriction that the wanted one
+// has: users' rules, source ranges, client certificates or a private binding. It must then not stand in for it.
+func Weaker(earlier, wanted *ngrokv1alpha1.Admission) bool {
+	return policyOf(earlier).Lacks(policyOf(wanted)) ||
+		clientCheck(earlier) < clientCheck(wanted) ||
+		isPrivate(wanted) && !isPrivate(earlier)
+}
+
+func policyOf(admission *ngrokv1alpha1.Admission) trafficpolicy.Policy {
+	policy, err := trafficpolicy.Parse([]byte(admission.TrafficPolicy))
+	if err != nil {
+		return trafficpolicy.Policy{"unreadable": {nil}} // It still says that the user wants rules.
+	}
+	return policy
+}
+
+// clientCheck ranks what is asked of a client's certificate.
+func clientCheck(admission *ngrokv1alpha1.Admission) int {
+	switch termination := admission.TLSTermination; {
+	case termination == nil || termination.MutualTLS == nil:
+		return 0
+	case termination.MutualTLS.Mode == "request":
+		return 1
+	}
+	return 2
+}
+
+func isPrivate(admission *ngrokv1alpha1.Admission) bool {
+	url, _ := ParseURL(admission.URL)
+	return admission.Binding != "" && admission.Binding != "public" || strings.HasSuffix(url.Host, ".internal")
+}
