@@ -424,3 +424,92 @@ func TestAPrivateServiceReservesNothing(t *testing.T) {
 	assert.Empty(t, s.reservedURLs())
 	assert.Empty(t, s.reservedDomains())
 }
+
+func TestAServiceReplacedByAClusterIPOneStopsBeingServed(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	for _, policy := range []string{"manage", "detach-on-delete"} {
+		svc := annotate(ngrokService(policy, 5432), urlAnnotation, "tcp://"+policy+".internal:5432", warrenv1alpha1.ReconcilePolicyAnnotation, policy)
+		east.create(svc)
+		east.awaitReason(svc, waitingForAgent)
+
+		east.edit(svc, func() {
+			svc.Finalizers, svc.Spec.Type, svc.Spec.LoadBalancerClass = nil, corev1.ServiceTypeClusterIP, nil
+		})
+
+		east.awaitEndpoints(svc, 0)
+		s.awaitACL()
+	}
+}
+
+func TestAnAddressOutlivesAnEndpointThatIsStillTerminating(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	mail := ngrokService("mail", 25, 993)
+	east.create(mail)
+	east.awaitReason(mail, waitingForAgent)
+	endpoints := east.awaitEndpoints(mail, 2)
+	held := &endpoints[0]
+	east.edit(held, func() { held.Finalizers = append(held.Finalizers, "example.com/hold") })
+
+	east.delete(mail)
+	east.awaitComplaint(mail, held.Name+" is still being deleted")
+	east.awaitGone(&endpoints[1])
+	assert.Contains(t, s.reservedURLs(), held.Spec.URL)
+
+	east.edit(held, func() { held.Finalizers = nil })
+	east.awaitGone(mail)
+	assert.Empty(t, s.reservedURLs())
+}
+
+func TestAKeptAddressIsNotReleasedByALaterServiceOfTheSameName(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	keep := func(name string) string {
+		svc := annotate(ngrokService(name, 5432), warrenv1alpha1.ReconcilePolicyAnnotation, "detach-on-delete")
+		east.create(svc)
+		east.awaitReason(svc, waitingForAgent)
+		east.remove(svc)
+		return urlOf(svc)
+	}
+	lent, served := keep("postgres"), keep("redis")
+
+	// Another Service has it for a while.
+	borrower := annotate(ngrokService("borrower", 5432), urlAnnotation, lent)
+	east.create(borrower)
+	east.awaitReason(borrower, waitingForAgent)
+	postgres := east.expose("postgres")
+	east.remove(borrower, postgres)
+	assert.Contains(t, s.reservedURLs(), lent)
+
+	// An endpoint that was written by hand serves it.
+	byHand := agentEndpoint("by-hand", served)
+	east.create(byHand)
+	east.awaitVerdict(byHand, waitingForAgent)
+	redis := annotate(ngrokService("redis", 5432), urlAnnotation, "tcp://redis.internal:5432")
+	east.create(redis)
+	east.awaitReason(redis, waitingForAgent)
+	east.remove(redis)
+	assert.ElementsMatch(t, []string{lent, served}, s.reservedURLs())
+}
+
+func TestAnotherAccountsKeyReplacesNothingAndTheFormerCleansUp(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	first, second := s.Ngrok.AddAccount(), s.Ngrok.AddAccount()
+	s.keepSecret(first.APIKey, second.APIKey)
+	key, hello := secretWith("warren-credentials", "NGROK_API_KEY", first.APIKey), cloudEndpoint("hello", "https://hello.internal", answer)
+	east.create(key, hello)
+	east.awaitVerdict(hello, "")
+	postgres := east.expose("postgres")
+
+	east.edit(key, func() { key.Data["NGROK_API_KEY"] = []byte(second.APIKey) })
+	assert.Contains(t, east.awaitReason(postgres, "AccountMissing"), "another API key")
+	east.awaitVerdict(hello, "AccountMissing")
+	assert.Empty(t, second.Addresses())
+	assert.Empty(t, second.Endpoints())
+
+	east.remove(postgres, hello)
+	assert.Empty(t, first.Addresses())
+	assert.Empty(t, first.Endpoints())
+}

@@ -136,8 +136,8 @@ func TestAnAddressWhoseReplyWasLostGoesWithItsService(t *testing.T) {
 	var claims warrenv1alpha1.FleetClaimList
 	require.NoError(t, s.Cluster.List(t.Context(), &claims, client.InNamespace(s.hub.namespace)))
 	require.Len(t, claims.Items, 1)
-	_, err := s.Ngrok.Account.Reserve("", fmt.Sprintf(`{"warren.dev/owner": {"hub": %q, "cluster": "east", "clusterID": %q, "kind": "Service", "namespace": %q, "name": "postgres"}}`,
-		east.stampedHubID(), claims.Items[0].Spec.Holders[0].ClusterID, east.namespace))
+	_, err := s.Ngrok.Account.Reserve("", fmt.Sprintf(`{"warren.dev/owner": {"hub": %q, "cluster": "east", "clusterID": %q, "kind": "Service", "namespace": %q, "name": "postgres", "uid": %q}}`,
+		east.stampedHubID(), claims.Items[0].Spec.Holders[0].ClusterID, east.namespace, postgres.UID))
 	require.NoError(t, err)
 
 	east.awaitGone(postgres)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,10 @@ func TestAHostileSpokeCannotTakeOrDeleteAnotherClustersNgrokNames(t *testing.T) 
 	pooled.Spec.PoolingEnabled = new(true)
 	disguised := agentEndpoint("disguised", "http://shop.ngrok.app")
 	disguised.Spec.Bindings = []string{"kubernetes"}
+	_, err := s.Ngrok.Account.ReserveDomain("example.com", "")
+	require.NoError(t, err)
+	apex := agentEndpoint("apex", "http://example.com")
+	apex.Spec.Bindings = disguised.Spec.Bindings
 	forward := func(config string) string {
 		return strings.Replace(onConnect("forward-internal", config), "on_tcp_connect", "on_http_request", 1)
 	}
@@ -45,7 +50,8 @@ func TestAHostileSpokeCannotTakeOrDeleteAnotherClustersNgrokNames(t *testing.T) 
 		cloudEndpoint("forward", "https://a.internal", forward(`{"URL": "HTTPS://API.internal:443"}`)):                "Claimed",
 		cloudEndpoint("computed", "https://b.internal", forward(`{"url": "https://${req.host}"}`)):                    "TrafficPolicyError",
 		cloudEndpoint("vault", "https://c.internal", strings.Replace(answer, "hello", "${secrets.get('v', 'k')}", 1)): "TrafficPolicyError",
-		pooled: "Claimed", disguised: "ConfigurationError", guarded: "TrafficPolicyError",
+		cloudEndpoint("public", "https://d.internal", forward(`{"url": "https://next.ngrok.app"}`)):                   "TrafficPolicyError",
+		apex: "Claimed", pooled: "Claimed", disguised: "ConfigurationError", guarded: "TrafficPolicyError",
 	}
 	for object := range attempts {
 		hostile.create(object)
@@ -125,6 +131,50 @@ func TestAHostileSpokeStaysInsideItsNgrokGrant(t *testing.T) {
 	east.create(api)
 	east.awaitVerdict(api, waitingForAgent)
 	assert.False(t, mentions(hostile.dump(&corev1.SecretList{}), s.Ngrok.Account.APIKey))
+}
+
+func TestAHostileSpokeCannotUseUpTheNgrokBudget(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	hostile := s.joinForNgrok("hostile", westServer)
+	// Each rule is a call, so these alone would spend the budget of the next three minutes.
+	for i := range 3 {
+		var rules []string
+		for j := range 100 {
+			rules = append(rules, "allow", fmt.Sprintf("10.%d.%d.0/24", i, j))
+		}
+		hostile.create(ipPolicy(unique("greedy"), rules...))
+	}
+	eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(s.Ngrok.Account.IPRules()), 10, "the burst is spent") })
+	before := len(s.Ngrok.Account.IPRules())
+
+	s.awaitACL(addrOf(east.expose("postgres")))
+
+	assert.Less(t, len(s.Ngrok.Account.IPRules())-before, 100, "the calls went ahead of another cluster's")
+	for _, call := range s.Ngrok.Calls() {
+		assert.NotEqual(t, http.StatusTooManyRequests, call.Status, call)
+	}
+}
+
+func TestNamingUnknownAddressesTeachesAndCostsLittle(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	s.grantNgrok(warrenv1alpha1.Grant{Hostnames: []string{"9.tcp.ngrok.io"}})
+	guess := annotate(ngrokService("guess", 1), urlAnnotation, "tcp://8.tcp.ngrok.io:1")
+	east.create(guess)
+	east.awaitReason(guess, "NotGranted")
+
+	listings, began, port := s.ngrokCalls(http.MethodGet, "/reserved_addrs"), time.Now(), 0
+	for time.Since(began) < 10*time.Second {
+		port++
+		address := fmt.Sprintf("9.tcp.ngrok.io:%d", port)
+		east.edit(guess, func() { annotate(guess, urlAnnotation, "tcp://"+address) })
+		east.awaitComplaint(guess, address+" is not reserved")
+	}
+
+	// One is for the first miss, and one for a stalled object's fresh look.
+	allowed := 2 * (1 + int(time.Since(began)/(15*time.Second)))
+	assert.LessOrEqual(t, s.ngrokCalls(http.MethodGet, "/reserved_addrs")-listings, allowed)
 }
 
 func TestAWithdrawnNgrokGrantWarnsThenStopsServingAndReleasesNothing(t *testing.T) {

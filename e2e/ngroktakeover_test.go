@@ -114,3 +114,37 @@ func TestATakeoverFromNgrokOperatorWaitsThenKeepsEverythingAndPublishesNothingNe
 	assert.Equal(t, []string{reserved.Domain}, s.reservedDomains())
 	assert.Empty(t, s.cloudEndpoints())
 }
+
+func TestATakeoverKeepsTheAddressOfAServiceWhosePolicyIsMissing(t *testing.T) {
+	t.Parallel()
+	s := newStoryWith(t, noSync)
+	east := s.newSpoke("east", startServer(t))
+	installAsNgrokOperator(t, east.server, "ngrok.k8s.ngrok.com_agentendpoints")
+	address, err := s.Ngrok.Account.Reserve("Reserved for mail", fmt.Sprintf(`{"namespace":%q,"name":"mail"}`, east.namespace))
+	require.NoError(t, err)
+	url := "tcp://" + address.Addr
+	mail := annotate(ngrokService("mail", 25, 993), "k8s.ngrok.com/computed-url", url, policyAnnotation, "guard")
+	east.leftByOperator(mail, nil, "{}")
+	child := agentEndpoint("mail-abcde", url)
+	child.Spec.Upstream.URL = fmt.Sprintf("tcp://mail.%s.svc.cluster.local:25", east.namespace)
+	east.leftByOperator(child, mail, "{}")
+	east.register(east.account.Kubeconfig())
+	east.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) {
+		spec.Adopt = []warrenv1alpha1.Predecessor{warrenv1alpha1.AdoptNgrok}
+	})
+	east.awaitFeature("ngrok", warrenv1alpha1.FeatureRunning)
+	east.awaitReason(mail, "TrafficPolicyError")
+	east.awaitGone(child)
+
+	east.create(trafficPolicy("guard", anyLoopback))
+	assert.Contains(t, east.awaitState(mail, "AllPortsServed", "FirstPortOnly"), "993")
+	assert.Equal(t, url, east.awaitEndpoints(mail, 1)[0].Spec.URL)
+
+	// Nor does the port that was held back inherit it.
+	east.edit(mail, func() { mail.Spec.Ports = mail.Spec.Ports[1:] })
+	east.awaitReason(mail, "NoPortServed")
+	east.awaitEndpoints(mail, 0)
+	east.edit(mail, func() { annotate(mail, "warren.dev/all-ports", "true") })
+	assert.Equal(t, url, east.awaitEndpoints(mail, 1)[0].Spec.URL)
+	assert.Equal(t, []string{url}, s.reservedURLs())
+}

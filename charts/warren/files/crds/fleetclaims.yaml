@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 7218933746b9039eeac3326f4f792a3b87e1ff16
+    warren.dev/content-hash: 272f556d112d8a8821837bb96aa581a993f44d15
   labels:
     app.kubernetes.io/part-of: warren
   name: fleetclaims.warren.dev
@@ -139,6 +139,10 @@ spec:
                       description: ClusterID is the UID of that cluster's kube-system
                         namespace.
                       type: string
+                    keyDigest:
+                      description: KeyDigest stands for the API key with which the
+                        thing was last found, where an account has no ID.
+                      type: string
                     kind:
                       type: string
                     name:
@@ -237,6 +241,10 @@ spec:
                     clusterID:
                       description: ClusterID is the UID of that cluster's kube-system
                         namespace.
+                      type: string
+                    keyDigest:
+                      description: KeyDigest stands for the API key with which the
+                        thing was last found, where an account has no ID.
                       type: string
                     kind:
                       type: string

@@ -100,6 +100,10 @@ type ClaimHolder struct {
 	// +optional
 	Account string `json:"account,omitempty"`
 
+	// KeyDigest stands for the API key with which the thing was last found, where an account has no ID.
+	// +optional
+	KeyDigest string `json:"keyDigest,omitempty"`
+
 	// Shared lets in other holders that say the same.
 	// +optional
 	Shared bool `json:"shared,omitempty"`

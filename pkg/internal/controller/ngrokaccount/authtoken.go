@@ -45,7 +45,7 @@ func (b *Broker) LockAgents(ctx context.Context, h claim.Holder) (unlock func(),
 // may be missing, as on a rebuilt hub, the rules of the admitted places stay in it.
 func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stored func(client.Reader) (Authtoken, error)) (Authtoken, error) {
 	shared := Authtoken{Value: provider.Credential(s.Access.Secret.Data[authtokenKey])}
-	if _, known := s.broker.withoutACLs.Get(s.keyDigest); known && shared.Value != "" {
+	if _, known := s.broker.withoutACLs.Get(s.Holder.KeyDigest); known && shared.Value != "" {
 		return shared, nil
 	}
 	minted, err := s.mintedHere(ctx)
@@ -76,7 +76,7 @@ func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stor
 	case shared.Value == "":
 		err = reconcile.Stalled("PlanLimit", "the ngrok plan has no ACLs, so no authtoken can be limited to this cluster; upgrade it, or add an unrestricted one as %s beside the API key of %s", authtokenKey, s.Access)
 	default:
-		s.broker.withoutACLs.Set(s.keyDigest, nil, planMemory)
+		s.broker.withoutACLs.Set(s.Holder.KeyDigest, nil, planMemory)
 		return shared, nil
 	}
 	return Authtoken{ID: created.ID, Value: created.Token}, err

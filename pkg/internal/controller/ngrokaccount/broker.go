@@ -36,6 +36,8 @@ const (
 	// ConditionCredential names the credential that an object uses.
 	ConditionCredential = "CredentialResolved"
 
+	reasonLost = "AccountMissing"
+
 	apiKeyKey    = "NGROK_API_KEY"
 	authtokenKey = "NGROK_AUTHTOKEN"
 
@@ -57,11 +59,13 @@ type Broker struct {
 	namespaces keylock.Locks[client.ObjectKey]
 	// withoutACLs has the digests of the keys whose plans were found to have none.
 	withoutACLs *cache.Expiring
+	// missed has the clusters that have lately named an address that their account lacks.
+	missed *cache.Expiring
 }
 
 // NewBroker returns a Broker. The hub's ID goes into every mark.
 func NewBroker(env reconcile.Env, hub stamp.Identity, accounts account.Accounts, claims *claim.Claims, api *ngrok.API) *Broker {
-	return &Broker{Env: env, Claims: claims, hub: hub, accounts: accounts, api: api, withoutACLs: cache.NewExpiring()}
+	return &Broker{Env: env, Claims: claims, hub: hub, accounts: accounts, api: api, withoutACLs: cache.NewExpiring(), missed: cache.NewExpiring()}
 }
 
 // Session is one reconcile's use of one account.
@@ -73,9 +77,8 @@ type Session struct {
 	// Warning is set once a name that was taken is found to be due for withdrawal.
 	Warning error
 
-	broker    *Broker
-	scope     *reconcile.Scope
-	keyDigest string
+	broker *Broker
+	scope  *reconcile.Scope
 }
 
 // Open finds the account in which the reconciled object may have things made, and
@@ -101,10 +104,24 @@ func (b *Broker) Open(ctx context.Context, scope *reconcile.Scope, conditions *[
 	}
 	kind, _, _ := strings.Cut(access.String(), " ")
 	SetCondition(scope, conditions, ConditionCredential, true, kind, access.String())
-	if access.Hub != nil && holds && inUse == "" {
-		return s, nil // Its own Secret has gone, and the copy may be all that can clean up.
+	if holds && inUse == "" && (access.Hub != nil || s.untried()) {
+		return s, nil // Its own Secret has gone or has another key, and the copy may be all that can clean up.
 	}
 	return s, account.Keep(ctx, scope, access, apiKeyKey)
+}
+
+// untried says whether all that the object has was found with another key, which may be another account's.
+func (s *Session) untried() (untried bool) {
+	for _, of := range claimTypes {
+		for _, spec := range s.broker.Held(s.scope, of) {
+			digest := claim.Find(spec, s.Holder).KeyDigest
+			if digest == s.Holder.KeyDigest {
+				return false
+			}
+			untried = untried || digest != ""
+		}
+	}
+	return untried
 }
 
 func (b *Broker) resolve(ctx context.Context, scope *reconcile.Scope, inUse, host string) (account.Access, error) {
@@ -175,6 +192,9 @@ func (b *Broker) CleanUp(ctx context.Context, scope *reconcile.Scope, clean func
 	if err == nil {
 		err = clean(s)
 	}
+	if inUse == "" && reconcile.Explain(err).Reason == reasonLost {
+		err = b.cleanWithCopy(ctx, scope, clean, err)
+	}
 	switch {
 	case !NeedsUser(err):
 		return err
@@ -184,6 +204,19 @@ func (b *Broker) CleanUp(ctx context.Context, scope *reconcile.Scope, clean func
 		return err
 	}
 	return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+}
+
+// cleanWithCopy is for an object whose Secret now has another account's key. Without a copy of the former, it returns lost.
+func (b *Broker) cleanWithCopy(ctx context.Context, scope *reconcile.Scope, clean func(*Session) error, lost error) error {
+	kept, found, err := account.Kept(ctx, scope)
+	if err != nil || !found {
+		return cmp.Or(err, lost)
+	}
+	s, err := b.session(scope, kept)
+	if err != nil {
+		return err
+	}
+	return clean(s)
 }
 
 // NeedsUser says whether trying again will not help.
@@ -209,8 +242,8 @@ func (b *Broker) connect(access account.Access, holder claim.Holder, since time.
 	if key == "" {
 		return nil, reconcile.Stalled("SecretInvalid", "%s has no usable %s; store an ngrok API key under that name", access, apiKeyKey)
 	}
-	holder.Account = access.Account
-	s := &Session{Access: access, Holder: holder, broker: b, keyDigest: names.Digest(key)}
+	holder.Account, holder.KeyDigest = access.Account, names.Digest(key)
+	s := &Session{Access: access, Holder: holder, broker: b}
 	s.API = b.api.Client(key, since).Spending(s.accountID())
 	return s, nil
 }
@@ -241,17 +274,23 @@ func (b *Broker) HoldsAny(scope *reconcile.Scope) bool {
 }
 
 // Lost is to be asked when the account lacks what the object has a claim on. It
-// returns an error if that is because this is not the account in which the claim was taken.
+// returns an error if that may be because this is not the account in which the claim was taken.
 func (s *Session) Lost(spec *claim.Spec) error {
 	entry := claim.Find(spec, s.Holder)
-	if entry == nil || entry.Account == s.Holder.Account {
+	switch {
+	case entry == nil:
 		return nil
+	case entry.Account != s.Holder.Account:
+	case entry.KeyDigest == "" || entry.KeyDigest == s.Holder.KeyDigest:
+		return nil
+	default:
+		return reconcile.Stalled(reasonLost, "%s was had with another API key, and is not in the account of the one now in %s; use a key of the former account", spec.Name, s.Access)
 	}
 	was := "a Secret of its own"
 	if entry.Account != "" {
 		was = "ProviderAccount " + entry.Account
 	}
-	return reconcile.Stalled("AccountMissing", "%s was had through %s, and is not in the account of %s; restore the former", spec.Name, was, s.Access)
+	return reconcile.Stalled(reasonLost, "%s was had through %s, and is not in the account of %s; restore the former", spec.Name, was, s.Access)
 }
 
 // refusedError says that an object may not have a name, as opposed to that this could not be found out.

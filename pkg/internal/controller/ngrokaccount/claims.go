@@ -53,6 +53,8 @@ type Terms struct {
 	Beside func(claim.Holder) bool
 	// Counted says that the name has already been counted against the cluster's limit.
 	Counted bool
+	// Absent says that the account has nothing to show for the name yet, so that another key would lose nothing.
+	Absent bool
 	// Describe, if set, records what is known of the name. It runs before the object joins.
 	Describe func(*claim.Spec)
 }
@@ -101,6 +103,9 @@ func (s *Session) join(spec *claim.Spec, terms Terms) error {
 	}
 	h := s.Holder
 	h.Shared = terms.Share && s.Access.Shares(h.Namespace, s.broker.grantedHost(spec, h))
+	if terms.Absent {
+		h.KeyDigest = ""
+	}
 	entry := claim.Find(spec, h)
 	if entry != nil {
 		h.Since, h.WithdrawAt = entry.Since, entry.WithdrawAt
@@ -179,6 +184,14 @@ func (s *Session) Settle(ctx context.Context, of v1alpha1.ClaimType) error {
 	return s.broker.Claims.Release(ctx, intentOf(s.Holder, of), s.Holder)
 }
 
+// Recover runs take, which claims what an earlier attempt may have made. The intent stays on record unless that succeeds.
+func (s *Session) Recover(ctx context.Context, of v1alpha1.ClaimType, take func() error) error {
+	if err := take(); err != nil {
+		return err
+	}
+	return s.Settle(ctx, of)
+}
+
 // Sweep runs remove, which deletes what bears the object's mark. If a creation's
 // outcome is unknown, it does so again once that can no longer land.
 func (s *Session) Sweep(ctx context.Context, of v1alpha1.ClaimType, remove func() error) error {
@@ -220,14 +233,28 @@ func abandon(spec *claim.Spec, h claim.Holder) error {
 	return nil
 }
 
-// Leave gives up a claim whose subject stays at ngrok, for other holders or as someone else's.
+// Leave gives up a claim whose subject stays at ngrok as someone else's.
 func (s *Session) Leave(ctx context.Context, key claim.Key) error {
+	_, err := s.broker.Claims.Edit(ctx, key, func(spec *claim.Spec) error { return leave(spec, s.Holder) })
+	return err
+}
+
+// LeaveToOthers gives up a claim whose subject stays at ngrok for its other holders.
+// If those have just left too, it returns reconcile.ErrStale, so that the last one releases it.
+func (s *Session) LeaveToOthers(ctx context.Context, key claim.Key) error {
 	_, err := s.broker.Claims.Edit(ctx, key, func(spec *claim.Spec) error {
-		created := spec.Created
-		defer func() { spec.Created = created }()
-		return abandon(spec, s.Holder)
+		if len(spec.Holders) == 1 && claim.Is(s.Holder)(spec.Holders[0]) {
+			return reconcile.ErrStale
+		}
+		return leave(spec, s.Holder)
 	})
 	return err
+}
+
+func leave(spec *claim.Spec, h claim.Holder) error {
+	created := spec.Created
+	defer func() { spec.Created = created }()
+	return abandon(spec, h)
 }
 
 // Describe returns a Terms.Describe for a resource. Only the cluster that

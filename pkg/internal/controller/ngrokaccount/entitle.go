@@ -1,6 +1,7 @@
 package ngrokaccount
 
 import (
+	"context"
 	"net"
 	"regexp"
 	"slices"
@@ -45,13 +46,21 @@ func (b *Broker) entitled(scope *reconcile.Scope, spec *claim.Spec, h claim.Hold
 			b.Claims.Follow(scope, claim.KeyOf(rival))
 		}
 		for _, other := range rival.Holders {
-			sameAccount := rival.Scope == spec.Scope || other.Account != "" && h.Account != "" && !isInternal(own)
-			if sameAccount && excludes(other) && cameFirst(other, h) {
+			if excludes(other) && cameFirst(other, h) && (rival.Scope == spec.Scope || b.within(rival, other, spec.Scope) || b.within(spec, h, rival.Scope)) {
 				return heldBy(rival, other)
 			}
 		}
 	}
 	return nil
+}
+
+// within says whether a public name is held in the hub account that a private scope stands for.
+func (b *Broker) within(spec *claim.Spec, h claim.Holder, private string) bool {
+	if spec.Scope != everywhere || h.Account == "" || !strings.HasPrefix(private, everywhere+"/hub") {
+		return false
+	}
+	held, found, _ := b.hubAccount(context.Background(), h.Account) // It is read from the cache.
+	return !found || hubScope(held) == private
 }
 
 // neighbours says why a holder may not have a name on its own terms.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,6 +22,9 @@ import (
 // other clusters off the host for as long as the policy could reach them there.
 const forwardPrefix = "forward://"
 
+// missMemory is how long a cluster that named an unknown address makes do with the listing that there is.
+const missMemory = 15 * time.Second
+
 func isForward(spec *claim.Spec) bool { return strings.HasPrefix(spec.Name, forwardPrefix) }
 
 // URLKey returns the key of a place's claim.
@@ -34,11 +38,15 @@ func (s *Session) URLKey(p Place) claim.Key {
 // privateKey is for a name that is unique only in its account. Hub accounts count
 // as one unless their accountIds differ, as two may well have keys to the same.
 func (s *Session) privateKey(name string) claim.Key {
-	scope := everywhere + "/key/" + s.keyDigest
+	scope := everywhere + "/key/" + s.Holder.KeyDigest
 	if s.Access.Hub != nil {
-		scope = strings.TrimSuffix(everywhere+"/hub/"+s.accountID(), "/")
+		scope = hubScope(s.Access.Hub)
 	}
 	return claim.Key{Type: v1alpha1.ClaimURL, Scope: scope, Name: name}
+}
+
+func hubScope(account *v1alpha1.ProviderAccount) string {
+	return strings.TrimSuffix(everywhere+"/hub/"+strings.TrimSpace(account.Spec.AccountID), "/")
 }
 
 // Permits refuses a place that is new to the object and outside its grants. It asks nothing of ngrok.
@@ -65,7 +73,7 @@ func (s *Session) TakeURL(ctx context.Context, p Place, terms Terms) error {
 	case s.Access.Hub != nil && hostname.IsWildcard(p.Host):
 		err = Refuse(reconcile.Stalled("NotGranted", "%s would take in other clusters' internal endpoints; name one host", p))
 	default:
-		err = s.checkPrivate(ctx, p)
+		terms.Absent, err = s.checkPrivate(ctx, p)
 	}
 	if err != nil {
 		return err
@@ -75,16 +83,38 @@ func (s *Session) TakeURL(ctx context.Context, p Place, terms Terms) error {
 
 // checkPrivate lets only a key that ngrok accepts claim. A private name has no reservation, so under
 // another credential it is the endpoint's token or the endpoint itself that shows the account to be the same.
-func (s *Session) checkPrivate(ctx context.Context, p Place) error {
+// absent says that there is neither yet.
+func (s *Session) checkPrivate(ctx context.Context, p Place) (absent bool, _ error) {
 	minted, err := s.mintedHere(ctx)
+	if err != nil {
+		return false, err
+	}
+	if err := s.checkUnreserved(ctx, p); err != nil {
+		return false, err
+	}
+	if absent = len(minted) == 0; s.Holder.Kind != agentEndpointKind {
+		all, err := s.API.Endpoints(ctx)
+		if err != nil {
+			return false, err
+		}
+		absent = len(Owned(s, all)) == 0
+	}
 	for _, spec := range s.broker.Held(s.scope, v1alpha1.ClaimURL) {
-		lost := s.Lost(spec)
-		if err != nil || lost == nil || spec.Name != p.String() || s.Holder.Kind == agentEndpointKind && len(minted) > 0 {
-			continue
+		if lost := s.Lost(spec); absent && lost != nil && spec.Name == p.String() {
+			return true, lost
 		}
-		if all, err := s.API.Endpoints(ctx); len(Owned(s, all)) == 0 {
-			return cmp.Or(err, lost)
-		}
+	}
+	return absent, nil
+}
+
+// checkUnreserved keeps a hub account's domains from the binding kubernetes: a token's ACL would allow them in public too.
+func (s *Session) checkUnreserved(ctx context.Context, p Place) error {
+	if s.Access.Hub == nil || p.Binding != Kubernetes || claim.Find(s.broker.Claims.Get(s.URLKey(p)), s.Holder) != nil {
+		return nil
+	}
+	_, reserved, err := s.API.Domain(ctx, p.Host)
+	if reserved {
+		return Refuse(reconcile.Stalled("Claimed", "%s is a reserved domain in the account of %s; give the binding kubernetes another host", p.Host, s.Access))
 	}
 	return err
 }
@@ -125,25 +155,47 @@ func (s *Session) checkAddress(ctx context.Context, p Place) error {
 
 // FindAddress returns the reservation of a place. held is the object's claim on it, if it has one.
 func (s *Session) FindAddress(ctx context.Context, p Place, held *claim.Spec) (ngrok.Address, error) {
-	address, found, err := s.API.Address(ctx, p.Address())
+	address, found, err := s.lookUp(ctx, p.Address())
 	if err == nil && !found {
 		err = cmp.Or(s.Lost(held), reconcile.Stalled("TCPAddrNotReserved", "%s is not reserved in the account of %s; reserve an address at ngrok and name that", p.Address(), s.Access))
 	}
 	return address, err
 }
 
+// lookUp finds an address. To be sure that there is none costs a listing, which a cluster gets only now and then.
+func (s *Session) lookUp(ctx context.Context, addr string) (ngrok.Address, bool, error) {
+	asker := [2]string{s.Holder.Cluster, s.Holder.KeyDigest}
+	if _, lately := s.broker.missed.Get(asker); !lately {
+		address, found, err := s.API.Address(ctx, addr)
+		if err == nil && !found {
+			s.broker.missed.Set(asker, nil, missMemory)
+		}
+		return address, found, err
+	}
+	all, err := s.API.Addresses(ctx)
+	if i := slices.IndexFunc(all, func(a ngrok.Address) bool { return a.Addr == addr }); i >= 0 {
+		return all[i], true, nil
+	}
+	s.scope.LookAgain(missMemory)
+	return ngrok.Address{}, false, err
+}
+
 // TakeAddress claims an address that a Service names.
 func (s *Session) TakeAddress(ctx context.Context, p Place, terms Terms) error {
 	key := KeyOf(v1alpha1.ClaimAddress, p.Address())
 	spec := s.broker.Claims.Follow(s.scope, key)
+	newcomer := claim.Find(spec, s.Holder) == nil
+	if err := s.Access.Allows(s.Holder.Namespace, p.Host); err != nil && newcomer {
+		return err
+	}
 	address, err := s.FindAddress(ctx, p, spec)
 	if err != nil {
 		return err
 	}
-	if claim.Find(spec, s.Holder) == nil {
+	if newcomer {
 		// An endpoint that someone wrote by hand may be serving it.
 		onURL := Terms{Share: terms.Share, Beside: Anyone}
-		if err := cmp.Or(s.Access.Allows(s.Holder.Namespace, p.Host), s.Vacant(key, address.Record), s.Check(s.URLKey(p), onURL)); err != nil {
+		if err := cmp.Or(s.Vacant(key, address.Record), s.Check(s.URLKey(p), onURL)); err != nil {
 			return err
 		}
 	}
@@ -174,8 +226,8 @@ func (s *Session) TakeReach(ctx context.Context, policy trafficpolicy.Policy) er
 	}
 	for _, target := range reach.Forwards {
 		url, err := contract.ParseURL(target)
-		if err != nil || hostname.IsWildcard(url.Host) {
-			return refuse("forward to %.100q, which is not the URL of one endpoint", target)
+		if err != nil || hostname.IsWildcard(url.Host) || !isInternal(url.Host) {
+			return refuse("forward to %.100q, which is not the URL of one internal endpoint", target)
 		}
 		if err := s.Take(ctx, s.privateKey(forwardPrefix+url.Host), Terms{Share: true, Beside: Anyone}); err != nil {
 			return err

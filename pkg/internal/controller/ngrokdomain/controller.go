@@ -100,7 +100,7 @@ func (c controller) reserve(ctx context.Context, scope *reconcile.Scope, d *doma
 		})
 	default:
 		if err = s.Vacant(key, reserved.Record); err == nil {
-			err = cmp.Or(take(), s.Settle(ctx, v1alpha1.ClaimDomain))
+			err = s.Recover(ctx, v1alpha1.ClaimDomain, take)
 		}
 	}
 	if err != nil {
@@ -188,7 +188,9 @@ func (c controller) release(ctx context.Context, scope *reconcile.Scope, s *ngro
 		return err
 	}
 	held := claim.Find(spec, s.Holder) != nil
-	if len(spec.Holders) > 1 || len(spec.Holders) == 1 && (!held || !spec.Created) {
+	if len(spec.Holders) > 1 {
+		return s.LeaveToOthers(ctx, key)
+	} else if len(spec.Holders) == 1 && (!held || !spec.Created) {
 		return s.Leave(ctx, key)
 	}
 	reserved, found, err := s.API.Domain(ctx, host)

@@ -202,12 +202,17 @@ func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, _
 		if err != nil {
 			return err
 		}
-		for _, endpoint := range ngrokaccount.Owned(s, all) {
+		own := ngrokaccount.Owned(s, all)
+		for _, endpoint := range own {
 			if err := a.deleteEndpoint(ctx, s, endpoint); err != nil {
 				return err
 			}
 		}
-		for _, spec := range c.Held(scope, v1alpha1.ClaimURL) {
+		held := c.Held(scope, v1alpha1.ClaimURL)
+		if len(own) == 0 && len(held) > 0 && !slices.ContainsFunc(held, func(spec *claim.Spec) bool { return s.Lost(spec) == nil }) {
+			return s.Lost(held[0])
+		}
+		for _, spec := range held {
 			if err := c.Claims.Release(ctx, claim.KeyOf(spec), s.Holder); err != nil {
 				return err
 			}

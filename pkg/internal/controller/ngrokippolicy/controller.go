@@ -2,7 +2,6 @@
 package ngrokippolicy
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -106,7 +105,7 @@ func (c controller) ensure(ctx context.Context, scope *reconcile.Scope, s *ngrok
 	// If a late write has doubled the policy, the one that users know must win.
 	i := max(slices.IndexFunc(own, func(other ngrok.IPPolicy) bool { return other.ID == p.Status.ID }), 0)
 	kept := own[i]
-	if err := cmp.Or(take(kept), s.Settle(ctx, v1alpha1.ClaimIPPolicy)); err != nil {
+	if err := s.Recover(ctx, v1alpha1.ClaimIPPolicy, func() error { return take(kept) }); err != nil {
 		return err
 	}
 	if kept.Notes != notes {

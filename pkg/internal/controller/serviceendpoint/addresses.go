@@ -9,9 +9,11 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
@@ -51,6 +53,14 @@ func (l ledger) own(ctx context.Context) ([]ngrok.Address, error) {
 		spec := l.broker.Claims.Get(keyOf(a.Addr))
 		return len(spec.Holders) > 0 && claim.Find(spec, l.Holder) == nil
 	}), nil
+}
+
+// ownOrAdopted is own, or failing that adopt.
+func (l ledger) ownOrAdopted(ctx context.Context, children []child, port corev1.ServicePort) ([]ngrok.Address, error) {
+	if own, err := l.own(ctx); err != nil || len(own) > 0 {
+		return own, err
+	}
+	return l.adopt(ctx, children, port)
 }
 
 func (l ledger) terms(ctx context.Context) ngrokaccount.Terms {
@@ -144,7 +154,10 @@ func (l ledger) adopt(ctx context.Context, children []child, port corev1.Service
 func (l ledger) letGo(ctx context.Context, own []ngrok.Address, keep func(addr string) bool) error {
 	var all []string
 	for _, address := range own {
-		all = append(all, address.Addr)
+		// One that an earlier Service of the same name left is not this one's to give up, unless it has claimed it.
+		if address.Mark().UID == l.service.UID {
+			all = append(all, address.Addr)
+		}
 	}
 	for _, spec := range l.broker.Held(l.scope, v1alpha1.ClaimAddress) {
 		all = append(all, spec.Name)
@@ -172,9 +185,16 @@ func (l ledger) giveUp(ctx context.Context, addr string) error {
 	last := !slices.ContainsFunc(spec.Holders, func(h claim.Holder) bool { return !claim.Is(l.Holder)(h) })
 	reserved := l.Owns(address.Record) && !address.Mark().Adopted || len(spec.Holders) > 0 && spec.Created && spec.ProviderID == address.ID
 	switch {
-	case found && (!last || !reserved):
+	case found && !last:
+		return l.LeaveToOthers(ctx, key)
+	case found && !reserved:
 		return l.Leave(ctx, key)
 	case found:
+		if used, err := l.usedByOthers(ctx, addr); err != nil {
+			return err
+		} else if used {
+			return l.Leave(ctx, key)
+		}
 		if err := l.scope.ConfirmDeletion(ctx); err != nil {
 			return err
 		}
@@ -184,4 +204,30 @@ func (l ledger) giveUp(ctx context.Context, addr string) error {
 		}
 	}
 	return l.broker.Claims.Release(ctx, key, l.Holder)
+}
+
+// usedByOthers says whether an endpoint holds the address's URL. The claim of one of the Service's own may outlive it for a while.
+func (l ledger) usedByOthers(ctx context.Context, addr string) (bool, error) {
+	url, err := ngrokaccount.ParsePlace("tcp://" + addr)
+	if err != nil {
+		return false, err
+	}
+	spec, err := l.broker.Claims.Confirm(ctx, l.URLKey(url))
+	if err != nil {
+		return false, err
+	}
+	key := client.ObjectKey{Namespace: l.service.Namespace, Name: nameOf(l.service, url, false)}
+	for _, h := range spec.Holders {
+		if h.ClusterID != l.Holder.ClusterID || h.Namespace != key.Namespace || h.Name != key.Name {
+			return true, nil
+		}
+		var endpoint client.Object = &ngrokv1alpha1.AgentEndpoint{}
+		if h.Kind == "CloudEndpoint" {
+			endpoint = &ngrokv1alpha1.CloudEndpoint{}
+		}
+		if err := l.scope.Live.Get(ctx, key, endpoint); !apierrors.IsNotFound(err) {
+			return true, err // It was orphaned.
+		}
+	}
+	return false, nil
 }

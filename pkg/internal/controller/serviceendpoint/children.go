@@ -30,6 +30,8 @@ const (
 	serviceLabel = "warren.dev/service"
 	// policyAnnotation names the NgrokTrafficPolicy that an endpoint's was made from.
 	policyAnnotation = "warren.dev/traffic-policy"
+	// portAnnotation names the port that an endpoint leads to, whose number may change.
+	portAnnotation = "warren.dev/port-name"
 )
 
 // child is one of a Service's endpoints, of either kind.
@@ -55,6 +57,17 @@ func (c child) String() string {
 		return "CloudEndpoint " + c.GetName()
 	}
 	return "AgentEndpoint " + c.GetName()
+}
+
+// copyOf returns what the endpoint has of the named policy. ngrok-operator's do not say which theirs was made from.
+func (c child) copyOf(name string) trafficpolicy.Policy {
+	switch from, said := c.GetAnnotations()[policyAnnotation]; {
+	case from == name, c.legacy && !said && !c.cloud:
+		return c.policy.Users()
+	case c.legacy && !said:
+		return c.policy.BeforeForward().Users()
+	}
+	return nil
 }
 
 // childrenOf returns the oldest first. Those of an earlier Service of the same name count, as after a restore.
@@ -204,15 +217,18 @@ func (l layout) arrange(routes []route) (want []client.Object, stale []child) {
 	})
 }
 
-func (l layout) meta(url place, inner bool) metav1.ObjectMeta {
+func (l layout) meta(r route, inner bool) metav1.ObjectMeta {
 	annotations := ngrokaccount.Bequest(l.service)
 	if l.account != "" {
 		annotations[ngrokaccount.AccountAnnotation] = l.account
 	}
 	if !inner {
 		annotations[policyAnnotation] = l.wish.policy
+		if i := slices.IndexFunc(l.service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == r.port && p.Protocol == corev1.ProtocolTCP }); i >= 0 {
+			annotations[portAnnotation] = l.service.Spec.Ports[i].Name
+		}
 	}
-	return metav1.ObjectMeta{Name: nameOf(l.service, url, inner), Labels: labels.Set{serviceLabel: l.service.Name}, Annotations: annotations}
+	return metav1.ObjectMeta{Name: nameOf(l.service, r.url, inner), Labels: labels.Set{serviceLabel: l.service.Name}, Annotations: annotations}
 }
 
 func (l layout) bindings(url place) []string {
@@ -224,7 +240,7 @@ func (l layout) bindings(url place) []string {
 
 func (l layout) agentEndpoint(r route, inner bool) *ngrokv1alpha1.AgentEndpoint {
 	domain := cmp.Or(strings.TrimSuffix(l.clusterDomain, "."), "cluster.local")
-	e := &ngrokv1alpha1.AgentEndpoint{ObjectMeta: l.meta(r.url, inner), Spec: ngrokv1alpha1.AgentEndpointSpec{
+	e := &ngrokv1alpha1.AgentEndpoint{ObjectMeta: l.meta(r, inner), Spec: ngrokv1alpha1.AgentEndpointSpec{
 		URL:      r.url.String(),
 		Upstream: ngrokv1alpha1.Upstream{URL: fmt.Sprintf("tcp://%s.%s.svc.%s:%d", l.service.Name, l.service.Namespace, domain, r.port)},
 	}}
@@ -241,7 +257,7 @@ func (l layout) agentEndpoint(r route, inner bool) *ngrokv1alpha1.AgentEndpoint 
 
 func (l layout) cloudEndpoint(r route) *ngrokv1alpha1.CloudEndpoint {
 	policy := l.policy.From(l.wish.ranges).To(innerURL(l.service, r.port).String())
-	return &ngrokv1alpha1.CloudEndpoint{ObjectMeta: l.meta(r.url, false), Spec: ngrokv1alpha1.CloudEndpointSpec{
+	return &ngrokv1alpha1.CloudEndpoint{ObjectMeta: l.meta(r, false), Spec: ngrokv1alpha1.CloudEndpointSpec{
 		URL: r.url.String(), Bindings: l.bindings(r.url), PoolingEnabled: &l.wish.pooled,
 		TrafficPolicy: &ngrokv1alpha1.CloudTrafficPolicy{Inline: inline(policy)},
 	}}

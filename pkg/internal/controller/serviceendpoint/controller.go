@@ -72,6 +72,9 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 	policy, usable, policyErr := policyOf(ctx, scope, w, children)
 	if w.unenforceable != nil || !usable {
 		// Serving on would expose what the user asked to restrict. The addresses are kept.
+		if err := c.adoptFirst(ctx, scope, service, w, children); err != nil {
+			return err
+		}
 		service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 		return errors.Join(cmp.Or(w.unenforceable, policyErr), remove(ctx, scope, children))
 	}
@@ -129,6 +132,24 @@ func (c *controller) open(ctx context.Context, scope *reconcile.Scope, service *
 	return l, p, err
 }
 
+// adoptFirst takes up ngrok-operator's address while its endpoints or its status are still there to prove
+// it the Service's. A failure holds nothing up once Warren serves the Service, as it must then be able to stop.
+func (c *controller) adoptFirst(ctx context.Context, scope *reconcile.Scope, service *corev1.Service, w wish, children []child) error {
+	ports, _ := tcpPorts(service)
+	proof := slices.ContainsFunc(children, func(c child) bool { return c.legacy }) || len(children) == 0 && len(service.Status.LoadBalancer.Ingress) > 0
+	if !proof || w.url != nil || len(ports) == 0 || !ngrokaccount.Adopting(scope) {
+		return nil
+	}
+	session, err := c.Open(ctx, scope, &service.Status.Conditions, "")
+	if err == nil {
+		_, err = ledger{session, c.Broker, scope, service}.ownOrAdopted(ctx, children, ports[0])
+	}
+	if c.HoldsAny(scope) && slices.ContainsFunc(children, func(c child) bool { return c.accepted }) {
+		return nil
+	}
+	return err
+}
+
 // policyOf reads the policy that a Service names. While it is missing or broken, what endpoints have of it is still usable.
 func policyOf(ctx context.Context, scope *reconcile.Scope, w wish, children []child) (policy trafficpolicy.Policy, usable bool, err error) {
 	if w.policy == "" || w.unenforceable != nil {
@@ -138,16 +159,25 @@ func policyOf(ctx context.Context, scope *reconcile.Scope, w wish, children []ch
 		return policy, true, nil
 	}
 	for _, c := range children {
-		if last := c.policy.Users(); c.GetAnnotations()[policyAnnotation] == w.policy && len(last) > 0 {
+		if last := c.copyOf(w.policy); len(last) > 0 {
 			return last, true, err
 		}
 	}
 	return nil, false, err
 }
 
+// isServed looks beyond the finalizer, which a replaced manifest drops in the same write as its type.
+func isServed(ctx context.Context, scope *reconcile.Scope, service *corev1.Service) (bool, error) {
+	if held := controllerutil.ContainsFinalizer(service, ngrokaccount.Finalizer); held || scope.Policy == reconcile.Skip {
+		return held, nil
+	}
+	children, err := childrenOf(ctx, scope.Client, scope, service)
+	return len(children) > 0, err
+}
+
 func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, service *corev1.Service) error {
-	if !controllerutil.ContainsFinalizer(service, ngrokaccount.Finalizer) && !c.HoldsAny(scope) {
-		return nil
+	if served, err := isServed(ctx, scope, service); err != nil || !served && !c.HoldsAny(scope) {
+		return err
 	}
 	children, err := childrenOf(ctx, scope.Live, scope, service)
 	if err != nil {
@@ -182,7 +212,9 @@ func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, servi
 
 // detach keeps the addresses and the domain. Endpoints would only go on exposing what the user has withdrawn.
 func (c *controller) detach(ctx context.Context, scope *reconcile.Scope, service *corev1.Service) error {
-	if !controllerutil.ContainsFinalizer(service, ngrokaccount.Finalizer) {
+	if served, err := isServed(ctx, scope, service); err != nil {
+		return err
+	} else if !served {
 		return c.Free(ctx, scope, v1alpha1.ClaimAddress)
 	}
 	children, err := childrenOf(ctx, scope.Live, scope, service)

@@ -28,17 +28,22 @@ type plan struct {
 
 // plan takes the names that a Service needs. After an error nothing is known of where it is to be served.
 func (c *controller) plan(ctx context.Context, l ledger, w wish, ports []corev1.ServicePort, children []child) (p plan, _ error) {
-	own, err := l.own(ctx)
-	if err == nil && len(own) == 0 && w.url == nil && len(ports) > 0 {
-		own, err = l.adopt(ctx, children, ports[0])
+	var err error
+	if w.url == nil && len(ports) > 0 {
+		p.own, err = l.ownOrAdopted(ctx, children, ports[0])
+	} else {
+		p.own, err = l.own(ctx)
 	}
 	if err != nil {
 		return p, err
 	}
-	p.own = own
-	slots, surplus := assign(ports, own, urlsOf(children))
-	first := firstOf(slots, w, children)
-	if w.url != nil && len(slots) > 0 {
+	var heldBack []int32
+	if !w.allPorts {
+		heldBack = heldBackIn(l.service.Status.Conditions)
+	}
+	slots, surplus := assign(ports, p.own, urlsOf(children), heldBack...)
+	first, only := firstOf(slots, p.own, w, children, heldBack)
+	if w.url != nil && first >= 0 {
 		if surplus, err = c.takeURL(ctx, l, *w.url, &slots[first], surplus); err != nil {
 			return p, err
 		}
@@ -52,8 +57,11 @@ func (c *controller) plan(ctx context.Context, l ledger, w wish, ports []corev1.
 		if i == first && w.url != nil {
 			p.name(ctx, l, *w.url, slots[i], children)
 		} else {
-			p.add(ctx, l, w, slots[i], first < 0 || i == first || w.allPorts)
+			p.add(ctx, l, w, slots[i], !only || i == first || w.allPorts)
 		}
+	}
+	if only && first < 0 && len(slots) > 0 {
+		p.idle(l, w)
 	}
 	if p.incomplete == nil {
 		p.incomplete = l.Settle(ctx, v1alpha1.ClaimAddress)
@@ -61,18 +69,18 @@ func (c *controller) plan(ctx context.Context, l ledger, w wish, ports []corev1.
 	return p, nil
 }
 
-// firstOf returns the one slot that is served without opting in, or -1 if all are.
-func firstOf(slots []slot, w wish, children []child) int {
-	i := slices.IndexFunc(slots, func(s slot) bool {
-		if w.url != nil {
-			return s.url() == w.url.String()
+// idle is for a Service whose served port has gone, leaving only those that were held back. It keeps what they may yet be given.
+func (p *plan) idle(l ledger, w wish) {
+	for _, address := range p.own {
+		if address.Mark().Adopted {
+			p.kept = append(p.kept, address.Addr)
 		}
-		return s.address.Mark().Adopted
-	})
-	if w.url != nil || slices.ContainsFunc(children, func(c child) bool { return c.legacy }) {
-		return max(i, 0)
 	}
-	return i
+	if w.url != nil {
+		p.kept = append(p.kept, w.url.Address())
+	}
+	p.incomplete = cmp.Or(p.incomplete, reconcile.Stalled("NoPortServed",
+		`the port that was served has gone, and the others were held back; annotate Service %s with %s="true" to publish them`, l.service.Name, allPortsAnnotation))
 }
 
 // takeURL secures the URL that a Service names for a slot, and returns the addresses that are still surplus.

@@ -43,7 +43,8 @@ func tcpPorts(service *corev1.Service) (ports []corev1.ServicePort, err error) {
 
 // assign shares a Service's addresses out among its ports. A released address
 // never comes back, so a port that was renumbered or renamed keeps its own.
-func assign(ports []corev1.ServicePort, held []ngrok.Address, served []string) (slots []slot, surplus []ngrok.Address) {
+// One that has been held back is no other port's successor.
+func assign(ports []corev1.ServicePort, held []ngrok.Address, served []string, heldBack ...int32) (slots []slot, surplus []ngrok.Address) {
 	// If a late write has doubled an address, the one that clients know must win.
 	var spare []ngrok.Address
 	for _, address := range held {
@@ -63,8 +64,8 @@ func assign(ports []corev1.ServicePort, held []ngrok.Address, served []string) (
 		func(m ngrok.Mark, p corev1.ServicePort) bool { return m.PortName == p.Name && m.Port == p.Port },
 		func(m ngrok.Mark, p corev1.ServicePort) bool { return m.PortName == p.Name },
 		func(m ngrok.Mark, p corev1.ServicePort) bool { return m.Port == p.Port },
-		func(ngrok.Mark, corev1.ServicePort) bool {
-			return len(surplus) == 1 && (open == 1 || surplus[0].Mark().Adopted)
+		func(_ ngrok.Mark, p corev1.ServicePort) bool {
+			return len(surplus) == 1 && !slices.Contains(heldBack, p.Port) && (open == 1 || surplus[0].Mark().Adopted)
 		},
 	} {
 		for i := range slots {
@@ -76,4 +77,44 @@ func assign(ports []corev1.ServicePort, held []ngrok.Address, served []string) (
 		}
 	}
 	return slots, surplus
+}
+
+// firstOf returns the one slot that is served without opting in, or -1 if there is none. Unless only is set, all are.
+func firstOf(slots []slot, own []ngrok.Address, w wish, children []child, heldBack []int32) (first int, only bool) {
+	free := func(s slot) bool { return !slices.Contains(heldBack, s.port.Port) }
+	adopted := func(a ngrok.Address) bool { return a.Mark().Adopted }
+	var preferences []func(slot) bool
+	switch {
+	case w.url != nil:
+		preferences = heirsOf(*w.url, children, free)
+	case slices.ContainsFunc(own, adopted) || slices.ContainsFunc(children, func(c child) bool { return c.legacy }):
+		preferences = append(preferences, func(s slot) bool { return adopted(s.address) })
+	default:
+		return -1, false
+	}
+	for _, fits := range append(preferences, free) {
+		if i := slices.IndexFunc(slots, fits); i >= 0 {
+			return i, true
+		}
+	}
+	return -1, true
+}
+
+// heirsOf returns tests for the slot that is to have a URL, the best first. The URL stays with its port as an address does.
+func heirsOf(url place, children []child, free func(slot) bool) []func(slot) bool {
+	some := func(match func(child) bool) bool { return slices.ContainsFunc(children, match) }
+	return []func(slot) bool{
+		func(s slot) bool { return s.url() == url.String() },
+		func(s slot) bool {
+			return s.port.Name != "" && some(func(c child) bool { return c.url == url && c.GetAnnotations()[portAnnotation] == s.port.Name })
+		},
+		func(s slot) bool { return some(func(c child) bool { return c.url == url && c.port == s.port.Port }) },
+		// It had the URL that this one replaces.
+		func(s slot) bool {
+			return free(s) && s.address.ID == "" && some(func(c child) bool { return !c.inner && c.port == s.port.Port })
+		},
+		func(s slot) bool {
+			return free(s) && s.address.ID == "" && some(func(c child) bool { return c.url == url })
+		},
+	}
 }

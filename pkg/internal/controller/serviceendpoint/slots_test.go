@@ -8,8 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
+	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
 )
 
 // ports reads "name:number name:number".
@@ -62,6 +65,65 @@ func TestAPortKeepsItsAddressThroughAnyEdit(t *testing.T) {
 func TestOfADoubledAddressTheOneInUseIsKept(t *testing.T) {
 	assert.Equal(t, "B -A", outcome(assign(ports("a:1"), reserved("a:1 a:1"), []string{"tcp://B"})))
 	assert.Equal(t, "A -B", outcome(assign(ports("a:1"), reserved("a:1 a:1"), nil)))
+}
+
+func TestANamedURLStaysWithItsPortAndPassesToNoneThatWasHeldBack(t *testing.T) {
+	url, err := ngrokaccount.ParsePlace("tls://db.example.com")
+	require.NoError(t, err)
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Spec: corev1.ServiceSpec{Ports: ports("a:1 b:2")}}
+	service.Spec.Ports[0].Protocol = corev1.ProtocolTCP
+	children := []child{agentChild(service, layout{service: service}.agentEndpoint(route{url, 1}, false))}
+	for name, tc := range map[string]struct {
+		after, addresses string
+		heldBack         []int32
+		want             int
+	}{
+		"reordered":                  {"b:2 a:1", "b:2", nil, 1},
+		"reordered, held back":       {"b:2 a:1", "", []int32{2}, 1},
+		"a port put in front":        {"x:9 a:1", "", nil, 1},
+		"numbers swapped":            {"b:1 a:2", "b:2", nil, 1},
+		"renamed":                    {"y:2 x:1", "", nil, 1},
+		"renamed and renumbered":     {"b:2 x:9", "b:2", nil, 1},
+		"removed, the rest withheld": {"b:2", "", []int32{2}, -1},
+	} {
+		own := reserved(tc.addresses)
+		slots, _ := assign(ports(tc.after), own, nil, tc.heldBack...)
+		first, only := firstOf(slots, own, wish{url: &url}, children, tc.heldBack)
+		assert.Equal(t, tc.want, first, name)
+		assert.True(t, only, name)
+	}
+}
+
+func TestAnAdoptedAddressPassesToNoPortThatWasHeldBack(t *testing.T) {
+	own := reserved("sql:5432")
+	own[0].Metadata = ngrok.Mark{Port: 5432, PortName: "sql", Adopted: true}.On("")
+	heldBack := heldBackIn([]metav1.Condition{{Type: conditionAllPorts, Message: describeHeldBack([]int32{9187, 80})}})
+	require.Equal(t, []int32{9187, 80}, heldBack)
+
+	for after, want := range map[string]int{"metrics:9187": -1, "metrics:9187 web:80": -1, "metrics:9187 db:5433": 1} {
+		slots, _ := assign(ports(after), own, nil, heldBack...)
+		first, only := firstOf(slots, own, wish{}, nil, heldBack)
+		assert.Equal(t, want, first, after)
+		assert.True(t, only, after)
+	}
+}
+
+func TestNgrokOperatorsEndpointsHaveTheLastGoodPolicy(t *testing.T) {
+	const deny, forward = `{"actions":[{"type":"deny"}]}`, `{"actions":[{"config":{"url":"tcp://a.internal:1"},"type":"forward-internal"}]}`
+	copyIn := func(c child, rules string) string {
+		var err error
+		c.policy, err = trafficpolicy.Parse([]byte(`{"on_tcp_connect":[` + rules + `]}`))
+		require.NoError(t, err)
+		return c.copyOf("guard").String()
+	}
+	const users = `{"on_tcp_connect":[` + deny + `]}`
+	plain, another := &corev1.Service{}, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{policyAnnotation: "another"}}}
+
+	assert.JSONEq(t, users, copyIn(child{Object: plain, legacy: true}, deny))
+	assert.JSONEq(t, users, copyIn(child{Object: plain, legacy: true, cloud: true}, deny+","+forward))
+	assert.Equal(t, "{}", copyIn(child{Object: plain, legacy: true, cloud: true}, forward))
+	assert.Equal(t, "{}", copyIn(child{Object: another, legacy: true}, deny))
+	assert.Equal(t, "{}", copyIn(child{Object: plain}, deny))
 }
 
 func FuzzAnAnnotationsURLIsCleanOrRefused(f *testing.F) {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
@@ -81,12 +83,28 @@ func hostnameOf(ctx context.Context, scope *reconcile.Scope, c child) string {
 }
 
 func remarkOnPorts(scope *reconcile.Scope, service *corev1.Service, heldBack []int32) {
-	message := ""
+	remark(scope, service, conditionAllPorts, "FirstPortOnly", describeHeldBack(heldBack))
+}
+
+func describeHeldBack(heldBack []int32) (message string) {
 	if len(heldBack) > 0 {
 		message = fmt.Sprintf(`a Service that was adopted or names its URL has one port served, and not %s; annotate it with %s="true" to publish all`,
 			strings.ReplaceAll(strings.Trim(fmt.Sprint(heldBack), "[]"), " ", ", "), allPortsAnnotation)
 	}
-	remark(scope, service, conditionAllPorts, "FirstPortOnly", message)
+	return message
+}
+
+// heldBackIn reads the ports back from describeHeldBack's message. Unlike an annotation
+// or an endpoint, the condition outlasts both a replaced manifest and the port that was served.
+func heldBackIn(conditions []metav1.Condition) (ports []int32) {
+	if found := meta.FindStatusCondition(conditions, conditionAllPorts); found != nil {
+		for digits := range strings.FieldsFuncSeq(found.Message, func(r rune) bool { return r < '0' || r > '9' }) {
+			if port, err := strconv.ParseInt(digits, 10, 32); err == nil {
+				ports = append(ports, int32(port))
+			}
+		}
+	}
+	return ports
 }
 
 // remark sets a false condition, or with no message removes it.
