@@ -201,6 +201,10 @@ func ownerKeys(serviceImport, service string) (keys []string) {
 func addresses(all []*discoveryv1.EndpointSlice, portName string) []string {
 	var ready, leaving []string
 	for _, slice := range all {
+		// A name could lead past ReferenceGrants, as an ExternalName could.
+		if slice.AddressType != discoveryv1.AddressTypeIPv4 && slice.AddressType != discoveryv1.AddressTypeIPv6 {
+			continue
+		}
 		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
 			return p.Port != nil && ptr.Deref(p.Name, "") == portName && ptr.Deref(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
 		})

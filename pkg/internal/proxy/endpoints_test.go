@@ -11,7 +11,7 @@ func TestTerminatingEndpointsServeOnlyWhenNoneIsReady(t *testing.T) {
 	slice := func(port int32, endpoints ...discoveryv1.Endpoint) *discoveryv1.EndpointSlice {
 		return &discoveryv1.EndpointSlice{
 			Ports:     []discoveryv1.EndpointPort{{Name: new("metrics"), Port: new(int32(9090))}, {Name: new("web"), Port: &port}},
-			Endpoints: endpoints,
+			Endpoints: endpoints, AddressType: discoveryv1.AddressTypeIPv4,
 		}
 	}
 	endpoint := func(address string, ready, serving, terminating bool) discoveryv1.Endpoint {
@@ -25,4 +25,15 @@ func TestTerminatingEndpointsServeOnlyWhenNoneIsReady(t *testing.T) {
 	assert.Equal(t, []string{"10.0.0.4:8080", "[fd00::1]:8080"}, addresses([]*discoveryv1.EndpointSlice{old, fresh, fresh}, "web"))
 	assert.Equal(t, []string{"10.0.0.1:80"}, addresses([]*discoveryv1.EndpointSlice{old}, "web"))
 	assert.Empty(t, addresses([]*discoveryv1.EndpointSlice{fresh}, ""))
+}
+
+func TestEndpointsThatAreNamesAreIgnored(t *testing.T) {
+	slice := func(kind discoveryv1.AddressType, address string) *discoveryv1.EndpointSlice {
+		return &discoveryv1.EndpointSlice{
+			AddressType: kind, Ports: []discoveryv1.EndpointPort{{Port: new(int32(80))}}, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{address}}},
+		}
+	}
+	assert.Equal(t, []string{"[fd00::1]:80"}, addresses([]*discoveryv1.EndpointSlice{
+		slice(discoveryv1.AddressTypeFQDN, "db.other.svc.cluster.local"), slice(discoveryv1.AddressTypeIPv6, "fd00::1"),
+	}, ""))
 }

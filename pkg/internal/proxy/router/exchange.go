@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc/codes"
+
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
 )
 
 // exchange is one request on its way through.
@@ -32,22 +34,35 @@ type exchange struct {
 	target      target
 	// endTry releases the last try at a backend.
 	endTry context.CancelFunc
+	// unbind is nil unless the response is a stream, which ends with its lease.
+	unbind func() bool
 
 	// status is zero if the client left first. response is nil unless a backend gave one.
 	status   int
 	response *http.Response
 }
 
-// forwardingHeaders say who the client is and what it asked for. Anyone can send them.
-var forwardingHeaders = []string{
-	"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "X-Forwarded-Prefix",
-	"X-Real-Ip", "True-Client-Ip", "Cf-Connecting-Ip", "Cf-Connecting-Ipv6", "Cf-Ipcountry", "Cf-Visitor",
-	"Cf-Access-Authenticated-User-Email",
+// These headers say who the client is and what it asked for. Anyone can send
+// them, and a tunnel passes on a visitor's own unless its edge writes them.
+var (
+	tunnelHeaders     = []string{"X-Forwarded-For", "X-Forwarded-Proto"}
+	cloudflareHeaders = []string{"Cf-Connecting-Ip", "Cf-Connecting-Ipv6", "Cf-Ipcountry", "Cf-Visitor", "Cf-Access-Authenticated-User-Email"}
+	visitorHeaders    = []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Prefix", "X-Real-Ip", "True-Client-Ip"}
+
+	forwardingHeaders = slices.Concat(tunnelHeaders, cloudflareHeaders, visitorHeaders)
+)
+
+// forgeable returns the forwarding headers that a tunnel does not vouch for.
+func forgeable(tunnel snapshot.Tunnel) []string {
+	if tunnel.Cloudflare {
+		return visitorHeaders
+	}
+	return slices.Concat(cloudflareHeaders, visitorHeaders)
 }
 
-func newExchange(w http.ResponseWriter, req *http.Request, port int32, tunnel []*Pool) *exchange {
+func newExchange(w http.ResponseWriter, req *http.Request, port int32, table *Table) *exchange {
 	x := &exchange{
-		request: request{Request: req, host: hostOf(req.Host), path: normalPath(req.URL.EscapedPath())},
+		request: request{Request: req, host: hostOf(req.Host), path: normalPath(sentPath(req.URL))},
 		writer:  w, port: port, grpc: strings.HasPrefix(req.Header.Get("Content-Type"), "application/grpc"),
 	}
 	x.peer, _, _ = net.SplitHostPort(req.RemoteAddr)
@@ -56,10 +71,12 @@ func newExchange(w http.ResponseWriter, req *http.Request, port int32, tunnel []
 		delete(req.Header, "Upgrade")
 	}
 	// Forwarding headers go before matching, as a route may match on them.
-	if !slices.ContainsFunc(tunnel, func(peers *Pool) bool { return peers.hasHost(x.peer) }) {
-		for _, name := range forwardingHeaders {
-			delete(req.Header, name)
-		}
+	doubted := forwardingHeaders
+	if slices.ContainsFunc(table.tunnel, func(peers *Pool) bool { return peers.hasHost(x.peer) }) {
+		doubted = table.forgeable
+	}
+	for _, name := range doubted {
+		delete(req.Header, name)
 	}
 	return x
 }

@@ -21,6 +21,8 @@ const (
 	maxIdlePerEndpoint  = 1024
 	backendPingInterval = 5 * time.Minute // gRPC servers hang up on more frequent pings.
 	bufferSize          = 32 << 10
+	// streamWindow is how far an h2c backend may get ahead of its client.
+	streamWindow = 256 << 10
 )
 
 // transports are two because Go speaks h2c only where it may not speak HTTP/1.
@@ -34,7 +36,7 @@ func newTransports() transports {
 			DisableCompression:  true,
 			MaxIdleConnsPerHost: maxIdlePerEndpoint,
 			IdleConnTimeout:     backendIdleTimeout,
-			HTTP2:               &http.HTTP2Config{SendPingTimeout: backendPingInterval},
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: backendPingInterval, MaxReceiveBufferPerStream: streamWindow},
 		}
 		enable(t.Protocols, true)
 		return t
@@ -75,12 +77,21 @@ func (r *Router) forward(ctx context.Context, x *exchange) {
 		if x.endTry != nil {
 			x.endTry()
 		}
+		if x.unbind != nil {
+			x.unbind()
+		}
 	}()
 	req := x.WithContext(context.WithValue(ctx, exchangeKey{}, x))
 	if x.body != nil {
 		req.Body = x.body
 	}
-	r.forwarder.ServeHTTP(x.writer, req)
+	w := x.writer
+	if x.ProtoMajor == 2 {
+		stream := newImpatientStream(w, r.stallLimit)
+		defer stream.release()
+		w = stream
+	}
+	r.forwarder.ServeHTTP(w, req)
 }
 
 func (r *Router) rewrite(p *httputil.ProxyRequest) {
@@ -102,6 +113,10 @@ func acceptResponse(res *http.Response) error {
 	x := exchangeOf(res.Request)
 	x.status, x.response = res.StatusCode, res
 	x.filterResponse(res.Header)
+	if res.ContentLength < 0 || res.StatusCode == http.StatusSwitchingProtocols {
+		body := res.Body
+		x.unbind = context.AfterFunc(x.target.lease.held, func() { _ = body.Close() })
+	}
 	if res.Header["Content-Type"] == nil {
 		x.writer.Header()["Content-Type"] = nil // Or Go would guess one.
 	}

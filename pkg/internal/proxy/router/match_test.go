@@ -32,7 +32,7 @@ func tableOf(t testing.TB, matches ...namedMatch) *Table {
 }
 
 func lookUp(table *Table, req *http.Request) string {
-	x := newExchange(nil, req, 80, nil)
+	x := newExchange(nil, req, 80, table)
 	table.route(x)
 	return x.route()
 }

@@ -8,6 +8,25 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
 )
 
+// sentPath keeps the client's own escapes. EscapedPath drops them all, and so
+// decodes %2F, if a single byte that needed one came without.
+func sentPath(u *url.URL) string {
+	const hex = "0123456789ABCDEF"
+	if u.RawPath == "" {
+		return u.EscapedPath()
+	}
+	var path strings.Builder
+	path.Grow(len(u.RawPath))
+	for _, c := range []byte(u.RawPath) {
+		if isUnreserved(c) || strings.IndexByte("/%!$&'()*+,;=:@[]", c) >= 0 {
+			path.WriteByte(c)
+		} else {
+			path.Write([]byte{'%', hex[c>>4], hex[c&0xf]})
+		}
+	}
+	return path.String()
+}
+
 // normalPath puts an escaped path into the normal form of RFC 3986. That form is
 // both matched and forwarded, so that /open/%2e%2e/closed cannot pass for /open.
 // An escaped slash stays escaped, and separates nothing.

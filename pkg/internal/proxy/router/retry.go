@@ -98,7 +98,11 @@ func (b *lentBody) Read(p []byte) (int, error) {
 	if b.begun.Store(true); b.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	return b.Reader.Read(p)
+	n, err := b.Reader.Read(p)
+	if b.from.target.lease.held.Err() != nil {
+		return 0, errWithdrawn
+	}
+	return n, err
 }
 
 // Close ends a Read that waits on a silent client. ReverseProxy's own does not,

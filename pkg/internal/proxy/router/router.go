@@ -35,15 +35,15 @@ type Router struct {
 	tracer trace.Tracer
 	logger logr.Logger
 
-	headerTimeout, stallLimit time.Duration
-	active                    atomic.Int64
+	headerTimeout, stallLimit, leaseGrace time.Duration
+	active                                atomic.Int64
 }
 
 // New returns a Router with an empty table. Without a tracer, trace headers pass through unchanged.
 func New(logger logr.Logger, registry prometheus.Registerer, tracer trace.Tracer) *Router {
 	r := &Router{
 		transports: newTransports(), mirrors: make(chan struct{}, maxMirrors), tracer: tracer, logger: logger,
-		headerTimeout: headerTimeout, stallLimit: stallLimit,
+		headerTimeout: headerTimeout, stallLimit: stallLimit, leaseGrace: leaseGrace,
 	}
 	r.metrics = newMetrics(registry, r.Active)
 	r.forwarder = r.newForwarder()
@@ -51,8 +51,10 @@ func New(logger logr.Logger, registry prometheus.Registerer, tracer trace.Tracer
 	return r
 }
 
-// Use swaps the table. Requests under way finish by the old one.
+// Use swaps the table. Requests under way finish by the old one, but a stream is
+// cut after a while if its route has lost its backend. Calls must not overlap.
 func (r *Router) Use(t *Table) {
+	t.leases.takeOver(r.table.Load().leases, r.leaseGrace)
 	for route := range r.table.Swap(t).routes {
 		if _, kept := t.routes[route]; !kept {
 			r.metrics.forget(route)
@@ -85,7 +87,7 @@ func (r *Router) serve(w http.ResponseWriter, req *http.Request, port int32) {
 	r.active.Add(1)
 	defer r.active.Add(-1)
 	table := r.table.Load()
-	x := newExchange(w, req, port, table.tunnel)
+	x := newExchange(w, req, port, table)
 	ctx := req.Context()
 	if r.tracer != nil {
 		var span trace.Span
@@ -148,6 +150,11 @@ func (r *Router) handle(ctx context.Context, x *exchange) {
 		return
 	}
 	x.target = backend.target
+	// Anyone can claim to speak gRPC, but this backend does not.
+	if x.body == nil && x.ContentLength != 0 && !x.target.h2c {
+		x.body = newImpatientBody(x.writer, x.Body, r.stallLimit)
+		defer x.body.release()
+	}
 	if rule.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, rule.Timeout)

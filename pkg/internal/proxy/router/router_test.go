@@ -73,6 +73,7 @@ func TestForwardingHeadersAreBelievedOnlyFromTheTunnel(t *testing.T) {
 	seen := f.echo("shop")
 	s := snapshotOf(ruleTo("shop"))
 	s.Tunnel.Peers = []snapshot.Source{{Service: "connectors"}}
+	s.Tunnel.Cloudflare = true
 	f.load(s)
 	claims := []string{"X-Forwarded-For", "203.0.113.7", "X-Forwarded-Proto", "https", "CF-Connecting-IP", "203.0.113.7", "X-Forwarded-Host", "bank.example.com"}
 
@@ -94,6 +95,35 @@ func TestForwardingHeadersAreBelievedOnlyFromTheTunnel(t *testing.T) {
 	s.Routes[0].Rules[0].Filters.Redirect = &snapshot.Redirect{Status: http.StatusFound, Rewrite: snapshot.Rewrite{Prefix: new("/new")}}
 	f.load(s)
 	assert.Equal(t, "https://shop.example.com/new/a?b", f.get("/a?b", claims...).header.Get("Location"))
+}
+
+func TestATunnelVouchesOnlyForTheHeadersThatItsEdgeWrites(t *testing.T) {
+	f := newFixture(t)
+	seen := f.echo("shop")
+	s := snapshotOf(ruleTo("shop"))
+	s.Tunnel.Peers = []snapshot.Source{{Service: "carriers"}}
+	f.pool(s.Tunnel.Peers[0]).Set([]string{"127.0.0.1:9"})
+	for _, s.Tunnel.Cloudflare = range []bool{false, true} {
+		f.load(s)
+		f.get("/", "X-Forwarded-Proto", "https", "Cf-Access-Authenticated-User-Email", "a@example.com", "True-Client-Ip", "203.0.113.7", "X-Forwarded-Prefix", "/a")
+		header := (<-seen).Header
+		assert.Equal(t, "https", header.Get("X-Forwarded-Proto"))
+		assert.Equal(t, s.Tunnel.Cloudflare, header.Get("Cf-Access-Authenticated-User-Email") != "")
+		assert.NotContains(t, header, "True-Client-Ip")
+		assert.NotContains(t, header, "X-Forwarded-Prefix")
+	}
+}
+
+func TestEscapesSurviveBesideBytesThatLackThem(t *testing.T) {
+	f := newFixture(t)
+	seen := f.echo("shop")
+	f.serveRules(ruleTo("shop"))
+	for sent, want := range map[string]string{
+		"/files/a%2Fb|c": "/files/a%2Fb%7Cc", "/open/..%2Fclosed/^": "/open/..%2Fclosed/%5E", "/é%2f(a)": "/%C3%A9%2F(a)",
+	} {
+		require.Contains(t, f.sendRaw("GET "+sent+" HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"), "200 OK")
+		assert.Equal(t, want, (<-seen).RequestURI)
+	}
 }
 
 func TestEachFailureHasItsAnswerInHTTPAndInGRPC(t *testing.T) {

@@ -40,6 +40,58 @@ func (c *impatientConn) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
+// impatientStream gives up on an HTTP/2 client that has stopped reading one
+// response. It grants no window then, so no write to its connection blocks.
+type impatientStream struct {
+	http.ResponseWriter
+
+	limit time.Duration
+	timer *time.Timer
+
+	mu sync.Mutex
+	// released is set once the handler has returned, after which the writer must not be used.
+	released bool
+}
+
+func newImpatientStream(w http.ResponseWriter, limit time.Duration) *impatientStream {
+	return &impatientStream{ResponseWriter: w, limit: limit}
+}
+
+func (s *impatientStream) Write(p []byte) (int, error) {
+	defer s.arm().Stop()
+	return s.ResponseWriter.Write(p)
+}
+
+// FlushError is what a ResponseController calls.
+func (s *impatientStream) FlushError() error {
+	defer s.arm().Stop()
+	return http.NewResponseController(s.ResponseWriter).Flush()
+}
+
+// arm uses a timer because each change to a stream's deadline is a message to the connection's goroutine.
+func (s *impatientStream) arm() *time.Timer {
+	if s.timer == nil {
+		s.timer = time.AfterFunc(s.limit, s.interrupt)
+	} else {
+		s.timer.Reset(s.limit)
+	}
+	return s.timer
+}
+
+func (s *impatientStream) interrupt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.released {
+		_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Unix(1, 0))
+	}
+}
+
+func (s *impatientStream) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.released = true
+}
+
 // impatientBody gives up on a client that has stopped sending.
 type impatientBody struct {
 	io.ReadCloser

@@ -14,8 +14,10 @@ import (
 type Table struct {
 	ports  map[int32]*port
 	routes map[string]struct{}
-	// tunnel is the peers whose forwarding headers are believed.
+	leases leases
+	// tunnel is the peers whose forwarding headers are believed, but for the forgeable ones.
 	tunnel           []*Pool
+	forgeable        []string
 	tunnelServerName string
 }
 
@@ -50,6 +52,8 @@ type backend struct {
 type target struct {
 	pool *Pool
 	h2c  bool
+	// lease is nil for a mirror, whose requests are short.
+	lease *lease
 }
 
 type filters struct {
@@ -64,14 +68,17 @@ type Pools func(snapshot.Source) *Pool
 
 // NewTable fails unless the whole snapshot can be served.
 func NewTable(s *snapshot.Snapshot, pools Pools) (*Table, error) {
-	t := &Table{ports: map[int32]*port{}, routes: map[string]struct{}{}, tunnelServerName: s.Tunnel.ServerName}
+	t := &Table{
+		ports: map[int32]*port{}, routes: map[string]struct{}{}, leases: leases{},
+		forgeable: forgeable(s.Tunnel), tunnelServerName: s.Tunnel.ServerName,
+	}
 	for _, peers := range s.Tunnel.Peers {
 		t.tunnel = append(t.tunnel, pools(peers))
 	}
 	matches := make([][]*match, len(s.Routes))
 	for i, route := range s.Routes {
 		var err error
-		if matches[i], err = matchesOf(route, pools); err != nil {
+		if matches[i], err = t.matchesOf(route, pools); err != nil {
 			return nil, fmt.Errorf("%s: %w", route.Name, err)
 		}
 		t.routes[route.Name] = struct{}{}
@@ -84,10 +91,10 @@ func NewTable(s *snapshot.Snapshot, pools Pools) (*Table, error) {
 	return t, nil
 }
 
-func matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
+func (t *Table) matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 	var matches []*match
 	for i := range route.Rules {
-		r := newRule(route.Name, &route.Rules[i], pools)
+		r := t.newRule(route.Name, &route.Rules[i], pools)
 		for j := range r.Matches {
 			m, err := newMatch(&r.Matches[j], r)
 			if err != nil {
@@ -99,12 +106,13 @@ func matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 	return matches, nil
 }
 
-func newRule(route string, spec *snapshot.Rule, pools Pools) *rule {
+func (t *Table) newRule(route string, spec *snapshot.Rule, pools Pools) *rule {
 	r := &rule{Rule: spec, route: route, filters: newFilters(&spec.Filters, pools)}
 	for i, b := range spec.Backends {
 		built := backend{weight: int64(max(b.Weight, 0)), filters: newFilters(&spec.Backends[i].Filters, pools)}
 		if b.Target != nil {
-			built.target = target{pools(b.Target.Source), b.Target.H2C}
+			pool := pools(b.Target.Source)
+			built.target = target{pool: pool, h2c: b.Target.H2C, lease: t.leases.of(route, pool)}
 		}
 		r.backends, r.totalWeight = append(r.backends, built), r.totalWeight+built.weight
 	}
@@ -114,7 +122,7 @@ func newRule(route string, spec *snapshot.Rule, pools Pools) *rule {
 func newFilters(spec *snapshot.Filters, pools Pools) filters {
 	f := filters{Filters: spec}
 	for _, mirror := range spec.Mirrors {
-		f.mirrors = append(f.mirrors, target{pools(mirror.Target.Source), mirror.Target.H2C})
+		f.mirrors = append(f.mirrors, target{pool: pools(mirror.Target.Source), h2c: mirror.Target.H2C})
 	}
 	return f
 }

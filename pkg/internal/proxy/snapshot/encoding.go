@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 
 	"github.com/warren-operator/warren/pkg/internal/names"
@@ -88,16 +87,4 @@ func (s *Snapshot) ListenersDigest() string {
 		}
 	}
 	return names.Digest(parts...)
-}
-
-// Compile returns nil for a literal.
-func (t Text) Compile() (*regexp.Regexp, error) {
-	if !t.Regex {
-		return nil, nil
-	}
-	// Alone first, or a stray bracket could escape the anchors.
-	if _, err := regexp.Compile(t.Value); err != nil {
-		return nil, err
-	}
-	return regexp.Compile(`^(?:` + t.Value + `)$`)
 }

@@ -21,6 +21,8 @@ type Snapshot struct {
 type Tunnel struct {
 	// Peers are their pods, whose forwarding headers are believed.
 	Peers []Source `json:"peers,omitempty"`
+	// Cloudflare says that they are all its connectors, so that its own headers are believed too.
+	Cloudflare bool `json:"cloudflare,omitempty"`
 	// ServerName is what they ask for in TLS, whichever host a request is for.
 	ServerName string `json:"serverName,omitempty"`
 }

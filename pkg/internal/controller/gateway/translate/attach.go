@@ -22,21 +22,12 @@ type placement struct {
 func (t *translation) addRoute(route *Route) {
 	status := RouteStatus{Route: route}
 	rules := t.readRules(route)
-	var attached []*listener
+	var placed [][]placement
 	for _, ref := range route.ParentRefs {
 		if parent, ok := route.Parent(ref); !ok || parent != client.ObjectKeyFromObject(t.Gateway) {
 			continue
 		}
-		placements, refusal := t.place(route, ref)
-		if refusal == nil && len(rules.kept) == 0 && rules.dropped != nil {
-			placements, refusal = nil, rules.dropped
-		}
-		for _, p := range placements {
-			if !slices.Contains(attached, p.listener) {
-				attached = append(attached, p.listener)
-				t.attach(route, p)
-			}
-		}
+		placements, refusal := t.admit(route, ref, rules)
 		entry := gatewayv1.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: []metav1.Condition{
 			verdict(route, gatewayv1.RouteConditionAccepted, refusal),
 			verdict(route, gatewayv1.RouteConditionResolvedRefs, rules.unresolved),
@@ -44,21 +35,38 @@ func (t *translation) addRoute(route *Route) {
 		if refusal == nil && rules.dropped != nil {
 			entry.Conditions = append(entry.Conditions, warning(route, gatewayv1.RouteConditionPartiallyInvalid, rules.dropped))
 		}
-		if refusal == nil && t.result.Parameters.Publishes() {
-			entry.Conditions = append(entry.Conditions, verdict(route, ConditionPublished, t.checkPublished(route, placements)))
-		}
-		status.Parents = append(status.Parents, entry)
+		status.Parents, placed = append(status.Parents, entry), append(placed, placements)
 	}
-	if len(attached) > 0 {
-		t.result.Snapshot.Routes = append(t.result.Snapshot.Routes, snapshot.Route{Name: route.String(), Rules: rules.kept})
-	}
-	t.result.Routes = append(t.result.Routes, status)
+	t.attach(route, rules, slices.Concat(placed...))
+	t.result.Routes, t.placed = append(t.result.Routes, status), append(t.placed, placed)
 }
 
-func (t *translation) attach(route *Route, p placement) {
-	l := p.listener
-	l.served.Attachments = append(l.served.Attachments, snapshot.Attachment{Route: len(t.result.Snapshot.Routes), Hostnames: p.hostnames})
-	l.taken[route.Kind].add(route, p.hostnames)
+func (t *translation) admit(route *Route, ref gatewayv1.ParentReference, rules *rules) ([]placement, *problem) {
+	placements, refusal := t.place(route, ref)
+	if refusal == nil && len(rules.kept) == 0 && rules.dropped != nil {
+		return nil, rules.dropped
+	}
+	// A route that there is no room for keeps its hostnames, so that no rival or DNS record comes and goes with it.
+	for _, p := range placements {
+		p.listener.taken[route.Kind].add(route, p.hostnames)
+	}
+	if refusal == nil && t.oversized[route] {
+		return nil, noRoom
+	}
+	return placements, refusal
+}
+
+func (t *translation) attach(route *Route, rules *rules, placements []placement) {
+	if len(placements) == 0 {
+		return
+	}
+	for i, p := range placements {
+		if l := p.listener; !slices.ContainsFunc(placements[:i], func(earlier placement) bool { return earlier.listener == l }) {
+			l.served.Attachments = append(l.served.Attachments, snapshot.Attachment{Route: len(t.loads), Hostnames: p.hostnames})
+		}
+	}
+	t.loads = append(t.loads, load{route, rules})
+	t.result.Snapshot.Routes = append(t.result.Snapshot.Routes, snapshot.Route{Name: route.String(), Rules: rules.kept})
 }
 
 // place judges each listener alone. If none takes the route, the one that came closest says why.

@@ -57,6 +57,13 @@ func speaksHTTP(l *gatewayv1.Listener) bool {
 
 func (l *listener) serves() bool { return l.refusal == nil && l.badCertificate == nil }
 
+// shields says that a listener which cannot be served must still hold its
+// hostname, or its requests would go to the routes of a broader one.
+func (t *translation) shields(l *listener) bool {
+	return speaksHTTP(l.Listener) && l.conflict == nil &&
+		slices.ContainsFunc(t.listeners, func(other *listener) bool { return other.Port == l.Port && other.serves() })
+}
+
 func (t *translation) findConflict(l *gatewayv1.Listener) *problem {
 	for _, other := range t.Gateway.Spec.Listeners {
 		switch {

@@ -21,30 +21,55 @@ type Host struct {
 	GRPC bool   `json:"grpc,omitempty"`
 }
 
-// publish chooses each hostname's listener. Visitors come by HTTPS, so the first
-// such listener goes before any plain one, whose routes may only redirect.
-// One that lacks its certificate comes last.
-func (t *translation) publish() {
-	hosts := map[string]Host{}
-	served := map[string]bool{}
+// dial is where the tunnel takes a hostname's requests.
+type dial struct {
+	*listener
+
+	kind gatewayv1.Kind
+}
+
+func (l *listener) speaksTLS() bool { return l.Protocol == gatewayv1.HTTPSProtocolType }
+
+// goesBefore prefers a listener that serves. Then, as visitors come by HTTPS,
+// such a listener goes before a plain one, whose routes may only redirect.
+func (l *listener) goesBefore(other *listener) bool {
+	return l.serves() && (!other.serves() || (l.speaksTLS() && !other.speaksTLS()))
+}
+
+func (t *translation) chooseListeners() map[string]dial {
+	dials := map[string]dial{}
 	for _, l := range t.listeners {
 		for kind, taken := range l.taken {
 			for name := range taken.members {
-				host := Host{Name: name, Port: l.Port, TLS: l.Protocol == gatewayv1.HTTPSProtocolType, GRPC: kind == GRPCRoute}
-				chosen, ok := hosts[name]
-				better := !ok || (l.serves() && (!served[name] || (host.TLS && !chosen.TLS)))
-				if name != "" && t.carries(kind) && better {
-					hosts[name], served[name] = host, l.serves()
+				if chosen, ok := dials[name]; name != "" && t.carries(kind) && (!ok || l.goesBefore(chosen.listener)) {
+					dials[name] = dial{l, kind}
 				}
 			}
 		}
 	}
-	var why *problem
-	for _, name := range slices.Sorted(maps.Keys(hosts)) {
-		t.result.Hosts = append(t.result.Hosts, hosts[name])
-		why = cmp.Or(why, t.checkHost(name))
+	return dials
+}
+
+func (t *translation) publish(accepted bool) {
+	dials := t.chooseListeners()
+	for i, status := range t.result.Routes {
+		all := slices.Concat(t.placed[i]...)
+		for j, placements := range t.placed[i] {
+			if entry := &status.Parents[j]; len(placements) > 0 {
+				entry.Conditions = append(entry.Conditions, verdict(status.Route, ConditionPublished, t.checkPublished(status.Route, placements, all, dials)))
+			}
+		}
 	}
-	if len(hosts) == 0 {
+	if !accepted {
+		return
+	}
+	var why *problem
+	for _, name := range slices.Sorted(maps.Keys(dials)) {
+		to := dials[name]
+		t.result.Hosts = append(t.result.Hosts, Host{Name: name, Port: to.Port, TLS: to.speaksTLS(), GRPC: to.kind == GRPCRoute})
+		why = cmp.Or(why, t.checkHost(name, to))
+	}
+	if len(dials) == 0 {
 		why = problemOf("NoHostname", "no route that the tunnel can carry has a hostname")
 	}
 	t.result.Conditions = append(t.result.Conditions, verdict(t.Gateway, ConditionPublished, why))
@@ -54,7 +79,8 @@ func (t *translation) carries(kind gatewayv1.Kind) bool {
 	return kind != GRPCRoute || t.result.Parameters.Cloudflare == nil
 }
 
-func (t *translation) checkPublished(route *Route, placements []placement) *problem {
+// checkPublished takes the placements of one parent, and all of the route's.
+func (t *translation) checkPublished(route *Route, placements, all []placement, dials map[string]dial) *problem {
 	if !t.carries(route.Kind) {
 		return problemOf("GRPCNotSupported", "Cloudflare Tunnel does not support gRPC on public hostnames, "+
 			"so this route is served only at the Gateway's address; publish it from a Gateway that uses ngrok")
@@ -66,7 +92,7 @@ func (t *translation) checkPublished(route *Route, placements []placement) *prob
 	for _, p := range placements {
 		for _, name := range p.hostnames {
 			if name != "" {
-				named, why = true, cmp.Or(why, t.checkHost(name))
+				named, why = true, cmp.Or(why, checkReached(name, dials[name], all), t.checkHost(name, dials[name]))
 			}
 		}
 	}
@@ -76,8 +102,17 @@ func (t *translation) checkPublished(route *Route, placements []placement) *prob
 	return why
 }
 
-func (t *translation) checkHost(name string) *problem {
+func checkReached(name string, to dial, placements []placement) *problem {
+	if slices.ContainsFunc(placements, func(p placement) bool { return p.listener.Port == to.Port && slices.Contains(p.hostnames, name) }) {
+		return nil
+	}
+	return problemOf("OtherListener", "the tunnel takes %s to listener %s, which the route is not attached to", name, to.Name)
+}
+
+func (t *translation) checkHost(name string, to dial) *problem {
 	switch ready, ok := t.Publications[name]; {
+	case !to.serves():
+		return problemOf("ListenerNotServed", "%s: listener %s has no usable certificate", name, to.Name)
 	case !ok:
 		return problemOf("Pending", "%s is being published", name)
 	case ready.Status != metav1.ConditionTrue:

@@ -17,11 +17,15 @@ const (
 	defaultRetries = 2
 	maxRetries     = 10
 	defaultBackoff = 25 * time.Millisecond
+	// maxRouteCost bounds what one route's regular expressions compile to, at about 1 MiB.
+	maxRouteCost = 20_000
 )
 
 // rules is what came of one route's rules.
 type rules struct {
 	kept []snapshot.Rule
+	// cost is that of their regular expressions.
+	cost int
 	// unresolved and dropped are the first problems of their kind.
 	unresolved, dropped *problem
 	// targets lacks the references that are invalid.
@@ -32,11 +36,16 @@ func (t *translation) readRules(route *Route) *rules {
 	r := &rules{targets: map[*gatewayv1.BackendObjectReference]*snapshot.Target{}}
 	for written, ref := range route.Backends() {
 		target, why := t.resolve(route, ref, written.Port)
+		if err := t.Unreadable[ref.Key.Namespace]; err != nil && why == nil {
+			why = problemOf(gatewayv1.RouteReasonBackendNotFound, "the proxy cannot be allowed to read the endpoints of %s: %v", ref, err)
+		}
 		r.targets[written], r.unresolved = target, cmp.Or(r.unresolved, why)
 	}
 	for i := range route.rules {
+		spent := r.cost
 		rule, err := r.readRule(&route.rules[i], route.matches(i))
 		if err != nil {
+			r.cost = spent
 			// Gateway API prescribes the first two words.
 			r.dropped = cmp.Or(r.dropped, problemOf(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule spec.rules[%d]: %v", i, err))
 			continue
@@ -50,7 +59,7 @@ func (r *rules) readRule(spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match
 	if spec.SessionPersistence != nil {
 		return rule, errors.New("sessionPersistence is not supported")
 	}
-	if rule.Matches, err = checkMatches(matches); err != nil {
+	if rule.Matches, err = r.checkMatches(matches); err != nil {
 		return rule, err
 	}
 	if err := readPatience(spec, &rule); err != nil {
@@ -77,7 +86,7 @@ func (r *rules) readRule(spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match
 	return rule, nil
 }
 
-func checkMatches(matches []snapshot.Match) ([]snapshot.Match, error) {
+func (r *rules) checkMatches(matches []snapshot.Match) ([]snapshot.Match, error) {
 	if len(matches) == 0 {
 		return []snapshot.Match{{Prefix: "/"}}, nil
 	}
@@ -89,15 +98,26 @@ func checkMatches(matches []snapshot.Match) ([]snapshot.Match, error) {
 			texts = append(texts, field.Text)
 		}
 		for _, text := range texts {
-			if text.Regex && text.Value == "" {
-				return nil, errors.New("a regular expression is empty")
-			}
-			if _, err := text.Compile(); err != nil {
-				return nil, fmt.Errorf("%w; the syntax is RE2's", err)
+			if err := r.charge(text); err != nil {
+				return nil, err
 			}
 		}
 	}
 	return matches, nil
+}
+
+func (r *rules) charge(text snapshot.Text) error {
+	if text.Regex && text.Value == "" {
+		return errors.New("a regular expression is empty")
+	}
+	cost, err := text.Cost()
+	if err != nil {
+		return fmt.Errorf("%w; the syntax is RE2's", err)
+	}
+	if r.cost += cost; r.cost > maxRouteCost {
+		return fmt.Errorf("the route's regular expressions expand to over %d instructions; use fewer, or smaller counts in {}", maxRouteCost)
+	}
+	return nil
 }
 
 func firstOfEachName(fields []snapshot.Field) (first []snapshot.Field) {

@@ -39,6 +39,8 @@ type Input struct {
 	Tunnel  snapshot.Tunnel
 	// Publications has the Ready condition of what publishes each hostname.
 	Publications map[string]metav1.Condition
+	// Unreadable says why the proxy could not be given a namespace's EndpointSlices.
+	Unreadable map[string]error
 }
 
 // Result is what should be. Its conditions have no transition times.
@@ -66,12 +68,22 @@ type translation struct {
 	*Input
 
 	listeners []*listener
-	result    Result
+	// oversized are the routes that there is no room for, and loads go with the snapshot's routes.
+	oversized map[*Route]bool
+	loads     []load
+	// placed has the placements of each of result.Routes, by parent. A refused parent has none.
+	placed [][][]placement
+	result Result
 }
 
-// Gateway translates one Gateway.
-func Gateway(in *Input) *Result {
-	t := &translation{Input: in, result: Result{Snapshot: &snapshot.Snapshot{Tunnel: in.Tunnel}}}
+// Gateway translates one Gateway, however large.
+func Gateway(in *Input) *Result { return &translate(in, nil).result }
+
+func translate(in *Input, oversized []*Route) *translation {
+	t := &translation{Input: in, oversized: map[*Route]bool{}, result: Result{Snapshot: &snapshot.Snapshot{Tunnel: in.Tunnel}}}
+	for _, route := range oversized {
+		t.oversized[route] = true
+	}
 	t.readListeners()
 	accepted := t.accept()
 	t.result.Conditions = []metav1.Condition{accepted}
@@ -87,13 +99,15 @@ func Gateway(in *Input) *Result {
 		}
 		if l.serves() {
 			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, l.served)
+		} else if t.shields(l) {
+			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, snapshot.Listener{Name: l.served.Name, Port: l.Port, Hostname: l.served.Hostname})
 		}
 	}
 	slices.Sort(t.result.Ports)
-	if accepted.Status == metav1.ConditionTrue && t.result.Parameters.Publishes() {
-		t.publish()
+	if t.result.Parameters.Publishes() {
+		t.publish(accepted.Status == metav1.ConditionTrue)
 	}
-	return &t.result
+	return t
 }
 
 func oldestFirst(a, b *Route) int {
