@@ -78,6 +78,12 @@ func runSuite(t *testing.T) {
 		}
 	}
 	require.NoError(t, err)
+	// Further arguments may choose a part of the suite.
+	if flag.NArg() == 0 {
+		written, err := os.ReadFile(*report)
+		require.NoError(t, err)
+		require.NoError(t, checkReport(written))
+	}
 }
 
 func replacePodsWithoutHub(t *testing.T) {
