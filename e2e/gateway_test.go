@@ -17,6 +17,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
+	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
@@ -37,7 +38,11 @@ func TestGateways(t *testing.T) {
 		"another controller's Gateway is left alone":                       othersGatewaysAreLeftAlone,
 		"bad parameters are reported while the proxy serves on":            badParametersStopNothing,
 		"a static address can change, and a bad one loses nothing":         staticAddressesChange,
-		"a snapshot that is too large is reported":                         largeSnapshotsAreReported,
+		"a route that there is no room for holds up no other":              largeRoutesAreRefused,
+		"a withdrawn grant takes its Role despite bad parameters":          accessFollowsGrants,
+		"labels and annotations go when they are no longer asked for":      infrastructureIsShed,
+		"scaling outlasts a change and a new Gateway, which tidies up":     detachedProxiesAreTakenUp,
+		"a tunnel that serves nothing is not trusted, and failures show":   failedPublishingShows,
 		"gRPC keeps its errors, trailers and streams":                      grpcPassesWhole,
 		"gRPC is served over TLS, and follows a new certificate":           grpcOverTLS,
 		"streams and WebSockets outlive a change and a shutdown":           streamsAreDrained,
@@ -176,7 +181,7 @@ func staticAddressesChange(t *testing.T, server *rig.Cluster) {
 	}
 }
 
-func largeSnapshotsAreReported(t *testing.T, server *rig.Cluster) {
+func largeRoutesAreRefused(t *testing.T, server *rig.Cluster) {
 	g := newGatewaySite(t, server, webListener)
 	g.runBackend("shop")
 	g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80")
@@ -201,12 +206,110 @@ func largeSnapshotsAreReported(t *testing.T, server *rig.Cluster) {
 			})
 		}
 		g.create(route)
+		g.awaitRouteStatus(route, "Accepted", []string{"Accepted", "TooLarge"}[i])
 		large = append(large, route)
 	}
 
-	assert.Contains(t, g.awaitGateway("Programmed", "Invalid"), "too large")
-	assert.Equal(t, "shop", g.ask(g.a, ""))
-	g.remove(large...)
+	g.runBackend("next")
+	g.route(g.place, "HTTPRoute", "shop", "name: next, port: 80")
+	g.awaitHTTP(g.a, "next")
+	g.awaitGateway("Programmed", "Programmed")
+	g.remove(large[0])
+	g.awaitRouteStatus(large[1], "Accepted", "Accepted")
+}
+
+// reachInto routes to a backend in another namespace, and returns the grant and the Role that this takes.
+func (g *gatewaySite) reachInto(depot place) (grant, role client.Object) {
+	g.t.Helper()
+	depot.runBackend("stock")
+	grant = g.grant(depot, "all", "HTTPRoute", toServices)
+	g.route(g.place, "HTTPRoute", "stock", "name: stock, port: 80, namespace: "+depot.namespace)
+	g.awaitHTTP(g.a, "stock")
+	var roles rbacv1.RoleList
+	require.NoError(g.t, g.server.List(g.t.Context(), &roles, client.InNamespace(depot.namespace)))
+	require.Len(g.t, roles.Items, 1)
+	return grant, &roles.Items[0]
+}
+
+func accessFollowsGrants(t *testing.T, server *rig.Cluster) {
+	g, depot := newGatewaySite(t, server, webListener), newPlace(t, server, "depot")
+	grant, role := g.reachInto(depot)
+	g.configure(map[string]string{"replicas": "many"})
+	g.awaitGateway("Accepted", "InvalidParameters")
+
+	depot.delete(grant)
+
+	depot.awaitGone(role, &rbacv1.RoleBinding{ObjectMeta: named(role.GetName())})
+	g.get(deployment(edgeProxy))
+}
+
+func infrastructureIsShed(t *testing.T, server *rig.Cluster) {
+	g, front := newGatewaySite(t, server, webListener), service(edgeProxy)
+	ask := func(infrastructure string) {
+		g.put(g.place, "Gateway", "edge", "{gatewayClassName: warren, listeners: ["+webListener+"], infrastructure: {"+infrastructure+"}}")
+	}
+	ask("labels: {team: a, tier: web}, annotations: {example.com/internal: 'true'}")
+	g.await(front, func(c *assert.CollectT) { assert.Contains(c, front.Annotations, "example.com/internal") })
+	g.edit(front, func() { front.Annotations["example.com/theirs"] = "kept" })
+
+	ask("labels: {team: a}")
+
+	g.await(front, func(c *assert.CollectT) {
+		assert.NotContains(c, front.Annotations, "example.com/internal")
+		assert.NotContains(c, front.Labels, "tier")
+	})
+	assert.Contains(t, front.Annotations, "example.com/theirs")
+	assert.Contains(t, front.Labels, "team")
+}
+
+func detachedProxiesAreTakenUp(t *testing.T, server *rig.Cluster) {
+	const restartedAt = "kubectl.kubernetes.io/restartedAt"
+	g, depot := newGatewaySite(t, server, webListener), newPlace(t, server, "depot")
+	grant, role := g.reachInto(depot)
+	edge, workload := &gatewayv1.Gateway{ObjectMeta: named("edge")}, deployment(edgeProxy)
+	g.edit(workload, func() {
+		workload.Spec.Replicas = new(int32(4))
+		metav1.SetMetaDataAnnotation(&workload.Spec.Template.ObjectMeta, restartedAt, "noon")
+	})
+	g.edit(edge, func() {
+		metav1.SetMetaDataAnnotation(&edge.ObjectMeta, "warren.dev/reconcile-policy", "detach-on-delete")
+	})
+	g.remove(edge)
+	depot.delete(grant)
+	depot.get(role)
+
+	g.put(g.place, "Gateway", "edge", "{gatewayClassName: warren, listeners: ["+webListener+"]}")
+
+	depot.awaitGone(role)
+	g.await(workload, func(c *assert.CollectT) { assert.NotEmpty(c, workload.OwnerReferences) })
+	assert.Equal(t, new(int32(4)), workload.Spec.Replicas)
+	assert.Contains(t, workload.Spec.Template.Annotations, restartedAt)
+}
+
+func failedPublishingShows(t *testing.T, server *rig.Cluster) {
+	g := newGatewaySite(t, server, webListener)
+	// These stand for the connectors of a tunnel that does not take the binding.
+	connectors, pods := deployment("closed"), map[string]string{"app": "closed"}
+	connectors.Labels = map[string]string{"app.kubernetes.io/managed-by": "warren"}
+	connectors.OwnerReferences = []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Tunnel", Name: "closed", UID: "1", Controller: new(true)}}
+	connectors.Spec.Selector, connectors.Spec.Template.Labels = &metav1.LabelSelector{MatchLabels: pods}, pods
+	connectors.Spec.Template.Spec.Containers = []corev1.Container{{Name: "connector", Image: "localhost/connector"}}
+	g.create(connectors)
+	g.configure(map[string]string{"cloudflareTunnel": "closed"})
+	route := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80", "hostnames: [shop.example.com]")
+	g.awaitRefusal(route, "shop.example.com: ")
+	var services corev1.ServiceList
+	require.NoError(t, server.List(t.Context(), &services, client.InNamespace(g.namespace)))
+	assert.Len(t, services.Items, 1, "only the proxy's")
+
+	var bindings cloudflarev1alpha1.TunnelBindingList
+	require.NoError(t, server.List(t.Context(), &bindings, client.InNamespace(g.namespace)))
+	require.Len(t, bindings.Items, 1)
+	theirs := &bindings.Items[0]
+	g.edit(theirs, func() { theirs.Labels, theirs.Annotations, theirs.OwnerReferences = nil, nil, nil })
+
+	assert.Contains(t, g.awaitRouteStatus(route, gatewayPublished, "NameTaken"), theirs.Name)
+	g.awaitGateway(gatewayPublished, "NameTaken")
 	g.awaitGateway("Programmed", "Programmed")
 }
 

@@ -1,12 +1,14 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,7 +24,8 @@ const (
 	managerName    = "warren"
 	managedByLabel = "app.kubernetes.io/managed-by"
 	// digestAnnotation shows when a field that was once wanted no longer is.
-	digestAnnotation = "warren.dev/applied-digest"
+	digestAnnotation  = "warren.dev/applied-digest"
+	restartAnnotation = "kubectl.kubernetes.io/restartedAt"
 )
 
 // Ensure makes a child of the object exist as wanted. It writes only if a field
@@ -82,7 +85,22 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 	want.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))
 	want.SetAnnotations(labels.Merge(have.GetAnnotations(), want.GetAnnotations()))
 	want.SetOwnerReferences(append(withoutController(have), want.GetOwnerReferences()...))
+	keepOperations(have, want)
 	return logWrite(ctx, "update", want, s.Client.Update(ctx, want))
+}
+
+// keepOperations keeps what kubectl scale and kubectl rollout restart did to a
+// Deployment, where want has no say. Undoing the second would roll the pods again.
+func keepOperations(have, want client.Object) {
+	next, ok := want.(*appsv1.Deployment)
+	if !ok {
+		return
+	}
+	running := have.(*appsv1.Deployment)
+	next.Spec.Replicas = cmp.Or(next.Spec.Replicas, running.Spec.Replicas)
+	if at, restarted := running.Spec.Template.Annotations[restartAnnotation]; restarted {
+		next.Spec.Template.Annotations = labels.Merge(labels.Set{restartAnnotation: at}, next.Spec.Template.Annotations)
+	}
 }
 
 func (s *Scope) isCurrent(have, want client.Object, content document) bool {

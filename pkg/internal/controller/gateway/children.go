@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
@@ -30,6 +32,8 @@ const (
 	// gatewayAnnotation gives a child's Gateway as NAMESPACE/NAME. Some children are
 	// outposts, in other namespaces, where no owner reference can reach.
 	gatewayAnnotation = "warren.dev/gateway"
+	// detachedAnnotation takes its place on a child that was left running.
+	detachedAnnotation = "warren.dev/detached-from-gateway"
 )
 
 type childKey struct {
@@ -56,7 +60,7 @@ func outpostName(gateway *gatewayv1.Gateway) string {
 }
 
 func gatewayOf(child client.Object) []types.NamespacedName {
-	namespace, name, _ := strings.Cut(child.GetAnnotations()[gatewayAnnotation], "/")
+	namespace, name, _ := strings.Cut(cmp.Or(child.GetAnnotations()[gatewayAnnotation], child.GetAnnotations()[detachedAnnotation]), "/")
 	if !strings.HasPrefix(child.GetName(), namePrefix) || len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil
 	}
@@ -74,15 +78,40 @@ func (p *pass) findChildren(ctx context.Context) error {
 			continue
 		}
 		if err := errors.Join(err, meta.EachListItem(list, func(item runtime.Object) error {
-			if child := item.(client.Object); p.isOutpost(child) || (child.GetNamespace() == p.Home && p.Controls(child)) {
-				p.existing = append(p.existing, child)
-			}
+			p.consider(item.(client.Object))
 			return nil
 		})); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *pass) consider(child client.Object) {
+	_, attached := child.GetAnnotations()[gatewayAnnotation]
+	switch home := child.GetNamespace() == p.Home; {
+	case home && p.Controls(child), attached && p.isOutpost(child):
+		p.existing = append(p.existing, child)
+	case !attached && (p.isOutpost(child) || (home && p.Owns(child))):
+		p.detached = append(p.detached, child)
+	default:
+		return
+	}
+	if child.GetAnnotations()[labelKeysAnnotation] != "" || child.GetAnnotations()[annotationKeysAnnotation] != "" {
+		p.recorded[keyOf(child)] = child
+	}
+}
+
+func anyChild(client.Object) bool { return true }
+
+// isAccess says whether a child lets the proxy read another namespace.
+func (p *pass) isAccess(child client.Object) bool {
+	switch child.(type) {
+	case *rbacv1.Role, *rbacv1.RoleBinding:
+		return child.GetNamespace() != p.Home
+	default:
+		return false
+	}
 }
 
 func (p *pass) isOutpost(child client.Object) bool {
@@ -99,21 +128,6 @@ func existingChild[T client.Object](p *pass, name string) (found T) {
 	return found
 }
 
-// metadata is that of a child in the Gateway's namespace, with what spec.infrastructure asks for.
-func (p *pass) metadata(name string) metav1.ObjectMeta {
-	object := metav1.ObjectMeta{Namespace: p.Home, Name: name, Labels: map[string]string{}, Annotations: map[string]string{}}
-	if infrastructure := p.gateway.Spec.Infrastructure; infrastructure != nil {
-		for key, value := range infrastructure.Labels {
-			object.Labels[string(key)] = string(value)
-		}
-		for key, value := range infrastructure.Annotations {
-			object.Annotations[string(key)] = string(value)
-		}
-	}
-	object.Labels[gatewayv1.GatewayNameLabelKey] = names.Fit(p.gateway.Name, validation.LabelValueMaxLength)
-	return object
-}
-
 // ensure stops at the first failure, but keeps all of the children from being pruned.
 func (p *pass) ensure(ctx context.Context, children ...client.Object) error {
 	for _, child := range children {
@@ -125,6 +139,9 @@ func (p *pass) ensure(ctx context.Context, children ...client.Object) error {
 		if child.GetNamespace() != p.Home {
 			ensure = p.EnsureElsewhere
 		}
+		if err := p.shedInfrastructure(ctx, child); err != nil {
+			return err
+		}
 		if err := ensure(ctx, child); err != nil {
 			return err
 		}
@@ -132,10 +149,10 @@ func (p *pass) ensure(ctx context.Context, children ...client.Object) error {
 	return nil
 }
 
-// prune deletes the children that were not ensured.
-func (p *pass) prune(ctx context.Context) error {
+// prune deletes the children that were not ensured, of those that it may.
+func (p *pass) prune(ctx context.Context, prunable func(client.Object) bool) error {
 	unwanted := slices.DeleteFunc(slices.Clone(p.existing), func(child client.Object) bool {
-		return p.wanted[keyOf(child)] || child.GetDeletionTimestamp() != nil
+		return p.wanted[keyOf(child)] || !prunable(child) || child.GetDeletionTimestamp() != nil
 	})
 	if len(unwanted) == 0 {
 		return nil
@@ -161,12 +178,14 @@ func (p *pass) delete(ctx context.Context, child client.Object) error {
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("could not delete %T %s: %w", child, client.ObjectKeyFromObject(child), err)
 	}
+	log.FromContext(ctx).Info("Wrote a child", "verb", "delete", "child", keyOf(child).kind.Elem().Name()+" "+child.GetName())
 	return nil
 }
 
 // orphan leaves a child for the next Gateway of the same name to take up.
 func (p *pass) orphan(ctx context.Context, child client.Object) error {
 	freed := child.DeepCopyObject().(client.Object)
+	freed.GetAnnotations()[detachedAnnotation] = client.ObjectKeyFromObject(p.gateway).String()
 	delete(freed.GetAnnotations(), gatewayAnnotation)
 	freed.SetOwnerReferences(slices.DeleteFunc(freed.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		return ref.Controller != nil && *ref.Controller

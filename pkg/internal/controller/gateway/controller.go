@@ -15,6 +15,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/rollout"
 )
@@ -63,6 +64,10 @@ type pass struct {
 	gateway *gatewayv1.Gateway
 	// existing are its children as the cache had them at the start.
 	existing []client.Object
+	// detached were left by an earlier Gateway of its name. They are its own only if Warren serves it.
+	detached []client.Object
+	// recorded are those of both sorts that have keys from spec.infrastructure.
+	recorded map[childKey]client.Object
 	// wanted are those that have been ensured since, or tried.
 	wanted map[childKey]bool
 }
@@ -84,7 +89,7 @@ func Controller(env reconcile.Env, settings Settings) fleet.Controller {
 
 func (c *controller) step(run func(*pass, context.Context) error) func(context.Context, *reconcile.Scope, *gatewayv1.Gateway) error {
 	return func(ctx context.Context, scope *reconcile.Scope, gateway *gatewayv1.Gateway) error {
-		p := &pass{controller: c, Scope: scope, gateway: gateway, wanted: map[childKey]bool{}}
+		p := &pass{controller: c, Scope: scope, gateway: gateway, recorded: map[childKey]client.Object{}, wanted: map[childKey]bool{}}
 		if err := p.findChildren(ctx); err != nil {
 			return err
 		}
@@ -104,6 +109,7 @@ func (p *pass) apply(ctx context.Context) error {
 	if err := p.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, Finalizer) }); err != nil {
 		return err
 	}
+	p.existing = append(p.existing, p.detached...)
 	tunnel, err := p.readTunnel(ctx)
 	if err != nil {
 		return err
@@ -112,23 +118,52 @@ func (p *pass) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	result := translate.Gateway(input)
+	return p.serve(ctx, input, tunnel)
+}
 
-	// The proxy may read a backend's endpoints before it is told of the backend.
-	accessErr := p.grantEndpoints(ctx, result.Snapshot)
-	if err := p.storeSnapshot(ctx, result.Snapshot); err != nil {
+func (p *pass) serve(ctx context.Context, input *translate.Input, tunnel *tunnel) error {
+	result, stored, err := translate.Fit(input)
+	if errors.Is(err, snapshot.ErrTooLarge) {
+		err = reconcile.Stalled("Invalid", "%w even with no routes; the last one that fitted stays in use", err)
+	}
+	var unreadable, unpublished failures
+	if err == nil {
+		// The proxy may read a backend's endpoints before it is told of the backend.
+		unreadable = p.grantEndpoints(ctx, result.Snapshot)
+		err = p.storeSnapshot(ctx, result.Snapshot, stored)
+	}
+	if err != nil {
 		// Routes keep the status that goes with the snapshot in use.
 		return errors.Join(err, p.reportGateway(ctx, result, err))
 	}
-	var proxyErr, tunnelErr error
+	var proxyErr, peersErr error
 	if isAccepted(result) {
-		proxyErr, tunnelErr = p.runProxy(ctx, result), p.publish(ctx, result, tunnel)
-		if proxyErr == nil {
-			tunnelErr = errors.Join(tunnelErr, p.prune(ctx))
-		}
+		proxyErr, peersErr, unpublished = p.runProxy(ctx, result), p.ensurePeers(ctx, tunnel), p.publish(ctx, result, tunnel)
 	}
-	return errors.Join(accessErr, proxyErr, tunnelErr,
-		p.reportGateway(ctx, result, errors.Join(accessErr, proxyErr)), p.reportRoutes(ctx, result.Routes))
+	prunable := p.isAccess // It follows the snapshot, whatever else is held up.
+	if isAccepted(result) && proxyErr == nil {
+		prunable = anyChild
+	}
+	pruneErr := p.prune(ctx, prunable)
+
+	// A backend's namespace fails only its own routes, but the carriers' fails the Gateway.
+	for _, peers := range tunnel.Peers {
+		proxyErr = errors.Join(proxyErr, unreadable[peers.Namespace])
+	}
+	if addFailures(input, unreadable.lasting(), unpublished.lasting()) {
+		result, _, _ = translate.Fit(input) // Only statuses differ, so it fits as before.
+	}
+	return errors.Join(unreadable.joined(), proxyErr, peersErr, unpublished.joined(), pruneErr,
+		p.reportGateway(ctx, result, proxyErr), p.reportRoutes(ctx, result.Routes))
+}
+
+// addFailures says whether there were any.
+func addFailures(input *translate.Input, unreadable, unpublished failures) bool {
+	input.Unreadable = unreadable
+	for hostname, err := range unpublished {
+		input.Publications[hostname] = metav1.Condition{Status: metav1.ConditionFalse, Reason: reconcile.Explain(err).Reason, Message: err.Error()}
+	}
+	return len(unreadable)+len(unpublished) > 0
 }
 
 // finalize also runs for Gateways that never were Warren's, or never were at all, and then finds nothing to do.
@@ -136,7 +171,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	if slices.Contains(p.gateway.Finalizers, metav1.FinalizerOrphanDependents) {
 		return p.detach(ctx)
 	}
-	if err := p.prune(ctx); err != nil {
+	if err := p.prune(ctx, anyChild); err != nil {
 		return err
 	}
 	return p.letGo(ctx)

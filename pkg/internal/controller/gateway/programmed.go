@@ -27,6 +27,8 @@ type proxies struct {
 	name string
 	// ready is the Deployment's count, and current that of reports on the latest listeners.
 	ready, current int
+	// surplus says that there are more reports than pods.
+	surplus bool
 	// behind names the pods that last reported on earlier ones.
 	behind  []string
 	failure string
@@ -40,6 +42,7 @@ func readProxies(name string, deployment *appsv1.Deployment, reports *corev1.Con
 	if reports == nil {
 		return state
 	}
+	state.surplus = deployment != nil && len(reports.Data) > int(deployment.Status.Replicas)
 	for _, pod := range slices.Sorted(maps.Keys(reports.Data)) {
 		var report snapshot.Report
 		switch err := json.Unmarshal([]byte(reports.Data[pod]), &report); {
@@ -89,13 +92,26 @@ func programmed(result *translate.Result, state proxies, hasAddress bool, err er
 	}
 }
 
-// dropReports clears out those of pods that ended without withdrawing theirs.
+// doubtful names the pods that may have ended without withdrawing their reports. One that lives restores its own.
+func (s proxies) doubtful(reports *corev1.ConfigMap) []string {
+	switch {
+	case !s.accountedFor():
+		return nil
+	case s.failure != "" && s.surplus:
+		// Either the failure is a dead pod's, or a report that hides it is.
+		return slices.Sorted(maps.Keys(reports.Data))
+	default:
+		return s.behind
+	}
+}
+
 func (p *pass) dropReports(ctx context.Context, reports *corev1.ConfigMap, state proxies) error {
-	if len(state.behind) == 0 || !state.accountedFor() {
+	pods := state.doubtful(reports)
+	if len(pods) == 0 {
 		return nil
 	}
 	reports = reports.DeepCopy()
-	for _, pod := range state.behind {
+	for _, pod := range pods {
 		delete(reports.Data, pod)
 	}
 	return p.Client.Update(ctx, reports)

@@ -39,6 +39,18 @@ func TestProgrammedFollowsWhatThePodsReport(t *testing.T) {
 	}
 }
 
+func TestADeadPodsReportCannotHideAFailure(t *testing.T) {
+	reports := &corev1.ConfigMap{Data: map[string]string{"a": `{"listeners":"new"}`, "b": `{"listeners":"new","error":"unknown field"}`}}
+	doubtful := func(pods int32) []string {
+		deployment := &appsv1.Deployment{Status: appsv1.DeploymentStatus{Replicas: pods, ReadyReplicas: 1}}
+		return readProxies("proxy", deployment, reports, "new").doubtful(reports)
+	}
+	assert.Equal(t, []string{"a", "b"}, doubtful(1))
+	assert.Empty(t, doubtful(2), "both may live")
+	delete(reports.Data, "a")
+	assert.Empty(t, doubtful(1), "a restored report stays")
+}
+
 func TestEveryGatewayGetsItsOwnValidServiceName(t *testing.T) {
 	taken := map[string]bool{}
 	for _, name := range []string{"a.b", "a-b", "1", strings.Repeat("a", 252) + "b", strings.Repeat("a", 253)} {

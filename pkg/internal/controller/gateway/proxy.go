@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
-	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/rollout"
 	"github.com/warren-operator/warren/pkg/internal/workload"
 )
@@ -36,13 +34,7 @@ const (
 	gracePeriod = 40
 )
 
-func (p *pass) storeSnapshot(ctx context.Context, s *snapshot.Snapshot) error {
-	stored, err := snapshot.Encode(s)
-	if errors.Is(err, snapshot.ErrTooLarge) {
-		return reconcile.Stalled("Invalid", "%w; the last one that fitted stays in use, so move some routes to another Gateway", err)
-	} else if err != nil {
-		return err
-	}
+func (p *pass) storeSnapshot(ctx context.Context, s *snapshot.Snapshot, stored []byte) error {
 	secret := &corev1.Secret{ObjectMeta: p.metadata(proxyName(p.gateway)), Data: map[string][]byte{snapshot.Key: stored}}
 	secret.Annotations[routesAnnotation] = strconv.Itoa(len(s.Routes))
 	// Routes that go with their CRD were not deleted by anyone's choice.
@@ -57,17 +49,17 @@ func (p *pass) storeSnapshot(ctx context.Context, s *snapshot.Snapshot) error {
 }
 
 // grantEndpoints lets the proxy read EndpointSlices in the other namespaces that it sends to.
-func (p *pass) grantEndpoints(ctx context.Context, s *snapshot.Snapshot) error {
+func (p *pass) grantEndpoints(ctx context.Context, s *snapshot.Snapshot) failures {
 	namespaces := map[string]bool{}
 	for source := range s.Sources() {
 		namespaces[source.Namespace] = true
 	}
 	delete(namespaces, p.Home)
-	var errs []error
+	failed := failures{}
 	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
-		errs = append(errs, p.ensureRole(ctx, metav1.ObjectMeta{Namespace: namespace, Name: outpostName(p.gateway)}))
+		failed.note(namespace, p.ensureRole(ctx, metav1.ObjectMeta{Namespace: namespace, Name: outpostName(p.gateway)}))
 	}
-	return errors.Join(errs...)
+	return failed
 }
 
 func (p *pass) ensureRole(ctx context.Context, object metav1.ObjectMeta, more ...rbacv1.PolicyRule) error {
@@ -103,11 +95,7 @@ func (p *pass) runProxy(ctx context.Context, result *translate.Result) error {
 
 // deployment says nothing of listeners or routes, so that no change to them restarts a pod.
 func (p *pass) deployment(name, image string, parameters translate.Parameters) *appsv1.Deployment {
-	selector, template := labels.Set{selectorLabel: name}, p.metadata("")
-	replicas := parameters.Replicas
-	if running := existingChild[*appsv1.Deployment](p, name); running != nil && replicas == nil {
-		replicas = running.Spec.Replicas
-	}
+	selector, template := labels.Set{selectorLabel: name}, p.infrastructure()
 	pod := workload.Pod(container(name, image, parameters), user)
 	pod.ServiceAccountName, pod.AutomountServiceAccountToken = name, new(true)
 	pod.TerminationGracePeriodSeconds = new(int64(gracePeriod))
@@ -120,7 +108,7 @@ func (p *pass) deployment(name, image string, parameters translate.Parameters) *
 	return &appsv1.Deployment{
 		ObjectMeta: p.metadata(name),
 		Spec: appsv1.DeploymentSpec{
-			Replicas:             replicas,
+			Replicas:             parameters.Replicas,
 			RevisionHistoryLimit: new(int32(2)),
 			Selector:             &metav1.LabelSelector{MatchLabels: selector},
 			Strategy: appsv1.DeploymentStrategy{

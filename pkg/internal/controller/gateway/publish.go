@@ -51,7 +51,9 @@ func (p *pass) readTunnel(ctx context.Context) (*tunnel, error) {
 	for _, child := range p.existing {
 		switch typed := child.(type) {
 		case *cloudflarev1alpha1.TunnelBinding:
-			tunnels[typed.TunnelRef] = true
+			if ref, served := carrierOf(typed); served {
+				tunnels[ref] = true
+			}
 			for _, subject := range typed.Subjects {
 				t.note(subject.Spec.FQDN, typed, typed.Status.Conditions)
 			}
@@ -65,6 +67,7 @@ func (p *pass) readTunnel(ctx context.Context) (*tunnel, error) {
 	if len(agents)+len(tunnels) == 0 {
 		return t, nil
 	}
+	t.Cloudflare = len(agents) == 0
 	var deployments appsv1.DeploymentList
 	if err := p.Client.List(ctx, &deployments, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
@@ -78,6 +81,12 @@ func (p *pass) readTunnel(ctx context.Context) (*tunnel, error) {
 		}
 	}
 	return t, nil
+}
+
+// carrierOf returns the tunnel that serves a binding. Merely naming one earns nothing in its namespace.
+func carrierOf(binding *cloudflarev1alpha1.TunnelBinding) (ref cloudflarev1alpha1.TunnelRef, served bool) {
+	status := &binding.Status
+	return cloudflarev1alpha1.TunnelRef{Kind: status.TunnelKind, Name: status.Tunnel}, len(status.Services) > 0
 }
 
 // connects says whether a Deployment runs the connectors of one of the tunnels.
@@ -114,19 +123,28 @@ func (p *pass) peersOf(carrier *appsv1.Deployment) *corev1.Service {
 	}
 }
 
-func (p *pass) publish(ctx context.Context, result *translate.Result, t *tunnel) error {
+func (p *pass) ensurePeers(ctx context.Context, t *tunnel) error {
 	var errs []error
 	for _, peers := range t.peers {
 		errs = append(errs, p.ensure(ctx, peers))
 	}
-	for _, host := range result.Hosts {
-		err := p.ensure(ctx, p.publication(host, t.ServerName, result.Parameters.Cloudflare))
-		if isUnwatched(err) {
-			return reconcile.Stalled("CRDMissing", "the tunnel's feature is not running in this cluster; see the MemberCluster: %w", err)
-		}
-		errs = append(errs, err)
-	}
 	return errors.Join(errs...)
+}
+
+func (p *pass) publish(ctx context.Context, result *translate.Result, t *tunnel) failures {
+	failed := failures{}
+	var missing error
+	for _, host := range result.Hosts {
+		err := missing
+		if err == nil {
+			err = p.ensure(ctx, p.publication(host, t.ServerName, result.Parameters.Cloudflare))
+		}
+		if missing == nil && isUnwatched(err) {
+			missing = reconcile.Stalled("CRDMissing", "the tunnel's feature is not running in this cluster; see the MemberCluster: %w", err)
+		}
+		failed.note(host.Name, cmp.Or(missing, err))
+	}
+	return failed
 }
 
 // publication does not verify the proxy's certificate, which is for the public hostname and not the Service's.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -65,24 +66,43 @@ func (p *pass) reportGateway(ctx context.Context, result *translate.Result, fail
 }
 
 func (p *pass) reportRoutes(ctx context.Context, statuses []translate.RouteStatus) error {
-	var writes errgroup.Group
+	gateway := client.ObjectKeyFromObject(p.gateway)
+	again, err := storeRoutes(ctx, p.Client, gateway, statuses, p.clock.Now())
+	if again {
+		fleet.WakerFrom(ctx)(gateway)
+	}
+	return err
+}
+
+// storeRoutes writes one batch. It asks for another at once only if this one got somewhere.
+func storeRoutes(ctx context.Context, c client.Client, gateway client.ObjectKey, statuses []translate.RouteStatus, now time.Time) (again bool, err error) {
+	var (
+		writes   errgroup.Group
+		advanced atomic.Bool
+		due      int
+	)
 	writes.SetLimit(statusWriters)
-	gateway, now, written := client.ObjectKeyFromObject(p.gateway), p.clock.Now(), 0
 	// Newest first, as someone may be waiting for those.
 	for _, status := range slices.Backward(statuses) {
 		parents := mergedParents(status, gateway, now)
 		if len(parents)+len(status.Route.Status.Parents) == 0 || reflect.DeepEqual(parents, status.Route.Status.Parents) {
 			continue
 		}
-		if written++; written > statusBatch {
-			fleet.WakerFrom(ctx)(gateway)
+		if due++; due > statusBatch {
 			break
 		}
 		after := status.Route.DeepCopyObject().(client.Object)
 		(&gatewayv1.RouteStatus{Parents: parents}).DeepCopyInto(translate.View(after).Status)
-		writes.Go(func() error { return storeStatus(ctx, p.Client, status.Route.Object, after) })
+		writes.Go(func() error {
+			err := storeStatus(ctx, c, status.Route.Object, after)
+			if err == nil {
+				advanced.Store(true)
+			}
+			return err
+		})
 	}
-	return writes.Wait()
+	err = writes.Wait()
+	return due > statusBatch && advanced.Load(), err
 }
 
 // mergedParents changes only Warren's entries for one Gateway, and moves none.

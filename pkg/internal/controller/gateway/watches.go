@@ -176,8 +176,8 @@ func toGatewaysCarried(ctx context.Context, cache client.Reader, carrier client.
 	// Either kind may be missing, and then nothing is published by it.
 	if owner := metav1.GetControllerOfNoCopy(carrier); owner != nil && strings.HasSuffix(owner.Kind, "Tunnel") {
 		_ = cache.List(ctx, &bindings, client.UnsafeDisableDeepCopy)
-		for i, binding := range bindings.Items {
-			if binding.TunnelRef.Kind == owner.Kind && binding.TunnelRef.Name == owner.Name {
+		for i := range bindings.Items {
+			if ref, served := carrierOf(&bindings.Items[i]); served && ref.Kind == owner.Kind && ref.Name == owner.Name {
 				gateways = append(gateways, gatewayOf(&bindings.Items[i])...)
 			}
 		}
