@@ -40,14 +40,17 @@ const (
 type endpoints struct {
 	client     kubernetes.Interface
 	namespaces map[string]*namespace
+	// onLoopback says that the proxy listens only there, as it never does in a pod.
+	onLoopback bool
 }
 
 type namespace struct {
 	informer cache.SharedIndexInformer
 	// listed is nil until the informer runs.
-	listed    func() bool
-	stop      context.CancelFunc
-	forbidden atomic.Bool
+	listed     func() bool
+	stop       context.CancelFunc
+	forbidden  atomic.Bool
+	onLoopback bool
 
 	mu    sync.Mutex
 	pools map[snapshot.Source]*router.Pool
@@ -55,8 +58,8 @@ type namespace struct {
 	users map[string][]snapshot.Source
 }
 
-func newEndpoints(client kubernetes.Interface) *endpoints {
-	return &endpoints{client: client, namespaces: map[string]*namespace{}}
+func newEndpoints(client kubernetes.Interface, bindHost string) *endpoints {
+	return &endpoints{client: client, namespaces: map[string]*namespace{}, onLoopback: net.ParseIP(bindHost).IsLoopback()}
 }
 
 func (e *endpoints) pool(source snapshot.Source) *router.Pool {
@@ -66,7 +69,7 @@ func (e *endpoints) pool(source snapshot.Source) *router.Pool {
 			informer: discoveryinformers.NewEndpointSliceInformer(e.client, source.Namespace, 0, cache.Indexers{
 				ownerIndex: func(item any) ([]string, error) { return owners(item), nil },
 			}),
-			stop: func() {}, pools: map[snapshot.Source]*router.Pool{}, users: map[string][]snapshot.Source{},
+			onLoopback: e.onLoopback, stop: func() {}, pools: map[snapshot.Source]*router.Pool{}, users: map[string][]snapshot.Source{},
 		}
 		e.namespaces[source.Namespace] = n
 	}
@@ -172,7 +175,7 @@ func (n *namespace) refresh(source snapshot.Source) {
 			break
 		}
 	}
-	n.pools[source].Set(addresses(found, source.Port))
+	n.pools[source].Set(addresses(found, source.Port, n.onLoopback))
 }
 
 func owners(item any) []string {
@@ -198,18 +201,14 @@ func ownerKeys(serviceImport, service string) (keys []string) {
 
 // addresses returns the ready endpoints or, as kube-proxy does when there are
 // none, those that are terminating and still serve.
-func addresses(all []*discoveryv1.EndpointSlice, portName string) []string {
+func addresses(all []*discoveryv1.EndpointSlice, portName string, onLoopback bool) []string {
 	var ready, leaving []string
 	for _, slice := range all {
-		// A name could lead past ReferenceGrants, as an ExternalName could.
-		if slice.AddressType != discoveryv1.AddressTypeIPv4 && slice.AddressType != discoveryv1.AddressTypeIPv6 {
-			continue
-		}
 		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
 			return p.Port != nil && ptr.Deref(p.Name, "") == portName && ptr.Deref(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
 		})
 		for _, endpoint := range slice.Endpoints {
-			if i < 0 || len(endpoint.Addresses) == 0 {
+			if i < 0 || len(endpoint.Addresses) == 0 || !mayDial(slice.AddressType, endpoint.Addresses[0], onLoopback) {
 				continue
 			}
 			address := net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[i].Port)))
@@ -226,6 +225,12 @@ func addresses(all []*discoveryv1.EndpointSlice, portName string) []string {
 	}
 	slices.Sort(ready)
 	return slices.Compact(ready)
+}
+
+// mayDial refuses names, which could lead past ReferenceGrants as an ExternalName could. A proxy
+// on loopback may have its backends there too, and only a slice of names can hold that address.
+func mayDial(kind discoveryv1.AddressType, address string, onLoopback bool) bool {
+	return kind == discoveryv1.AddressTypeIPv4 || kind == discoveryv1.AddressTypeIPv6 || (onLoopback && net.ParseIP(address).IsLoopback())
 }
 
 // trim keeps only what addresses and owners read.

@@ -22,9 +22,9 @@ func TestTerminatingEndpointsServeOnlyWhenNoneIsReady(t *testing.T) {
 	old := slice(80, endpoint("10.0.0.1", false, true, true), endpoint("10.0.0.2", false, false, true), endpoint("10.0.0.3", false, false, false))
 	fresh := slice(8080, endpoint("fd00::1", true, true, false), discoveryv1.Endpoint{Addresses: []string{"10.0.0.4"}})
 
-	assert.Equal(t, []string{"10.0.0.4:8080", "[fd00::1]:8080"}, addresses([]*discoveryv1.EndpointSlice{old, fresh, fresh}, "web"))
-	assert.Equal(t, []string{"10.0.0.1:80"}, addresses([]*discoveryv1.EndpointSlice{old}, "web"))
-	assert.Empty(t, addresses([]*discoveryv1.EndpointSlice{fresh}, ""))
+	assert.Equal(t, []string{"10.0.0.4:8080", "[fd00::1]:8080"}, addresses([]*discoveryv1.EndpointSlice{old, fresh, fresh}, "web", false))
+	assert.Equal(t, []string{"10.0.0.1:80"}, addresses([]*discoveryv1.EndpointSlice{old}, "web", false))
+	assert.Empty(t, addresses([]*discoveryv1.EndpointSlice{fresh}, "", false))
 }
 
 func TestEndpointsThatAreNamesAreIgnored(t *testing.T) {
@@ -33,7 +33,10 @@ func TestEndpointsThatAreNamesAreIgnored(t *testing.T) {
 			AddressType: kind, Ports: []discoveryv1.EndpointPort{{Port: new(int32(80))}}, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{address}}},
 		}
 	}
-	assert.Equal(t, []string{"[fd00::1]:80"}, addresses([]*discoveryv1.EndpointSlice{
-		slice(discoveryv1.AddressTypeFQDN, "db.other.svc.cluster.local"), slice(discoveryv1.AddressTypeIPv6, "fd00::1"),
-	}, ""))
+	all := []*discoveryv1.EndpointSlice{
+		slice(discoveryv1.AddressTypeFQDN, "db.other.svc.cluster.local"), slice(discoveryv1.AddressTypeFQDN, "127.0.0.1"),
+		slice(discoveryv1.AddressTypeIPv6, "fd00::1"),
+	}
+	assert.Equal(t, []string{"[fd00::1]:80"}, addresses(all, "", false))
+	assert.Equal(t, []string{"127.0.0.1:80", "[fd00::1]:80"}, addresses(all, "", true), "for a proxy that is on loopback itself")
 }

@@ -75,7 +75,7 @@ func Run(ctx context.Context, config Config) error {
 	p := &proxy{
 		Config:    config,
 		router:    router.New(log.FromContext(ctx), registry, config.Tracer),
-		endpoints: newEndpoints(config.Client),
+		endpoints: newEndpoints(config.Client, config.BindHost),
 		reporter:  newReporter(config),
 		stale: promauto.With(registry).NewGauge(prometheus.GaugeOpts{
 			Name: "warren_proxy_snapshot_stale", Help: "1 while the latest snapshot is not served, or not on every port.",
