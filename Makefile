@@ -31,7 +31,11 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),$(PINNED_GOLANGCI_LINT))
 export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 
 # The race detector needs cgo. Go turns cgo off where it finds no C compiler.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+# All else is built as the image is, so that the dependencies are compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS := $(strip $(shell go env GOFLAGS) -trimpath)
 
 .PHONY: help
 help: ## List these targets
@@ -43,7 +47,7 @@ build: ## Build bin/warren
 
 # $(call pack,PACKAGE,TAG,ARCHIVE) builds a static program and makes an image of it.
 define pack
-CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags '-s -w $(STAMP)' -o dist/linux-$(ARCH)/ $(1)
+GOOS=linux GOARCH=$(ARCH) go build -ldflags '-s -w $(STAMP)' -o dist/linux-$(ARCH)/ $(1)
 go -C hack/image run . -binary '$(CURDIR)/dist/linux-$(ARCH)/$(notdir $(1))' -arch $(ARCH) -tag $(2) -output '$(CURDIR)/$(3)'
 endef
 
@@ -66,7 +70,7 @@ test: test-unit test-fleet ## Run all tests
 
 .PHONY: test-unit
 test-unit: control-plane ## Run the tests of single packages
-	go test $(RACE) -shuffle=on $$(go list ./... | grep -v '/e2e$$')
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -shuffle=on $$(go list ./... | grep -v '/e2e$$')
 
 # Go's test cache cannot see the sources of the binary under test, hence -count.
 .PHONY: test-fleet
