@@ -41,6 +41,14 @@ rules:
   - list
   - watch
 - apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - 9f193cf8.cfargotunnel.com
+  resources:
+  - leases
+  verbs:
+  - list
+- apiGroups:
   - storage.k8s.io
   resourceNames:
   - secrets-store.csi.k8s.io

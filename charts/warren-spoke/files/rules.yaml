@@ -101,7 +101,6 @@
     - update
   scope: cluster
 - feature: cloudflare
-  option: installCRDs
   rule:
     apiGroups:
     - coordination.k8s.io
