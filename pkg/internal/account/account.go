@@ -50,31 +50,6 @@ type Request struct {
 	Domain string
 }
 
-// Granted returns the account that may create things for a request.
-func (a Accounts) Granted(ctx context.Context, req Request) (*v1alpha1.ProviderAccount, error) {
-	all, err := a.list(ctx, req.Provider)
-	if err != nil {
-		return nil, err
-	}
-	return choose(all, req)
-}
-
-// Holding returns the account to clean up in. That takes no grant: an object
-// may always give back what was made for it.
-func (a Accounts) Holding(ctx context.Context, req Request) (*v1alpha1.ProviderAccount, error) {
-	all, err := a.list(ctx, req.Provider)
-	if err != nil {
-		return nil, err
-	}
-	if inUse := named(all, req.InUse); inUse != nil {
-		return inUse, nil
-	}
-	if successor, err := choose(all, req); err == nil {
-		return successor, nil
-	}
-	return nil, req.Lost()
-}
-
 // Lost is the error of an object whose account is gone. Another account stands in
 // for that one only if it holds the object's things, as a renamed one does.
 func (r Request) Lost() error {

@@ -25,9 +25,6 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// Finalizer is ngrok-operator's.
-const Finalizer = ngrokaccount.Finalizer
-
 type controller struct {
 	*ngrokaccount.Broker
 
