@@ -5,11 +5,9 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
@@ -79,33 +77,19 @@ func Pod(name, image, serverAddr string) corev1.PodSpec {
 		Name:  ContainerName,
 		Image: image,
 		Args:  args,
-		Env:   []corev1.EnvVar{fromField("WARREN_NAMESPACE", "metadata.namespace"), fromField("WARREN_REPLICA_NAME", "metadata.name")},
+		Env:   []corev1.EnvVar{workload.FieldEnv("WARREN_NAMESPACE", "metadata.namespace"), workload.FieldEnv("WARREN_REPLICA_NAME", "metadata.name")},
 		Ports: []corev1.ContainerPort{
 			{Name: "metrics", ContainerPort: MetricsPort, Protocol: corev1.ProtocolTCP},
 			{Name: "probes", ContainerPort: ProbePort, Protocol: corev1.ProtocolTCP},
 		},
 		LivenessProbe:  probe(LivenessPath, 10),
 		ReadinessProbe: probe(ReadinessPath, 2),
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
-		}},
+		Resources:      corev1.ResourceRequirements{Requests: workload.Size("10m", "64Mi")},
 	}, user)
 	pod.ServiceAccountName = name
 	pod.AutomountServiceAccountToken = new(true)
 	pod.TerminationGracePeriodSeconds = new(int64(DrainTimeout/time.Second) + 5)
 	return pod
-}
-
-// Strategy starts a replica before it stops one, so that a successor is always waiting.
-func Strategy() appsv1.DeploymentStrategy {
-	return appsv1.DeploymentStrategy{
-		Type:          appsv1.RollingUpdateDeploymentStrategyType,
-		RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0))},
-	}
-}
-
-func fromField(variable, path string) corev1.EnvVar {
-	return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
 }
 
 func probe(path string, periodSeconds int32) *corev1.Probe {

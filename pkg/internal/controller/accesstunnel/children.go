@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -43,19 +42,15 @@ func (in inputs) deployment() *appsv1.Deployment {
 		Args:  []string{"access", in.protocol(), "--listener", fmt.Sprint("0.0.0.0:", listenPort), "--hostname", in.hostname},
 		Ports: []corev1.ContainerPort{{Name: "listener", ContainerPort: listenPort}},
 		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("30Mi")},
-			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("256Mi")},
+			Requests: workload.Size("10m", "30Mi"),
+			Limits:   workload.Size("500m", "256Mi"),
 		},
 	}
 	template := metav1.ObjectMeta{Labels: in.selector()}
 	if token := in.object.ServiceToken; token != nil {
-		from := func(key string) *corev1.EnvVarSource {
-			return &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-				LocalObjectReference: corev1.LocalObjectReference{Name: strings.TrimSpace(token.SecretRef)}, Key: key,
-			}}
-		}
+		secret := strings.TrimSpace(token.SecretRef)
 		container.Env = []corev1.EnvVar{
-			{Name: "TUNNEL_SERVICE_TOKEN_ID", ValueFrom: from(token.IDKey)}, {Name: "TUNNEL_SERVICE_TOKEN_SECRET", ValueFrom: from(token.TokenKey)},
+			workload.SecretEnv("TUNNEL_SERVICE_TOKEN_ID", secret, token.IDKey), workload.SecretEnv("TUNNEL_SERVICE_TOKEN_SECRET", secret, token.TokenKey),
 		}
 		template.Annotations = map[string]string{tokenAnnotation: in.tokenDigest}
 	}

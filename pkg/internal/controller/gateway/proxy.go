@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -64,11 +63,7 @@ func (p *pass) grantEndpoints(ctx context.Context, s *snapshot.Snapshot) failure
 
 func (p *pass) ensureRole(ctx context.Context, object metav1.ObjectMeta, more ...rbacv1.PolicyRule) error {
 	endpoints := rbacv1.PolicyRule{Verbs: []string{"list", "watch"}, APIGroups: []string{discoveryv1.GroupName}, Resources: []string{"endpointslices"}}
-	return p.ensure(ctx, &rbacv1.Role{ObjectMeta: object, Rules: append(more, endpoints)}, &rbacv1.RoleBinding{
-		ObjectMeta: object,
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: object.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Home, Name: proxyName(p.gateway)}},
-	})
+	return p.ensure(ctx, &rbacv1.Role{ObjectMeta: object, Rules: append(more, endpoints)}, workload.RoleBinding(object, p.Home, proxyName(p.gateway)))
 }
 
 func (p *pass) runProxy(ctx context.Context, result *translate.Result) error {
@@ -101,20 +96,14 @@ func (p *pass) deployment(name, image string, parameters translate.Parameters) *
 	pod.TerminationGracePeriodSeconds = new(int64(gracePeriod))
 	// This lets it listen on 80 and 443 with no capability, and the restricted standard allows it.
 	pod.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
-	pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway,
-		LabelSelector: &metav1.LabelSelector{MatchLabels: selector},
-	}}
+	pod.TopologySpreadConstraints = workload.Spread(&metav1.LabelSelector{MatchLabels: selector})
 	return &appsv1.Deployment{
 		ObjectMeta: p.metadata(name),
 		Spec: appsv1.DeploymentSpec{
 			Replicas:             parameters.Replicas,
 			RevisionHistoryLimit: new(int32(2)),
 			Selector:             &metav1.LabelSelector{MatchLabels: selector},
-			Strategy: appsv1.DeploymentStrategy{
-				Type:          appsv1.RollingUpdateDeploymentStrategyType,
-				RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("25%")), MaxUnavailable: new(intstr.FromInt32(0))},
-			},
+			Strategy:             workload.Surge(intstr.FromString("25%")),
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(template.Labels, selector), Annotations: template.Annotations},
 				Spec:       pod,
@@ -130,20 +119,15 @@ func container(name, image string, parameters translate.Parameters) corev1.Conta
 			PeriodSeconds: period, TimeoutSeconds: 5, FailureThreshold: 6,
 		}
 	}
-	field := func(variable, path string) corev1.EnvVar {
-		return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
-	}
 	c := corev1.Container{
 		Name:           containerName,
 		Image:          image,
 		Args:           []string{"proxy", "--namespace=$(POD_NAMESPACE)", "--name=" + name, "--pod-name=$(POD_NAME)"},
-		Env:            []corev1.EnvVar{field("POD_NAMESPACE", "metadata.namespace"), field("POD_NAME", "metadata.name")},
+		Env:            []corev1.EnvVar{workload.FieldEnv("POD_NAMESPACE", "metadata.namespace"), workload.FieldEnv("POD_NAME", "metadata.name")},
 		Ports:          []corev1.ContainerPort{{Name: "metrics", ContainerPort: snapshot.AdminPort, Protocol: corev1.ProtocolTCP}},
 		ReadinessProbe: probe("/readyz", 1),
 		LivenessProbe:  probe("/healthz", 10),
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
-		}},
+		Resources:      corev1.ResourceRequirements{Requests: workload.Size("20m", "64Mi")},
 	}
 	if parameters.OTLPEndpoint != "" {
 		// The kubelet would expand $(NAME).

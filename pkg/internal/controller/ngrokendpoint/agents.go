@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,6 +28,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/rollout"
+	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 const (
@@ -113,11 +115,7 @@ func (g *agents) ensure(ctx context.Context, a *attempt, admission *ngrokv1alpha
 	for _, part := range []client.Object{
 		&corev1.ServiceAccount{ObjectMeta: metaOf(name)},
 		&rbacv1.Role{ObjectMeta: metaOf(name), Rules: contract.Rules(name, append(admissions, *admission))},
-		&rbacv1.RoleBinding{
-			ObjectMeta: metaOf(name),
-			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: scope.Home, Name: name}},
-		},
+		workload.RoleBinding(metaOf(name), scope.Home, name),
 	} {
 		if err := scope.Ensure(ctx, part); err != nil {
 			return err
@@ -212,7 +210,9 @@ func (g *agents) ensureDeployment(ctx context.Context, scope *reconcile.Scope, n
 	}
 	selector := metaOf(name).Labels
 	want := &appsv1.Deployment{ObjectMeta: metaOf(name), Spec: appsv1.DeploymentSpec{
-		Replicas: new(int32(1)), Strategy: contract.Strategy(), Selector: &metav1.LabelSelector{MatchLabels: selector},
+		Replicas: new(int32(1)), Selector: &metav1.LabelSelector{MatchLabels: selector},
+		// A successor is waiting before a replica stops.
+		Strategy: workload.Surge(intstr.FromInt32(1)),
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(selector, labels.Set{"app.kubernetes.io/name": "warren-agent"})},
 			Spec:       contract.Pod(name, image, g.ServerAddr),

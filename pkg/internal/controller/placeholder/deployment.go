@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -72,10 +71,7 @@ func deployment(c *class, o options, have *appsv1.Deployment) (*appsv1.Deploymen
 			RevisionHistoryLimit: new(int32(2)),
 			Selector:             selector,
 			// The old pod stays until the new one has mounted the class.
-			Strategy: appsv1.DeploymentStrategy{
-				Type:          appsv1.RollingUpdateDeploymentStrategyType,
-				RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromInt32(1))},
-			},
+			Strategy: workload.Surge(intstr.FromInt32(1)),
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: annotations},
 				Spec:       pod(c.Name, o),
@@ -96,7 +92,7 @@ func selectedLabels(d *appsv1.Deployment) labels.Set {
 }
 
 func pod(className string, o options) corev1.PodSpec {
-	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20m"), corev1.ResourceMemory: resource.MustParse("24Mi")}
+	size := workload.Size("20m", "24Mi")
 	pod := workload.Pod(corev1.Container{
 		Name:         "placeholder",
 		Image:        o.Image,

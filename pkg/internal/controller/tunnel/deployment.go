@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -113,9 +112,7 @@ func (in connectorInputs) pod(pods *metav1.LabelSelector) corev1.PodSpec {
 		ReadinessProbe: &corev1.Probe{ProbeHandler: probe("/ready"), PeriodSeconds: 5},
 		// A connector that has lost the edge reconnects by itself, so this one only asks whether it still answers.
 		LivenessProbe: &corev1.Probe{ProbeHandler: probe("/healthcheck"), PeriodSeconds: 10, TimeoutSeconds: 5, FailureThreshold: 6},
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("30Mi"),
-		}},
+		Resources:     corev1.ResourceRequirements{Requests: workload.Size("10m", "30Mi")},
 	}
 	var volumes []corev1.Volume
 	mount := func(dir string, source corev1.VolumeSource) {
@@ -132,9 +129,7 @@ func (in connectorInputs) pod(pods *metav1.LabelSelector) corev1.PodSpec {
 	if in.local() {
 		container.Args = append(container.Args, "--config", path.Join(configDir, configKey))
 	} else {
-		container.Env = []corev1.EnvVar{{Name: "TUNNEL_TOKEN", ValueFrom: &corev1.EnvVarSource{
-			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: own, Key: tokenKey},
-		}}}
+		container.Env = []corev1.EnvVar{workload.SecretEnv("TUNNEL_TOKEN", own.Name, tokenKey)}
 	}
 	container.Args = append(container.Args, "run")
 
@@ -143,9 +138,7 @@ func (in connectorInputs) pod(pods *metav1.LabelSelector) corev1.PodSpec {
 	maps.Copy(pod.NodeSelector, spec.NodeSelectors)
 	// cloudflared drains for 30 seconds.
 	pod.TerminationGracePeriodSeconds = new(int64(35))
-	pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: pods,
-	}}
+	pod.TopologySpreadConstraints = workload.Spread(pods)
 	return pod
 }
 
