@@ -2,6 +2,7 @@
 package hostname
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -39,3 +40,8 @@ func Covers(pattern, name string) bool {
 
 // Within says whether a clean name is a domain or lies below it.
 func Within(name, domain string) bool { return name == domain || strings.HasSuffix(name, "."+domain) }
+
+// OfService returns a Service's full name in a cluster's DNS. An empty domain is the usual one.
+func OfService(name, namespace, clusterDomain string) string {
+	return name + "." + namespace + ".svc." + cmp.Or(strings.TrimSuffix(clusterDomain, "."), "cluster.local")
+}

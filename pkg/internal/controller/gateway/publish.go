@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/proxy/snapshot"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
@@ -43,8 +43,7 @@ type tunnel struct {
 
 func (p *pass) readTunnel(ctx context.Context) (*tunnel, error) {
 	t := &tunnel{publications: map[string]metav1.Condition{}}
-	domain := cmp.Or(strings.TrimSuffix(p.Member.Spec.ClusterDomain, "."), "cluster.local")
-	t.ServerName = strings.ToLower(fmt.Sprintf("%s.%s.svc.%s", proxyName(p.gateway), p.Home, domain))
+	t.ServerName = strings.ToLower(hostname.OfService(proxyName(p.gateway), p.Home, p.Member.Spec.ClusterDomain))
 
 	// The carriers' Deployments are known by their own names, or their controllers'.
 	agents, tunnels := map[string]bool{}, map[cloudflarev1alpha1.TunnelRef]bool{}
@@ -101,10 +100,10 @@ func (p *pass) connects(d *appsv1.Deployment, tunnels map[cloudflarev1alpha1.Tun
 	return d.Namespace == p.Home
 }
 
-func (t *tunnel) note(hostname string, child client.Object, conditions []metav1.Condition) {
+func (t *tunnel) note(host string, child client.Object, conditions []metav1.Condition) {
 	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 	if ready != nil && ready.ObservedGeneration == child.GetGeneration() && child.GetDeletionTimestamp() == nil {
-		t.publications[hostname] = *ready
+		t.publications[host] = *ready
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/agent/contract"
 	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/controller/ngrokendpoint"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
@@ -239,10 +240,10 @@ func (l layout) bindings(url place) []string {
 }
 
 func (l layout) agentEndpoint(r route, inner bool) *ngrokv1alpha1.AgentEndpoint {
-	domain := cmp.Or(strings.TrimSuffix(l.clusterDomain, "."), "cluster.local")
+	host := hostname.OfService(l.service.Name, l.service.Namespace, l.clusterDomain)
 	e := &ngrokv1alpha1.AgentEndpoint{ObjectMeta: l.meta(r, inner), Spec: ngrokv1alpha1.AgentEndpointSpec{
 		URL:      r.url.String(),
-		Upstream: ngrokv1alpha1.Upstream{URL: fmt.Sprintf("tcp://%s.%s.svc.%s:%d", l.service.Name, l.service.Namespace, domain, r.port)},
+		Upstream: ngrokv1alpha1.Upstream{URL: fmt.Sprint("tcp://", host, ":", r.port)},
 	}}
 	if inner {
 		return e
