@@ -34,3 +34,11 @@ func Shorten(message string) string {
 	}
 	return strings.ToValidUTF8(message, "")
 }
+
+// CurrentReady returns the Ready condition, or nil unless it is about this generation.
+func CurrentReady(conditions []metav1.Condition, generation int64) *metav1.Condition {
+	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == generation {
+		return ready
+	}
+	return nil
+}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
 )
 
 var errWorseThanBefore = errors.New("the hub has not connected with the new kubeconfig")
@@ -64,8 +65,8 @@ func (p *Plan) verdict(ctx context.Context, stored *corev1.Secret) (*v1alpha1.Me
 	if !bytes.Equal(secret.Data[v1alpha1.KubeconfigKey], stored.Data[v1alpha1.KubeconfigKey]) {
 		return nil, nil, fmt.Errorf("something else replaced the kubeconfig in the hub's Secret %s, so nothing was revoked", key)
 	}
-	ready := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady)
-	if ready == nil || ready.ObservedGeneration != member.Generation || member.Status.SecretVersion != secret.ResourceVersion {
+	ready := conditions.CurrentReady(member.Status.Conditions, member.Generation)
+	if ready == nil || member.Status.SecretVersion != secret.ResourceVersion {
 		return member, nil, nil
 	}
 	return member, ready, nil

@@ -20,6 +20,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
 	"github.com/warren-operator/warren/pkg/internal/controller/tunnelroute"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -122,8 +123,8 @@ func (c controller) await(ctx context.Context, scope *reconcile.Scope, ref tunne
 }
 
 func isReady(b *binding) bool {
-	ready := meta.FindStatusCondition(b.Status.Conditions, warrenv1alpha1.ConditionReady)
-	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == b.Generation
+	ready := conditions.CurrentReady(b.Status.Conditions, b.Generation)
+	return ready != nil && ready.Status == metav1.ConditionTrue
 }
 
 func missing(ref tunnelroute.Ref) error {

@@ -12,14 +12,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
-	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/names"
@@ -100,9 +99,9 @@ func (p *pass) connects(d *appsv1.Deployment, tunnels map[cloudflarev1alpha1.Tun
 	return d.Namespace == p.Home
 }
 
-func (t *tunnel) note(host string, child client.Object, conditions []metav1.Condition) {
-	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
-	if ready != nil && ready.ObservedGeneration == child.GetGeneration() && child.GetDeletionTimestamp() == nil {
+func (t *tunnel) note(host string, child client.Object, list []metav1.Condition) {
+	ready := conditions.CurrentReady(list, child.GetGeneration())
+	if ready != nil && child.GetDeletionTimestamp() == nil {
 		t.publications[host] = *ready
 	}
 }

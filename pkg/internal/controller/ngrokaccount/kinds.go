@@ -97,8 +97,8 @@ func SetOutcome(scope *reconcile.Scope, list *[]metav1.Condition, kind, success 
 
 // Relay returns what another object's conditions say is wrong with it, as an error of the same kind.
 func Relay(what string, generation int64, list []metav1.Condition) error {
-	switch ready := meta.FindStatusCondition(list, v1alpha1.ConditionReady); {
-	case ready == nil || ready.ObservedGeneration != generation:
+	switch ready := conditions.CurrentReady(list, generation); {
+	case ready == nil:
 		return reconcile.Waiting("Pending", "%s has yet to be reconciled", what)
 	case ready.Status == metav1.ConditionTrue:
 		return nil
