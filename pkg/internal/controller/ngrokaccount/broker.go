@@ -103,7 +103,7 @@ func (b *Broker) Open(ctx context.Context, scope *reconcile.Scope, conditions *[
 		return nil, reconcile.Defer(wait)
 	}
 	kind, _, _ := strings.Cut(access.String(), " ")
-	SetCondition(scope, conditions, ConditionCredential, true, kind, access.String())
+	scope.SetCondition(conditions, ConditionCredential, true, kind, access.String())
 	if holds && inUse == "" && (access.Hub != nil || s.untried()) {
 		return s, nil // Its own Secret has gone or has another key, and the copy may be all that can clean up.
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,7 +17,6 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/account"
-	"github.com/warren-operator/warren/pkg/internal/conditions"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
@@ -73,40 +71,6 @@ func ServiceOf(obj metav1.Object) string {
 // Adopting says whether the hub's administrator lets a cluster take over what ngrok-operator made.
 func Adopting(scope *reconcile.Scope) bool {
 	return slices.Contains(scope.Member.Spec.Adopt, v1alpha1.AdoptNgrok)
-}
-
-// SetCondition records one of the conditions that Ready sums up.
-func SetCondition(scope *reconcile.Scope, list *[]metav1.Condition, kind string, holds bool, reason, message string) {
-	status := metav1.ConditionFalse
-	if holds {
-		status = metav1.ConditionTrue
-	}
-	meta.SetStatusCondition(list, metav1.Condition{
-		Type: kind, Status: status, Reason: reason, Message: conditions.Shorten(message), ObservedGeneration: scope.Object().GetGeneration(),
-	})
-}
-
-// SetOutcome is SetCondition for a step that ended with err, unless that says nothing about the object.
-func SetOutcome(scope *reconcile.Scope, list *[]metav1.Condition, kind, success string, err error) {
-	if err == nil {
-		SetCondition(scope, list, kind, true, success, "")
-	} else if !reconcile.Inconclusive(err) {
-		SetCondition(scope, list, kind, false, reconcile.Explain(err).Reason, err.Error())
-	}
-}
-
-// Relay returns what another object's conditions say is wrong with it, as an error of the same kind.
-func Relay(what string, generation int64, list []metav1.Condition) error {
-	switch ready := conditions.CurrentReady(list, generation); {
-	case ready == nil:
-		return reconcile.Waiting("Pending", "%s has yet to be reconciled", what)
-	case ready.Status == metav1.ConditionTrue:
-		return nil
-	case meta.IsStatusConditionTrue(list, v1alpha1.ConditionStalled):
-		return reconcile.Stalled(ready.Reason, "%s: %s", what, ready.Message)
-	default:
-		return reconcile.Waiting(ready.Reason, "%s: %s", what, ready.Message)
-	}
 }
 
 // Controller puts one of ngrok's kinds into the skeleton, with what they have in common: both of

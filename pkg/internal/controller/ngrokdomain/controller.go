@@ -61,7 +61,7 @@ func (c controller) apply(ctx context.Context, scope *reconcile.Scope, d *domain
 		return cmp.Or(err, reconcile.ErrStale)
 	}
 	s, reserved, err := c.reserve(ctx, scope, d)
-	ngrokaccount.SetOutcome(scope, &d.Status.Conditions, conditionCreated, "DomainCreated", err)
+	scope.SetOutcome(&d.Status.Conditions, conditionCreated, "DomainCreated", err)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
-	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -58,8 +57,8 @@ func describe(scope *reconcile.Scope, d *domain, reserved ngrok.Domain) (awaited
 		awaited = reconcile.Waiting("ProvisioningError", "there is no certificate (%s); %s", progress, records)
 	}
 	d.Status = status
-	ngrokaccount.SetOutcome(scope, &d.Status.Conditions, conditionCertificate, certificate, awaited)
-	ngrokaccount.SetOutcome(scope, &d.Status.Conditions, conditionDNS, dns, awaited)
+	scope.SetOutcome(&d.Status.Conditions, conditionCertificate, certificate, awaited)
+	scope.SetOutcome(&d.Status.Conditions, conditionDNS, dns, awaited)
 	return awaited
 }
 

@@ -139,7 +139,7 @@ func (a *attempt) noteOnline(e *agentEndpoint, summary contract.Summary, failure
 	if admitted := e.Status.Admitted; admitted != nil && slices.Contains(summary.URLs, admitted.URL) {
 		e.Status.AssignedURL, failure = admitted.URL, nil
 	}
-	ngrokaccount.SetOutcome(a.scope, a.conditions, ConditionAgentOnline, "EndpointCreated", failure)
+	a.scope.SetOutcome(a.conditions, ConditionAgentOnline, "EndpointCreated", failure)
 }
 
 // finalize waits for no agent that is dead, and for no credential: gone tries again.

@@ -194,11 +194,11 @@ func (g *agents) ensureToken(ctx context.Context, a *attempt, scope *reconcile.S
 		secret.Data[contract.EdgeCAKey] = g.EdgeCA
 	}
 	if token.ID == "" {
-		ngrokaccount.SetCondition(a.scope, a.conditions, ConditionRestricted, false, "SharedAuthtoken",
+		a.scope.SetCondition(a.conditions, ConditionRestricted, false, "SharedAuthtoken",
 			"the ngrok plan has no ACLs, so the agent holds the account's NGROK_AUTHTOKEN, which is unrestricted")
 	} else {
 		secret.Data[tokenIDKey] = []byte(token.ID + "." + names.Digest(token.Value))
-		ngrokaccount.SetCondition(a.scope, a.conditions, ConditionRestricted, true, "ACL", "")
+		a.scope.SetCondition(a.conditions, ConditionRestricted, true, "ACL", "")
 	}
 	return scope.Ensure(ctx, secret)
 }

@@ -60,7 +60,7 @@ func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *c
 	if status.ID != "" {
 		offline = nil
 	}
-	ngrokaccount.SetOutcome(scope, a.conditions, ConditionCloudOnline, "CloudEndpointCreated", offline)
+	scope.SetOutcome(a.conditions, ConditionCloudOnline, "CloudEndpointCreated", offline)
 	a.notePolicy(source.note, failure == nil, failure)
 	if failure != nil {
 		return failure

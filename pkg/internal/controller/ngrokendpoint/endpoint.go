@@ -97,9 +97,9 @@ func (a *attempt) ensureDomain(ctx context.Context) error {
 			return err
 		}
 		*a.domainRef = &ngrokv1alpha1.DomainRef{Name: domain.Name, Namespace: domain.Namespace}
-		a.domainErr = ngrokaccount.Relay("Domain "+domain.Name, domain.Generation, domain.Status.Conditions)
+		a.domainErr = reconcile.Relay("Domain "+domain.Name, domain.Generation, domain.Status.Conditions)
 	}
-	ngrokaccount.SetOutcome(a.scope, a.conditions, conditionDomain, "DomainReady", a.domainErr)
+	a.scope.SetOutcome(a.conditions, conditionDomain, "DomainReady", a.domainErr)
 	return nil
 }
 
@@ -124,11 +124,11 @@ func (a *attempt) notePolicy(note string, applied bool, failure error) {
 	case a.policyErr == nil && len(a.policy) == 0:
 		meta.RemoveStatusCondition(a.conditions, conditionPolicy)
 	case a.policyErr != nil:
-		ngrokaccount.SetOutcome(a.scope, a.conditions, conditionPolicy, "", a.policyErr)
+		a.scope.SetOutcome(a.conditions, conditionPolicy, "", a.policyErr)
 	case applied:
-		ngrokaccount.SetCondition(a.scope, a.conditions, conditionPolicy, true, "TrafficPolicyApplied", note)
+		a.scope.SetCondition(a.conditions, conditionPolicy, true, "TrafficPolicyApplied", note)
 	default:
-		ngrokaccount.SetOutcome(a.scope, a.conditions, conditionPolicy, "TrafficPolicyApplied", failure)
+		a.scope.SetOutcome(a.conditions, conditionPolicy, "TrafficPolicyApplied", failure)
 	}
 }
 

@@ -34,7 +34,7 @@ func PolicyController(env reconcile.Env) fleet.Controller {
 			case err != nil:
 				err = reconcile.Stalled("TrafficPolicyParseFailed", "spec.policy: %w", err)
 			}
-			ngrokaccount.SetOutcome(scope, &p.Status.Conditions, "Valid", "TrafficPolicyValid", err)
+			scope.SetOutcome(&p.Status.Conditions, "Valid", "TrafficPolicyValid", err)
 			return err
 		},
 	})

@@ -51,12 +51,12 @@ func (c controller) apply(ctx context.Context, scope *reconcile.Scope, p *policy
 		if s, err = c.Open(ctx, scope, &p.Status.Conditions, ""); err == nil {
 			err = c.ensure(ctx, scope, s, p)
 		}
-		ngrokaccount.SetOutcome(scope, &p.Status.Conditions, "IPPolicyCreated", "IPPolicyCreated", err)
+		scope.SetOutcome(&p.Status.Conditions, "IPPolicyCreated", "IPPolicyCreated", err)
 	}
 	if err == nil {
 		err = configure(ctx, s, p.Status.ID, rules)
 	}
-	ngrokaccount.SetOutcome(scope, &p.Status.Conditions, "IPPolicyRulesConfigured", "IPPolicyRulesConfigured", err)
+	scope.SetOutcome(&p.Status.Conditions, "IPPolicyRulesConfigured", "IPPolicyRulesConfigured", err)
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func publish(ctx context.Context, scope *reconcile.Scope, service *corev1.Servic
 		}
 		for _, c := range path {
 			online = online && c.online
-			fault = cmp.Or(fault, ngrokaccount.Relay(fmt.Sprintf("%s (%s)", r.url, c), c.GetGeneration(), c.conditions))
+			fault = cmp.Or(fault, reconcile.Relay(fmt.Sprintf("%s (%s)", r.url, c), c.GetGeneration(), c.conditions))
 			if meta.IsStatusConditionFalse(c.conditions, ngrokendpoint.ConditionRestricted) {
 				unrestricted = meta.FindStatusCondition(c.conditions, ngrokendpoint.ConditionRestricted).Message
 			}
@@ -112,6 +112,6 @@ func remark(scope *reconcile.Scope, service *corev1.Service, kind, reason, messa
 	if message == "" {
 		meta.RemoveStatusCondition(&service.Status.Conditions, kind)
 	} else {
-		ngrokaccount.SetCondition(scope, &service.Status.Conditions, kind, false, reason, message)
+		scope.SetCondition(&service.Status.Conditions, kind, false, reason, message)
 	}
 }
