@@ -63,6 +63,12 @@ func Explain(err error) Failure { return classify(err) }
 // Inconclusive says whether a reconcile's error tells nothing about its object.
 func Inconclusive(err error) bool { return classify(err).Outcome == interrupted }
 
+// NeedsUser says whether trying again will not help.
+func NeedsUser(err error) bool {
+	failure := classify(err)
+	return failure.Outcome == OutcomeStalled || failure.Reason == "SecretMissing"
+}
+
 // ErrStale says that a decision rested on something that has since changed.
 var ErrStale = errors.New("the object has changed")
 

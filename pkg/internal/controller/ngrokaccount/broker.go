@@ -196,7 +196,7 @@ func (b *Broker) CleanUp(ctx context.Context, scope *reconcile.Scope, clean func
 		err = b.cleanWithCopy(ctx, scope, clean, err)
 	}
 	switch {
-	case !NeedsUser(err):
+	case !reconcile.NeedsUser(err):
 		return err
 	case !holds:
 		return nil
@@ -217,12 +217,6 @@ func (b *Broker) cleanWithCopy(ctx context.Context, scope *reconcile.Scope, clea
 		return err
 	}
 	return clean(s)
-}
-
-// NeedsUser says whether trying again will not help.
-func NeedsUser(err error) bool {
-	failure := reconcile.Explain(err)
-	return failure.Outcome == reconcile.OutcomeStalled || failure.Reason == "SecretMissing"
 }
 
 func (b *Broker) session(scope *reconcile.Scope, access account.Access) (*Session, error) {

@@ -173,7 +173,7 @@ func (s *Session) Create(ctx context.Context, of v1alpha1.ClaimType, host string
 		return s.followRoom(of, err)
 	}
 	err := create()
-	if err == nil || NeedsUser(err) {
+	if err == nil || reconcile.NeedsUser(err) {
 		return cmp.Or(err, s.Settle(ctx, of))
 	}
 	return err

@@ -154,7 +154,7 @@ func (c agentController) finalize(ctx context.Context, scope *reconcile.Scope, e
 	if err := scope.ConfirmDeletion(ctx); err != nil {
 		return err
 	}
-	if err := c.release(ctx, scope, c.Held(scope, v1alpha1.ClaimURL)); err != nil && !ngrokaccount.NeedsUser(err) {
+	if err := c.release(ctx, scope, c.Held(scope, v1alpha1.ClaimURL)); err != nil && !reconcile.NeedsUser(err) {
 		return err
 	}
 	return c.agents.dismiss(ctx, scope, e)
@@ -180,7 +180,7 @@ func (c agentController) release(ctx context.Context, scope *reconcile.Scope, cl
 		if err == nil {
 			err = s.Unbind(ctx, spec)
 		}
-		if account == "" && ngrokaccount.NeedsUser(err) {
+		if account == "" && reconcile.NeedsUser(err) {
 			err = c.Claims.Release(ctx, claim.KeyOf(spec), holder)
 		}
 		if err != nil {

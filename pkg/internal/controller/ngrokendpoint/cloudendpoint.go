@@ -184,7 +184,7 @@ func (a *attempt) mayStay(have ngrok.Endpoint, failure error) bool {
 	askedPrivate := a.placeErr == nil && a.place.Binding != ngrokaccount.Public && slices.Contains(have.Bindings, ngrokaccount.Public)
 	return reason != "Drained" && reason != string(contract.NoReadyEndpoints) &&
 		!a.Withdrawn(a.scope, ngrokaccount.NamesServed(have), failure) &&
-		(!ngrokaccount.NeedsUser(failure) || !askedPrivate && !a.unguarded(parsePolicy(have.TrafficPolicy)))
+		(!reconcile.NeedsUser(failure) || !askedPrivate && !a.unguarded(parsePolicy(have.TrafficPolicy)))
 }
 
 func (a *attempt) deleteEndpoint(ctx context.Context, s *ngrokaccount.Session, endpoint ngrok.Endpoint) error {
@@ -224,7 +224,7 @@ func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, _
 // detach leaves the endpoint online, unless it was only a Service's way to its agent.
 func (c cloudController) detach(ctx context.Context, scope *reconcile.Scope, e *cloudEndpoint) error {
 	if ngrokaccount.ServiceOf(e) != "" && scope.Policy == reconcile.DetachOnDelete {
-		if err := c.finalize(ctx, scope, e); err != nil && !ngrokaccount.NeedsUser(err) {
+		if err := c.finalize(ctx, scope, e); err != nil && !reconcile.NeedsUser(err) {
 			return err
 		}
 	}

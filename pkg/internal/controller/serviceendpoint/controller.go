@@ -186,7 +186,7 @@ func (c *controller) finalize(ctx context.Context, scope *reconcile.Scope, servi
 		}
 		service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 		first := children[0]
-		if stuck := reconcile.Relay(first.String(), first.GetGeneration(), first.conditions); first.GetDeletionTimestamp() != nil && ngrokaccount.NeedsUser(stuck) {
+		if stuck := reconcile.Relay(first.String(), first.GetGeneration(), first.conditions); first.GetDeletionTimestamp() != nil && reconcile.NeedsUser(stuck) {
 			return stuck
 		}
 		return reconcile.Waiting("Terminating", "%s is still being deleted", first)

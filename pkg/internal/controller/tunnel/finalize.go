@@ -48,7 +48,7 @@ func (p *pass) finalize(ctx context.Context) error {
 		return err
 	}
 	if accountID := cmp.Or(p.accountID(), stored.accountID()); accountID != "" {
-		if err := p.deprovision(ctx, accountID, stored); reconcile.Explain(err).Outcome == reconcile.OutcomeStalled || reconcile.Explain(err).Reason == "SecretMissing" {
+		if err := p.deprovision(ctx, accountID, stored); reconcile.NeedsUser(err) {
 			return fmt.Errorf("%w; %s", err, reconcile.LetGo)
 		} else if err != nil {
 			return err
