@@ -18,9 +18,7 @@ func (s *Scope) EnsureElsewhere(ctx context.Context, want client.Object) error {
 	}
 	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{managedByLabel: managerName}))
 	key, have := client.ObjectKeyFromObject(want), emptyLike(want)
-	if err = s.Client.Get(ctx, key, have); err != nil {
-		err = s.Live.Get(ctx, key, have)
-	}
+	err = s.Find(ctx, key, have)
 	switch {
 	case apierrors.IsNotFound(err):
 		return logWrite(ctx, "create", want, s.Client.Create(ctx, want))

@@ -164,10 +164,7 @@ func (s *Scope) writeExport(ctx context.Context, target *export.Target) error {
 	data := map[string]string{}
 	if target.Partial {
 		key, have := client.ObjectKey{Namespace: s.Home, Name: target.Name}, exportOf(target.Kind, metav1.ObjectMeta{}, nil)
-		err := s.Client.Get(ctx, key, have)
-		if err != nil {
-			err = s.Live.Get(ctx, key, have)
-		}
+		err := s.Find(ctx, key, have)
 		switch {
 		case client.IgnoreNotFound(err) != nil:
 			return err

@@ -18,6 +18,15 @@ func (s *Scope) Lookup(ctx context.Context, key client.ObjectKey, obj client.Obj
 	return s.refer(ctx, obj, key, obj, func(into runtime.Object) error { return s.Live.Get(ctx, key, into.(client.Object)) })
 }
 
+// Find reads an object from the cache or, failing that, from the API server: the
+// cache may be behind, and holds none of other people's objects.
+func (s *Scope) Find(ctx context.Context, key client.ObjectKey, obj client.Object) error {
+	if s.Client.Get(ctx, key, obj) == nil {
+		return nil
+	}
+	return s.Live.Get(ctx, key, obj)
+}
+
 // HasReadyEndpoint says whether a Service has somewhere to send a request, and
 // wakes the reconciled object when its endpoints change.
 func (s *Scope) HasReadyEndpoint(ctx context.Context, service client.ObjectKey) (bool, error) {

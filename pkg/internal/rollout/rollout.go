@@ -47,12 +47,7 @@ type Rollouts struct {
 // A new Deployment gets the default at once. Do not call it for an image that the user chose.
 func (r Rollouts) Image(ctx context.Context, scope *reconcile.Scope, workload Workload, deployment, container string) (string, error) {
 	key, running := client.ObjectKey{Namespace: scope.Home, Name: deployment}, &appsv1.Deployment{}
-	err := scope.Client.Get(ctx, key, running)
-	if err != nil {
-		// The cache lacks what another operator made.
-		err = scope.Live.Get(ctx, key, running)
-	}
-	if err != nil {
+	if err := scope.Find(ctx, key, running); err != nil {
 		return workload.Image, client.IgnoreNotFound(err)
 	}
 	containers := running.Spec.Template.Spec.Containers

@@ -153,10 +153,7 @@ func admissionsOf(ctx context.Context, scope *reconcile.Scope, agent string) (ad
 // ensureReports makes the agent's ConfigMap, and returns a Scope for its children.
 func ensureReports(ctx context.Context, scope *reconcile.Scope, name string) (*reconcile.Scope, error) {
 	key, reports := client.ObjectKey{Namespace: scope.Home, Name: name}, &corev1.ConfigMap{}
-	err := scope.Client.Get(ctx, key, reports)
-	if err != nil {
-		err = scope.Live.Get(ctx, key, reports)
-	}
+	err := scope.Find(ctx, key, reports)
 	want := labels.Merge(metaOf(name).Labels, reconcile.ChildLabels())
 	switch {
 	case apierrors.IsNotFound(err):
