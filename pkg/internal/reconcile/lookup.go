@@ -2,13 +2,16 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -61,4 +64,10 @@ func (s *Scope) refer(ctx context.Context, kind client.Object, key client.Object
 		reflect.ValueOf(into).Elem().Set(reflect.ValueOf(last.object.DeepCopyObject()).Elem())
 	}
 	return last.err
+}
+
+// IsUnwatched says that a kind cannot be read because its CRD is missing.
+func IsUnwatched(err error) bool {
+	_, uncached := errors.AsType[*cache.ErrResourceNotCached](err)
+	return uncached || meta.IsNoMatchError(err)
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
@@ -139,9 +138,8 @@ func (c controller) read(ctx context.Context, scope *reconcile.Scope, from clien
 		object = (*v1alpha2.ClusterTunnel)(tunnel)
 	}
 	err := from.Get(ctx, types.NamespacedName(ref), object)
-	_, unwatched := errors.AsType[*cache.ErrResourceNotCached](err)
 	switch {
-	case ref.Kind() == tunnelroute.ClusterTunnelKind && (unwatched || !scope.Member.Primary || apierrors.IsForbidden(err) || meta.IsNoMatchError(err)):
+	case ref.Kind() == tunnelroute.ClusterTunnelKind && (reconcile.IsUnwatched(err) || !scope.Member.Primary || apierrors.IsForbidden(err)):
 		return nil, nil, reconcile.Stalled("ClusterTunnelNotServed", "ClusterTunnels need their CRD and a registration that is the API server's oldest, "+
 			"may read them and includes namespace %s; %s is not one", c.clusterNamespace, scope.Member.Name)
 	case apierrors.IsNotFound(err):

@@ -25,6 +25,7 @@ import (
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 const (
@@ -74,7 +75,7 @@ func (p *pass) findChildren(ctx context.Context) error {
 		&corev1.SecretList{}, &corev1.ConfigMapList{}, &rbacv1.RoleBindingList{}, &rbacv1.RoleList{}, &corev1.ServiceAccountList{},
 	} {
 		err := p.Client.List(ctx, list, client.MatchingFields{childIndex: client.ObjectKeyFromObject(p.gateway).String()}, client.UnsafeDisableDeepCopy)
-		if isUnwatched(err) {
+		if reconcile.IsUnwatched(err) {
 			continue
 		}
 		if err := errors.Join(err, meta.EachListItem(list, func(item runtime.Object) error {

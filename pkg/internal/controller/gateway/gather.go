@@ -8,10 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 // gather reads all that the translation needs. Most of it is the cache's own, and must not be changed.
@@ -78,7 +77,7 @@ func (p *pass) gatherBackend(ctx context.Context, in *translate.Input, ref trans
 	case ref.Kind == translate.ServiceKind:
 		in.Services[ref.Key], err = cached[corev1.Service](ctx, p.Client, ref.Key)
 	case ref.Kind == translate.ImportKind && in.Imports != nil:
-		if in.Imports[ref.Key], err = cached[mcsv1alpha1.ServiceImport](ctx, p.Client, ref.Key); isUnwatched(err) {
+		if in.Imports[ref.Key], err = cached[mcsv1alpha1.ServiceImport](ctx, p.Client, ref.Key); reconcile.IsUnwatched(err) {
 			in.Imports, err = nil, nil
 		}
 	}
@@ -153,10 +152,4 @@ func lookUp[T any, P pointerTo[T]](ctx context.Context, p *pass, key client.Obje
 		return nil, fmt.Errorf("reading %s: %w", key, err)
 	}
 	return obj, nil
-}
-
-// isUnwatched says that a kind cannot be read because its CRD is missing.
-func isUnwatched(err error) bool {
-	_, uncached := errors.AsType[*cache.ErrResourceNotCached](err)
-	return uncached || meta.IsNoMatchError(err)
 }

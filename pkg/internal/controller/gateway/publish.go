@@ -137,7 +137,7 @@ func (p *pass) publish(ctx context.Context, result *translate.Result, t *tunnel)
 		if err == nil {
 			err = p.ensure(ctx, p.publication(host, t.ServerName, result.Parameters.Cloudflare))
 		}
-		if missing == nil && isUnwatched(err) {
+		if missing == nil && reconcile.IsUnwatched(err) {
 			missing = reconcile.Stalled("CRDMissing", "the tunnel's feature is not running in this cluster; see the MemberCluster: %w", err)
 		}
 		failed.note(host.Name, cmp.Or(missing, err))
