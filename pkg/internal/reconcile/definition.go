@@ -95,6 +95,8 @@ type Definition[T client.Object] struct {
 
 	// Watches are in addition to the one on Kind.
 	Watches []fleet.Watch
+	// Stopped, if set, is called when the controller stops in a cluster.
+	Stopped func(multicluster.ClusterName)
 }
 
 // Controller puts a Definition into the skeleton.
@@ -106,6 +108,9 @@ func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
 		Reconciler: s,
 		Watches:    slices.Concat([]fleet.Watch{s.primaryWatch()}, def.Watches, s.exportWatches()),
 		Stopped: func(cluster multicluster.ClusterName) {
+			if def.Stopped != nil {
+				def.Stopped(cluster)
+			}
 			if def.Journal != nil {
 				def.Journal.ForgetCluster(cluster)
 			}

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -65,7 +64,7 @@ func Controller(env reconcile.Env, board *Board, image, registry string) fleet.C
 	deployments := reconcile.Children(&appsv1.Deployment{}, classKind)
 	deployments.Changed = editedOrStuck
 
-	built := reconcile.Controller(env, reconcile.Definition[*class]{
+	return reconcile.Controller(env, reconcile.Definition[*class]{
 		Name:       "placeholder",
 		Kind:       &class{},
 		CRD:        CRD,
@@ -76,13 +75,8 @@ func Controller(env reconcile.Env, board *Board, image, registry string) fleet.C
 		Dependents: dependents,
 		Journal:    p.journal,
 		Watches:    []fleet.Watch{deployments, pods},
+		Stopped:    board.forgetCluster,
 	})
-	stopped := built.Stopped
-	built.Stopped = func(cluster multicluster.ClusterName) {
-		board.forgetCluster(cluster)
-		stopped(cluster)
-	}
-	return built
 }
 
 func (p *controller) apply(ctx context.Context, scope *reconcile.Scope, c *class) error {

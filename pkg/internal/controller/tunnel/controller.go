@@ -70,7 +70,7 @@ func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel
 			return work(&pass{c, scope, asTunnel(obj), tunnelroute.Ref(client.ObjectKeyFromObject(obj)), claim.HolderOf(scope)}, ctx)
 		}
 	}
-	controller := reconcile.Controller(c.Env, reconcile.Definition[T]{
+	return reconcile.Controller(c.Env, reconcile.Definition[T]{
 		Name: strings.ToLower(kind), Kind: empty, CRD: crd, Finalizer: tunnelroute.Finalizer,
 		Conditions: func(t T) *[]metav1.Condition { return &asTunnel(t).Status.Conditions },
 		Apply:      do((*pass).apply),
@@ -79,13 +79,8 @@ func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel
 		Gone:       do((*pass).gone),
 		Exports:    exports(asTunnel),
 		Watches:    watches(kind),
+		Stopped:    func(cluster multicluster.ClusterName) { c.Router.ForgetCluster(cluster, kind) },
 	})
-	stopped := controller.Stopped
-	controller.Stopped = func(cluster multicluster.ClusterName) {
-		c.Router.ForgetCluster(cluster, kind)
-		stopped(cluster)
-	}
-	return controller
 }
 
 func (p *pass) apply(ctx context.Context) error {
