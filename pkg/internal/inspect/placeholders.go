@@ -122,7 +122,7 @@ func readClasses(ctx context.Context, spoke client.Reader, cluster, namespace st
 	if err := spoke.List(ctx, &classes, in); err != nil || len(classes.Items) == 0 {
 		return nil, client.IgnoreNotFound(err)
 	}
-	if err := cmp.Or(spoke.List(ctx, &deployments, in, client.MatchingLabels{placeholder.ManagedByLabel: placeholder.Warren}),
+	if err := cmp.Or(spoke.List(ctx, &deployments, in, client.MatchingLabels{reconcile.ManagedByLabel: reconcile.Manager}),
 		spoke.List(ctx, &secrets, in, client.MatchingLabels{placeholder.DriverLabel: "true"})); err != nil {
 		return nil, err
 	}

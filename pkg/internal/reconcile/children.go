@@ -21,8 +21,11 @@ import (
 )
 
 const (
-	managerName    = "warren"
-	managedByLabel = "app.kubernetes.io/managed-by"
+	// ManagedByLabel says who made an object.
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+	// Manager is its value on what Warren made.
+	Manager = "warren"
+
 	// digestAnnotation shows when a field that was once wanted no longer is.
 	digestAnnotation  = "warren.dev/applied-digest"
 	restartAnnotation = "kubectl.kubernetes.io/restartedAt"
@@ -44,7 +47,7 @@ func (s *Scope) Ensure(ctx context.Context, want client.Object) error {
 		return err
 	}
 	want.SetNamespace(s.Home)
-	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{managedByLabel: managerName}))
+	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{ManagedByLabel: Manager}))
 	want.SetAnnotations(labels.Merge(want.GetAnnotations(), labels.Set{digestAnnotation: names.Digest(string(encoded))}))
 	want.SetOwnerReferences([]metav1.OwnerReference{{
 		APIVersion: s.kind.GroupVersion().String(), Kind: s.kind.Kind,
@@ -122,7 +125,7 @@ func (s *Scope) ownsOrExports(child metav1.Object) bool {
 	if isExport(child) && child.GetAnnotations()[exporterAnnotation] != s.exporter() {
 		return false
 	}
-	managed := child.GetLabels()[managedByLabel] == managerName
+	managed := child.GetLabels()[ManagedByLabel] == Manager
 	if metav1.GetControllerOfNoCopy(child) == nil {
 		return managed
 	}

@@ -53,7 +53,7 @@ func (s *Scope) hold(ctx context.Context) error {
 
 // isChild says whether Warren made an object for another, whose policy decides if it goes.
 func isChild(obj client.Object) bool {
-	return obj.GetLabels()[managedByLabel] == managerName && metav1.GetControllerOfNoCopy(obj) != nil
+	return obj.GetLabels()[ManagedByLabel] == Manager && metav1.GetControllerOfNoCopy(obj) != nil
 }
 
 func (s *skeleton[T]) release(ctx context.Context, scope *Scope, finalizer string) error {

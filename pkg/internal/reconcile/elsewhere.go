@@ -16,7 +16,7 @@ func (s *Scope) EnsureElsewhere(ctx context.Context, want client.Object) error {
 	if err != nil {
 		return err
 	}
-	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{managedByLabel: managerName}))
+	want.SetLabels(labels.Merge(want.GetLabels(), labels.Set{ManagedByLabel: Manager}))
 	key, have := client.ObjectKeyFromObject(want), emptyLike(want)
 	err = s.Find(ctx, key, have)
 	switch {

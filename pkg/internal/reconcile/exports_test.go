@@ -60,7 +60,7 @@ func TestExportsFollowEditsAndSurviveMistakes(t *testing.T) {
 }
 
 func TestAnExportTakesNothingThatIsNotItsOwn(t *testing.T) {
-	managed := map[string]string{managedByLabel: managerName}
+	managed := map[string]string{ManagedByLabel: Manager}
 	for name, metadata := range map[string]metav1.ObjectMeta{
 		"a user's":                {},
 		"a detached child":        {Labels: managed},

@@ -15,4 +15,4 @@ func (s *Scope) For(owner client.Object) (_ *Scope, err error) {
 }
 
 // ChildLabels are those by which an object that Ensure did not make is cached like one that it did.
-func ChildLabels() labels.Set { return labels.Set{managedByLabel: managerName} }
+func ChildLabels() labels.Set { return labels.Set{ManagedByLabel: Manager} }

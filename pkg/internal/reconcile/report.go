@@ -103,7 +103,7 @@ func (s *Scope) event(standing Standing, at metav1.Time, occasion string) *corev
 		Type:           corev1.EventTypeNormal,
 		Reason:         standing.Reason,
 		Message:        conditions.Shorten(standing.Message),
-		Source:         corev1.EventSource{Component: managerName},
+		Source:         corev1.EventSource{Component: Manager},
 		FirstTimestamp: at,
 		LastTimestamp:  at,
 		Count:          1,

@@ -53,7 +53,7 @@ func BeyondStatus(before, after client.Object) bool {
 func Children(kind client.Object, owner schema.GroupKind) fleet.Watch {
 	return fleet.Watch{
 		Object:   kind,
-		Selector: labels.SelectorFromSet(labels.Set{managedByLabel: managerName}),
+		Selector: labels.SelectorFromSet(labels.Set{ManagedByLabel: Manager}),
 		Changed:  BeyondStatus,
 		Map:      ToController(owner),
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/account"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 // KeptSecrets returns the copies of credentials that a cluster's objects keep for cleaning up, without their content.
@@ -17,7 +18,7 @@ func (c *Cluster) KeptSecrets(ctx context.Context, member *v1alpha1.MemberCluste
 	for _, namespace := range Namespaces(member) {
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-		if err := c.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/managed-by": "warren"}); err != nil {
+		if err := c.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels{reconcile.ManagedByLabel: reconcile.Manager}); err != nil {
 			return nil, explain(c.Name, c.Config.Host, err)
 		}
 		for _, secret := range list.Items {

@@ -248,7 +248,7 @@ func clientIDOf(ctx context.Context, scope *reconcile.Scope, r request) (string,
 // release deletes a class only once the object has stopped naming its Secret.
 // One that is still the add-on's is never deleted, and neither is any under a policy of detaching.
 func (c *chain[T]) release(ctx context.Context, scope *reconcile.Scope, object T, answers []answer, unwanted []*class) error {
-	unwanted = slices.DeleteFunc(unwanted, func(class *class) bool { return class.Labels[placeholder.ManagedByLabel] == placeholder.AddOn })
+	unwanted = slices.DeleteFunc(unwanted, func(class *class) bool { return class.Labels[reconcile.ManagedByLabel] == placeholder.AddOn })
 	letGo, going := scope.Remove, unwanted
 	if scope.Policy != reconcile.Manage {
 		letGo, going = scope.Orphan, nil
@@ -284,7 +284,7 @@ func (c *chain[T]) finalize(ctx context.Context, scope *reconcile.Scope, object 
 func (c *chain[T]) dependents(ctx context.Context, scope *reconcile.Scope, object T) (own []client.Object, err error) {
 	made, err := c.classesOf(ctx, scope, object)
 	for _, class := range made {
-		if class.Labels[placeholder.ManagedByLabel] != placeholder.AddOn {
+		if class.Labels[reconcile.ManagedByLabel] != placeholder.AddOn {
 			own = append(own, class)
 		}
 	}
@@ -329,8 +329,8 @@ func (c *chain[T]) classesOf(ctx context.Context, scope *reconcile.Scope, object
 
 // isMade is false of a class that a third party made, even for the same object.
 func isMade(c *class) bool {
-	maker := c.Labels[placeholder.ManagedByLabel]
-	return maker == placeholder.Warren || maker == placeholder.AddOn || placeholder.Generated(c)
+	maker := c.Labels[reconcile.ManagedByLabel]
+	return maker == reconcile.Manager || maker == placeholder.AddOn || placeholder.Generated(c)
 }
 
 func (c *chain[T]) index() string { return "keyvault." + c.kind.Kind }

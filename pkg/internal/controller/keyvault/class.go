@@ -159,7 +159,7 @@ func identity(r request, cert certificate, clientID string, adopted map[string]s
 
 // adoptedIdentity returns nil for a class that never was the add-on's.
 func adoptedIdentity(c *class) (parameters map[string]string) {
-	if c.Labels[placeholder.ManagedByLabel] == placeholder.AddOn {
+	if c.Labels[reconcile.ManagedByLabel] == placeholder.AddOn {
 		parameters = maps.Clone(c.Spec.Parameters)
 		delete(parameters, objectsParameter)
 	} else if json.Unmarshal([]byte(c.Annotations[adoptedAnnotation]), &parameters) != nil {

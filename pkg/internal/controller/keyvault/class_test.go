@@ -15,7 +15,7 @@ import (
 func TestWhoMayReadAVault(t *testing.T) {
 	listed := Settings{TenantID: "ours", Allow: []v1alpha1.VaultGrant{{Namespace: "shop", Vaults: []string{"Listed"}}}}
 	addOns := &class{}
-	addOns.Labels = map[string]string{placeholder.ManagedByLabel: placeholder.AddOn}
+	addOns.Labels = map[string]string{reconcile.ManagedByLabel: placeholder.AddOn}
 	addOns.Spec.Parameters = map[string]string{vaultParameter: "unlisted", tenantParameter: "theirs", clientParameter: "old"}
 	for name, c := range map[string]struct {
 		namespace, vault, clientID string

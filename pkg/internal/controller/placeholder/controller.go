@@ -29,11 +29,7 @@ const (
 	// DefaultImage does nothing, and is on most nodes already.
 	DefaultImage = "registry.k8s.io/pause:3.10"
 
-	// ManagedByLabel says who made an object: Warren, or AKS's application routing AddOn.
-	ManagedByLabel = "app.kubernetes.io/managed-by"
-	// Warren is a value of ManagedByLabel.
-	Warren = "warren"
-	// AddOn is a value of ManagedByLabel.
+	// AddOn is the managed-by label of what AKS's application routing add-on made.
 	AddOn = "aks-app-routing-operator"
 
 	podIndex = "placeholder.class"
@@ -163,7 +159,7 @@ func checkTakeover(member fleet.Member, c *class, have *appsv1.Deployment, secre
 // CheckAddOn refuses if any of the objects is the add-on's, unless the cluster adopts those.
 func CheckAddOn(member fleet.Member, objects ...client.Object) error {
 	if slices.Contains(member.Spec.Adopt, v1alpha1.AdoptKeyVault) ||
-		!slices.ContainsFunc(objects, func(o client.Object) bool { return o.GetLabels()[ManagedByLabel] == AddOn }) {
+		!slices.ContainsFunc(objects, func(o client.Object) bool { return o.GetLabels()[reconcile.ManagedByLabel] == AddOn }) {
 		return nil
 	}
 	return reconcile.Stalled("ManagedByAddOn", "AKS's application routing add-on manages this, so Warren leaves it alone; "+

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
@@ -50,7 +51,7 @@ func deployment(c *class, o options, have *appsv1.Deployment) (*appsv1.Deploymen
 	}
 	own := labels.Set{selectorLabel: names.Fit(c.Name, validation.LabelValueMaxLength)}
 	selector := &metav1.LabelSelector{MatchLabels: own}
-	podLabels := labels.Merge(labels.Merge(o.Labels, own), labels.Set{ManagedByLabel: Warren, istioLabel: "false"})
+	podLabels := labels.Merge(labels.Merge(o.Labels, own), labels.Set{reconcile.ManagedByLabel: reconcile.Manager, istioLabel: "false"})
 	if have != nil {
 		selector = have.Spec.Selector.DeepCopy()
 		podLabels = labels.Merge(podLabels, selectedLabels(have))

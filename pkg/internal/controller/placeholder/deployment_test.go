@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 // classWith takes the names of options without their prefix.
@@ -40,7 +42,7 @@ func TestThePodNeedsOnlyLinuxAndHasNoPriorityTokenOrSidecar(t *testing.T) {
 	assert.Empty(t, pod.Spec.PriorityClassName)
 	assert.Equal(t, "default", pod.Spec.ServiceAccountName)
 	assert.Equal(t, new(false), pod.Spec.AutomountServiceAccountToken)
-	assert.Equal(t, map[string]string{selectorLabel: "tls", ManagedByLabel: Warren, "sidecar.istio.io/inject": "false"}, pod.Labels)
+	assert.Equal(t, map[string]string{selectorLabel: "tls", reconcile.ManagedByLabel: reconcile.Manager, "sidecar.istio.io/inject": "false"}, pod.Labels)
 	assert.Subset(t, pod.Annotations, map[string]string{"linkerd.io/inject": "disabled", "openservicemesh.io/sidecar-injection": "disabled"})
 }
 

@@ -110,7 +110,7 @@ func isProgressing(d *appsv1.Deployment) bool {
 // currentPod returns the newest pod that was made from the template and has not ended.
 func currentPod(ctx context.Context, scope *reconcile.Scope, c *class, d *appsv1.Deployment) (current *corev1.Pod, err error) {
 	var pods corev1.PodList
-	if template := d.Spec.Template.Labels; template[ManagedByLabel] == Warren {
+	if template := d.Spec.Template.Labels; template[reconcile.ManagedByLabel] == reconcile.Manager {
 		err = scope.Client.List(ctx, &pods, client.InNamespace(c.Namespace), client.MatchingFields{podIndex: c.Name})
 	} else {
 		// An inherited selector keeps these pods out of the cache.

@@ -189,7 +189,7 @@ func checkLabels(set labels.Set) error {
 
 func parsePodLabels(text string) (labels.Set, error) {
 	set, err := parseLabels(text)
-	for _, key := range []string{selectorLabel, ManagedByLabel, istioLabel} {
+	for _, key := range []string{selectorLabel, reconcile.ManagedByLabel, istioLabel} {
 		if set.Has(key) {
 			return nil, fmt.Errorf("Warren sets %s itself; leave it out", key) //nolint:staticcheck // It is a name.
 		}
