@@ -19,10 +19,15 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// secretKeys has the key of each provider's credential.
+// The keys under which a Secret has each provider's credential.
+const (
+	CloudflareTokenKey = "CLOUDFLARE_API_TOKEN"
+	NgrokAPIKey        = "NGROK_API_KEY"
+)
+
 var secretKeys = map[v1alpha1.Provider]string{
-	v1alpha1.ProviderCloudflare: "CLOUDFLARE_API_TOKEN",
-	v1alpha1.ProviderNgrok:      "NGROK_API_KEY",
+	v1alpha1.ProviderCloudflare: CloudflareTokenKey,
+	v1alpha1.ProviderNgrok:      NgrokAPIKey,
 }
 
 // Accounts reads ProviderAccounts and their Secrets from the hub's cache.

@@ -65,7 +65,7 @@ func (a Accounts) Resolve(ctx context.Context, scope *reconcile.Scope, wish Wish
 	secret := &corev1.Secret{}
 	if err := scope.Lookup(ctx, client.ObjectKey{Namespace: scope.Home, Name: NamespaceSecret}, secret); client.IgnoreNotFound(err) != nil {
 		return Access{}, err
-	} else if err == nil && (hasAny(secret, wish.Keys...) || !hasAny(secret, secretKeys[v1alpha1.ProviderCloudflare], "CLOUDFLARE_API_KEY", secretKeys[v1alpha1.ProviderNgrok])) {
+	} else if err == nil && (hasAny(secret, wish.Keys...) || !hasAny(secret, CloudflareTokenKey, "CLOUDFLARE_API_KEY", NgrokAPIKey)) {
 		// Only one that is plainly for the other provider is passed over.
 		return Access{Secret: secret}, nil
 	}

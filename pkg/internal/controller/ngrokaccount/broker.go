@@ -38,7 +38,6 @@ const (
 
 	reasonLost = "AccountMissing"
 
-	apiKeyKey    = "NGROK_API_KEY"
 	authtokenKey = "NGROK_AUTHTOKEN"
 
 	// settling lets the clusters that a replica gains together share one listing.
@@ -107,7 +106,7 @@ func (b *Broker) Open(ctx context.Context, scope *reconcile.Scope, conditions *[
 	if holds && inUse == "" && (access.Hub != nil || s.untried()) {
 		return s, nil // Its own Secret has gone or has another key, and the copy may be all that can clean up.
 	}
-	return s, account.Keep(ctx, scope, access, apiKeyKey)
+	return s, account.Keep(ctx, scope, access, account.NgrokAPIKey)
 }
 
 // untried says whether all that the object has was found with another key, which may be another account's.
@@ -232,9 +231,9 @@ func (b *Broker) session(scope *reconcile.Scope, access account.Access) (*Sessio
 }
 
 func (b *Broker) connect(access account.Access, holder claim.Holder, since time.Time) (*Session, error) {
-	key := provider.Credential(access.Secret.Data[apiKeyKey])
+	key := provider.Credential(access.Secret.Data[account.NgrokAPIKey])
 	if key == "" {
-		return nil, reconcile.Stalled("SecretInvalid", "%s has no usable %s; store an ngrok API key under that name", access, apiKeyKey)
+		return nil, reconcile.Stalled("SecretInvalid", "%s has no usable %s; store an ngrok API key under that name", access, account.NgrokAPIKey)
 	}
 	holder.Account, holder.KeyDigest = access.Account, names.Digest(key)
 	s := &Session{Access: access, Holder: holder, broker: b}

@@ -22,8 +22,6 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-const hubTokenKey = "CLOUDFLARE_API_TOKEN"
-
 func wantsNew(spec v1alpha2.TunnelSpec) bool {
 	return spec.NewTunnel != nil && strings.TrimSpace(spec.NewTunnel.Name) != ""
 }
@@ -115,7 +113,7 @@ func Client(api *cloudflare.API, secret *corev1.Secret, details v1alpha2.Cloudfl
 func (c Config) open(access account.Access, details v1alpha2.CloudflareDetails, holder claim.Holder, since time.Time) (t tunnelroute.Target, err error) {
 	if access.Hub != nil {
 		// The spoke does not get to choose a key of the hub's Secret.
-		details = v1alpha2.CloudflareDetails{APITokenKey: hubTokenKey}
+		details = v1alpha2.CloudflareDetails{APITokenKey: account.CloudflareTokenKey}
 	}
 	t.Holder, t.Holder.Account, t.Grants = holder, access.Account, access.Grants
 	t.API, err = Client(c.API, access.Secret, details, since)
