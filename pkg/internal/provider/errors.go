@@ -42,8 +42,8 @@ func HasStatus(err error, status int) bool {
 	return ok && refusal.Status == status
 }
 
-// Unsent says whether a call failed without changing anything, because the budget or the provider held it back.
-func Unsent(err error) bool {
+// unsent says whether a call failed without changing anything, because the budget or the provider held it back.
+func unsent(err error) bool {
 	return err != nil && reconcile.Explain(err).Reason == "RateLimited" || HasStatus(err, http.StatusTooManyRequests)
 }
 

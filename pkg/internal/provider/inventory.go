@@ -103,7 +103,7 @@ func (in *Inventories[T]) Change(ctx context.Context, key Key, name string, writ
 		switch l.value, err = write(l.value); {
 		case err == nil && known:
 			in.set(key, &l)
-		case !Unsent(err):
+		case !unsent(err):
 			in.set(key, nil)
 		}
 		return err

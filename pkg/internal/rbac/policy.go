@@ -31,12 +31,12 @@ func place(table []Grant, where map[Scope][]string, applies func(Grant) bool) po
 	return p
 }
 
-// RoleName is the name of each of a ServiceAccount's roles and bindings. It
+// roleName is the name of each of a ServiceAccount's roles and bindings. It
 // includes the namespace, so that two accounts never share one.
-func RoleName(account client.ObjectKey) string { return account.Name + ":" + account.Namespace }
+func roleName(account client.ObjectKey) string { return account.Name + ":" + account.Namespace }
 
 func (p policy) objects(account client.ObjectKey) []client.Object {
-	name := RoleName(account)
+	name := roleName(account)
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
 	objects := []client.Object{&corev1.ServiceAccount{
 		TypeMeta:   metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: rbacv1.ServiceAccountKind},

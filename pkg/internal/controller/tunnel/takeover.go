@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// PredecessorLease is the one that cloudflare-operator's leader renews.
-	PredecessorLease = "9f193cf8.cfargotunnel.com"
+	// predecessorLease is the one that cloudflare-operator's leader renews.
+	predecessorLease = "9f193cf8.cfargotunnel.com"
 	// predecessorLabel is among those that it puts on each tunnel's object.
 	predecessorLabel = "cfargotunnel.com/id"
 )
@@ -26,7 +26,7 @@ const (
 // PredecessorStopped returns an error while cloudflare-operator leads in any namespace.
 func PredecessorStopped(ctx context.Context, spoke client.Reader, now time.Time) error {
 	leases := &coordinationv1.LeaseList{}
-	if err := spoke.List(ctx, leases, client.MatchingFields{"metadata.name": PredecessorLease}); err != nil {
+	if err := spoke.List(ctx, leases, client.MatchingFields{"metadata.name": predecessorLease}); err != nil {
 		return fmt.Errorf("cannot tell whether cloudflare-operator has stopped: %w", err)
 	}
 	for _, lease := range leases.Items {

@@ -81,7 +81,7 @@ func TestABindingWithoutItsFinalizerKeepsWhatItHasAndGetsNothingNew(t *testing.T
 
 func TestRulesPastTheLimitAreRefusedAndEvictNone(t *testing.T) {
 	older, full := bound("a"), bound("b")
-	for i := range MaxRules {
+	for i := range maxRules {
 		full.Subjects = append(full.Subjects, bound("b", subject{Path: strconv.Itoa(i)}).Subjects...)
 	}
 	east := newWorld(t).add("east", older, full)
@@ -207,7 +207,7 @@ func (w *world) checkRecords(seed uint64) {
 		seen.Insert(record.Name)
 		s := w.siteOf(record)
 		require.Contains(w.t, s.matches(), record.Name, "seed %d: the record has no rule", seed)
-		require.NotNil(w.t, claim.Find(w.claimOn(HostnameKey(testZone.ID, record.Name)), s.holder()), "seed %d: the record has no claim", seed)
+		require.NotNil(w.t, claim.Find(w.claimOn(hostnameKey(testZone.ID, record.Name)), s.holder()), "seed %d: the record has no claim", seed)
 	}
 }
 
@@ -217,7 +217,7 @@ func (w *world) checkSettled(seed uint64) {
 		assert.False(w.t, s.step(), "seed %d", seed)
 		for _, b := range s.view.bindings {
 			wanted.Insert(b.Name + ".example.com")
-			if s.connected && b.Name == "shared" && claim.Find(w.claimOn(HostnameKey(testZone.ID, "shared.example.com")), s.holder()) != nil {
+			if s.connected && b.Name == "shared" && claim.Find(w.claimOn(hostnameKey(testZone.ID, "shared.example.com")), s.holder()) != nil {
 				healthy.Insert(s.name)
 			}
 		}

@@ -34,8 +34,8 @@ type dnsName struct {
 	legacy   legacyMark
 }
 
-// HostnameKey names the claim on a hostname.
-func HostnameKey(zoneID, name string) claim.Key {
+// hostnameKey names the claim on a hostname.
+func hostnameKey(zoneID, name string) claim.Key {
 	return claim.Key{Type: v1alpha1.ClaimHostname, Scope: zoneID, Name: name}
 }
 
@@ -43,7 +43,7 @@ func HostnameKey(zoneID, name string) claim.Key {
 func namesOf(s *state, routes []wish, rules *ruleBook) []*dnsName {
 	all := map[claim.Key]*dnsName{}
 	at := func(zoneID, name string) *dnsName {
-		key := HostnameKey(zoneID, name)
+		key := hostnameKey(zoneID, name)
 		if all[key] == nil {
 			all[key] = &dnsName{state: s, key: key, claim: s.claimOn(key), zone: s.zones[zoneID], rules: rules}
 		}

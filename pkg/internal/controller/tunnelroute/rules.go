@@ -20,8 +20,8 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-// MaxRules is the most rules that a tunnel may have, besides its catch-all.
-const MaxRules = 1000
+// maxRules is the most rules that a tunnel may have, besides its catch-all.
+const maxRules = 1000
 
 // TunnelKey names the claim on a tunnel.
 func TunnelKey(t cloudflare.Tunnel) claim.Key {
@@ -130,7 +130,7 @@ func (b *ruleBook) admit(routes []wish) []wish {
 			winners[m] = i
 		}
 	}
-	room := MaxRules
+	room := maxRules
 	for m, rule := range b.current {
 		if _, wished := winners[m]; !isCatchAll(rule) && (wished || !b.owns(m) || b.stays(b.ledger[m])) {
 			room--
@@ -163,7 +163,7 @@ func (b *ruleBook) refuse(route wish, winner types.NamespacedName, won bool, roo
 	case exists && !b.owns(m) && !existing.Equal(route.rule):
 		return reconcile.Stalled("RouteTaken", "subject %s: the tunnel has a rule for %s with this path that is not this binding's; remove it at Cloudflare", route.subject, m.hostname)
 	case !exists && *room <= 0:
-		return reconcile.Stalled("TooManyRules", "subject %s: a tunnel may have at most %d rules; use another tunnel, or a wildcard", route.subject, MaxRules)
+		return reconcile.Stalled("TooManyRules", "subject %s: a tunnel may have at most %d rules; use another tunnel, or a wildcard", route.subject, maxRules)
 	case !exists:
 		*room--
 	}

@@ -232,7 +232,7 @@ func (run *run) readCandidates() map[string]string {
 	for _, route := range run.routes {
 		if route.priority != nil {
 			candidates[run.tunnel.ID] = run.self.Cluster
-			claims = append(claims, run.claimOn(HostnameKey(route.zone.ID, route.rule.Hostname)))
+			claims = append(claims, run.claimOn(hostnameKey(route.zone.ID, route.rule.Hostname)))
 		}
 	}
 	for _, spec := range claims {

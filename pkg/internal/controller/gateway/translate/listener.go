@@ -157,7 +157,7 @@ func (t *translation) readCertificates(l *gatewayv1.Listener) ([]snapshot.KeyPai
 		switch {
 		case !t.Grants.Permit(GatewayKind.Kind, t.Gateway.Namespace, ref):
 			return nil, notPermitted(GatewayKind.Kind, t.Gateway.Namespace, ref)
-		case ref.Kind != SecretKind:
+		case ref.Kind != secretKind:
 			return nil, problemOf(invalid, "%s is not a Secret", ref)
 		case secret == nil:
 			return nil, problemOf(invalid, "%s does not exist", ref)

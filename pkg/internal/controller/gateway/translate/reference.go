@@ -15,7 +15,7 @@ var (
 	GatewayKind = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "Gateway"}
 	ServiceKind = schema.GroupKind{Kind: "Service"}
 	ImportKind  = schema.GroupKind{Group: mcsv1alpha1.GroupName, Kind: mcsv1alpha1.ServiceImportKindName}
-	SecretKind  = schema.GroupKind{Kind: "Secret"}
+	secretKind  = schema.GroupKind{Kind: "Secret"}
 )
 
 // Reference is one with its defaults filled in.
@@ -48,7 +48,7 @@ func certificatesOf(gateway *gatewayv1.Gateway, l *gatewayv1.Listener) []Referen
 	}
 	var refs []Reference
 	for _, ref := range l.TLS.CertificateRefs {
-		refs = append(refs, referenceTo(SecretKind, gateway.Namespace, ref.Group, ref.Kind, ref.Namespace, ref.Name))
+		refs = append(refs, referenceTo(secretKind, gateway.Namespace, ref.Group, ref.Kind, ref.Namespace, ref.Name))
 	}
 	return refs
 }
@@ -70,7 +70,7 @@ func (g Grants) Permit(kind, namespace string, to Reference) bool {
 
 // MayRead says whether a Gateway's reference is to a Secret that it may use.
 func (g Grants) MayRead(gateway *gatewayv1.Gateway, ref Reference) bool {
-	return ref.Kind == SecretKind && isName(ref.Key.Name) && g.Permit(GatewayKind.Kind, gateway.Namespace, ref)
+	return ref.Kind == secretKind && isName(ref.Key.Name) && g.Permit(GatewayKind.Kind, gateway.Namespace, ref)
 }
 
 func notPermitted(kind, namespace string, to Reference) *problem {
