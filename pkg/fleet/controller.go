@@ -85,7 +85,7 @@ func (f *Fleet) newController(spec Controller, reconciler mcreconcile.Reconciler
 	_, err := mccontroller.New(spec.Name, f.manager, mccontroller.Options{
 		Reconciler: mcreconcile.Func(func(ctx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
 			ctx = fairqueue.WithTicket(ctx, c.queue.Ticket(req))
-			return reconciler.Reconcile(context.WithValue(ctx, wakerKey{}, func(key types.NamespacedName) {
+			return reconciler.Reconcile(fairqueue.WithWaker(ctx, func(key types.NamespacedName) {
 				c.queue.AddChange(mcreconcile.Request{ClusterName: req.ClusterName, Request: reconcile.Request{NamespacedName: key}})
 			}), req)
 		}),
@@ -126,7 +126,7 @@ func (f *Fleet) ownerOnly(feature *feature, next mcreconcile.Reconciler) mcrecon
 		ctx, cancel := context.WithTimeout(log.IntoContext(running, log.FromContext(workerCtx)), reconcileTimeout)
 		defer cancel()
 		ctx = fairqueue.WithTicket(ctx, fairqueue.TicketFrom(workerCtx))
-		result, err := next.Reconcile(context.WithValue(ctx, wakerKey{}, WakerFrom(workerCtx)), req)
+		result, err := next.Reconcile(fairqueue.WithWaker(ctx, fairqueue.WakerFrom(workerCtx)), req)
 		switch {
 		case running.Err() != nil:
 			return reconcile.Result{}, nil

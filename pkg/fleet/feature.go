@@ -94,14 +94,3 @@ func MemberFrom(ctx context.Context) (Member, bool) {
 	member, ok := ctx.Value(memberKey{}).(Member)
 	return member, ok
 }
-
-type wakerKey struct{}
-
-// WakerFrom returns a function that queues an object for the controller and the
-// cluster of a reconcile's context. It may be kept, and never blocks.
-func WakerFrom(ctx context.Context) func(types.NamespacedName) {
-	if wake, ok := ctx.Value(wakerKey{}).(func(types.NamespacedName)); ok {
-		return wake
-	}
-	return func(types.NamespacedName) {}
-}

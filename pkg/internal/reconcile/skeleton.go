@@ -17,6 +17,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/fairqueue"
 )
 
 // stalledFreshness is how old a provider's inventory may be for a stalled
@@ -202,7 +203,7 @@ func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, las
 	if err != nil {
 		return nil, err
 	}
-	wake := fleet.WakerFrom(ctx)
+	wake := fairqueue.WakerFrom(ctx)
 	scope := &Scope{
 		Client: cluster.GetClient(), Live: cluster.GetAPIReader(), crd: s.CRD,
 		clock: s.Clock, cluster: cluster, references: s.References, defaultPolicy: s.Policy, namespaces: map[namespaceRead]*corev1.Namespace{},

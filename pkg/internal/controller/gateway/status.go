@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/controller/gateway/translate"
+	"github.com/warren-operator/warren/pkg/internal/fairqueue"
 )
 
 const (
@@ -69,7 +69,7 @@ func (p *pass) reportRoutes(ctx context.Context, statuses []translate.RouteStatu
 	gateway := client.ObjectKeyFromObject(p.gateway)
 	again, err := storeRoutes(ctx, p.Client, gateway, statuses, p.clock.Now())
 	if again {
-		fleet.WakerFrom(ctx)(gateway)
+		fairqueue.WakerFrom(ctx)(gateway)
 	}
 	return err
 }
