@@ -250,8 +250,10 @@ func TestRecordsInTheWayAreNamedAndOverwrittenOnlyIfAllowedAndUnowned(t *testing
 	for _, overwrite := range []bool{false, true} {
 		s := cloudflareStory(t, fmt.Sprint("--overwrite-unmanaged-dns=", overwrite))
 		for _, record := range []cloudflaresim.Record{
-			{Type: cloudflaresim.A, Name: "address", Content: "192.0.2.1"}, {Type: cloudflaresim.AAAA, Name: "address", Content: "2001:db8::1"},
-			{Type: cloudflaresim.CNAME, Name: "alias", Content: "example.net"}, {Type: cloudflaresim.NS, Name: "delegated", Content: "ns.example.net"},
+			{Type: cloudflaresim.A, Name: "address", Content: "192.0.2.1"},
+			{Type: cloudflaresim.AAAA, Name: "address", Content: "2001:db8::1"},
+			{Type: cloudflaresim.CNAME, Name: "alias", Content: "example.net"},
+			{Type: cloudflaresim.NS, Name: "delegated", Content: "ns.example.net"},
 			{Type: cloudflaresim.TXT, Name: "_managed.theirs", Content: `{"DnsId":"1","TunnelName":"old-edge","TunnelId":"2"}`},
 		} {
 			record.Name, record.TTL = hostnameOf(record.Name), 1

@@ -88,7 +88,8 @@ func TestAnExistingRemoteTunnelKeepsWhatWarrenDidNotWrite(t *testing.T) {
 	theirs := s.addTunnelByHand("theirs", cloudflaresim.RemoteConfig)
 	rules := []cloudflaresim.Rule{
 		{Hostname: hostnameOf("wiki"), Service: "http://wiki", OriginRequest: cloudflaresim.OriginRequest{NoTLSVerify: new(false)}},
-		{Hostname: "*.dev." + rig.Zone, Service: "http://dev"}, {Service: "http_status:503"},
+		{Hostname: "*.dev." + rig.Zone, Service: "http://dev"},
+		{Service: "http_status:503"},
 	}
 	require.NoError(t, s.Cloudflare.Account.SetIngress(theirs.ID, rules[1:]...))
 	east := s.newEdgeSite("east", eastServer, existingTunnel("", "theirs"), func(spec *cloudflarev1alpha2.TunnelSpec) { spec.NoTLSVerify = true })

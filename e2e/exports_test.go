@@ -22,7 +22,8 @@ func exporting(name, value string) *warrenv1alpha1.OperatorSpec {
 	return &warrenv1alpha1.OperatorSpec{ConfigMapExpressions: destinations{{Name: name, Key: "value", Value: value}}}
 }
 
-func exportingAccessTunnel(name string) *cloudflarev1alpha1.AccessTunnel {
+func exportingAccessTunnel() *cloudflarev1alpha1.AccessTunnel {
+	const name = "db"
 	return &cloudflarev1alpha1.AccessTunnel{
 		ObjectMeta: named(name), Target: cloudflarev1alpha1.AccessTarget{FQDN: hostnameOf(name)}, OperatorSpec: exporting(name, "self.target.fqdn"),
 	}
@@ -55,7 +56,7 @@ func TestExportsAreWrittenRepairedAndPruned(t *testing.T) {
 	tunnel.Spec.OperatorSpec.SecretExpressions = destinations{{Name: "env", Key: "TUNNEL_TOKEN", Value: "secret.token"}}
 	shop := binding("shop", tunnel)
 	shop.OperatorSpec = exporting("shop", `"https://" + self.status.services[0].hostname`)
-	east.create(tunnel, shared, service("shop", 80), shop, exportingAccessTunnel("db"))
+	east.create(tunnel, shared, service("shop", 80), shop, exportingAccessTunnel())
 
 	east.awaitState(tunnel, warrenv1alpha1.ConditionExported, "")
 	id, env := east.awaitExport("edge", s.tunnelAtCloudflare("edge").ID), secret("env")

@@ -129,7 +129,7 @@ func (g *gatewaySite) put(where place, kind, name, spec string) {
 // route attaches a route of one rule to the Gateway. more is further fields of its spec.
 func (g *gatewaySite) route(where place, kind, name, backendRef string, more ...string) client.Object {
 	g.t.Helper()
-	fields := append(more, "parentRefs: [{name: edge, namespace: $HOME}]", "rules: [{backendRefs: [{"+backendRef+"}]}]")
+	fields := append([]string{"parentRefs: [{name: edge, namespace: $HOME}]", "rules: [{backendRefs: [{" + backendRef + "}]}]"}, more...)
 	g.put(where, kind, name, "{"+strings.Join(fields, ", ")+"}")
 	if kind == "GRPCRoute" {
 		return &gatewayv1.GRPCRoute{ObjectMeta: named(name)}

@@ -35,7 +35,7 @@ func readAll(t *testing.T, patterns ...string) map[string]string {
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, pattern)
 		for _, path := range paths {
-			content, err := os.ReadFile(path) //nolint:gosec // It is the repository's own.
+			content, err := os.ReadFile(path)
 			require.NoError(t, err)
 			files[path] = string(content)
 		}

@@ -151,7 +151,7 @@ func (n *night) loseBothClustersOfAHostname() {
 }
 
 func (n *night) handOver() {
-	began := uint64(time.Now().UnixNano()) //nolint:gosec // It is after 1970.
+	began := uint64(time.Now().UnixNano())
 	n.terminate("b")
 	eventually(n.t, func(c *assert.CollectT) {
 		all := n.collector.received()
@@ -176,7 +176,7 @@ func (n *night) expectExemplars() {
 		"warren_provider_request_duration_seconds", "warren_provider_budget_wait_seconds",
 	} {
 		traces := n.prometheus.exemplars(n.t, histogram)
-		assert.NotZero(n.t, len(n.collector.received().where(func(s span) bool { return slices.Contains(traces, s.traceID()) })),
+		assert.NotEmpty(n.t, n.collector.received().where(func(s span) bool { return slices.Contains(traces, s.traceID()) }),
 			"no exemplar of %s leads to a trace", histogram)
 	}
 }

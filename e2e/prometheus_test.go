@@ -60,7 +60,7 @@ func startPrometheus(t *testing.T) *prometheus {
 
 	directory := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if target, known := p.targets.Load(strings.TrimPrefix(r.URL.Path, "/")); known {
-			http.Redirect(w, r, target.(string), http.StatusFound)
+			http.Redirect(w, r, target.(string), http.StatusFound) //nolint:gosec // The test stored it.
 		}
 	}))
 	t.Cleanup(directory.Close)

@@ -37,7 +37,7 @@ func TestThePolicyComesFromTheObjectItsNamespaceOrTheHub(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			east := join(newStoryWith(t, "--reconcile-policy= Skip"))
-			access, namespace := exportingAccessTunnel("db"), &corev1.Namespace{ObjectMeta: named(east.namespace)}
+			access, namespace := exportingAccessTunnel(), &corev1.Namespace{ObjectMeta: named(east.namespace)}
 			east.create(access)
 			east.awaitVerdict(access, "Skipped")
 
@@ -66,7 +66,7 @@ func TestAMistypedPolicyHoldsUpDeletionsAndDetachingKeepsAllThatWasMade(t *testi
 	t.Parallel()
 	s := newStory(t, "a")
 	east := s.join("east", eastServer)
-	tunnel, access, class := s.newTunnel("edge"), exportingAccessTunnel("db"), placeholderClass("vault")
+	tunnel, access, class := s.newTunnel("edge"), exportingAccessTunnel(), placeholderClass("vault")
 	tunnel.Spec.OperatorSpec = exporting("id", "self.status.tunnelId")
 	east.create(tunnel, access, class)
 	shop := east.publish("shop", tunnel)
@@ -98,7 +98,7 @@ func TestAMistypedPolicyHoldsUpDeletionsAndDetachingKeepsAllThatWasMade(t *testi
 	east.expectOrphans(made...)
 	s.checkRoute(t, shop)
 
-	successor := exportingAccessTunnel("db")
+	successor := exportingAccessTunnel()
 	successor.OperatorSpec = exporting("db", "'again'")
 	east.create(successor)
 	require.Len(t, east.awaitExport("db", "again").OwnerReferences, 1)

@@ -12,14 +12,22 @@ import (
 const spoiledCalls = 3
 
 var cloudflareFaults = []fault{
-	{name: "Cloudflare answers 429", weight: 3, part: "Cloudflare", targets: []string{http.MethodGet, http.MethodPost, http.MethodPut},
-		inject: spoilCloudflare(sim.Fault{Status: http.StatusTooManyRequests})},
-	{name: "Cloudflare answers 502", weight: 3, part: "Cloudflare", targets: []string{http.MethodGet, http.MethodPost, http.MethodPut},
-		inject: spoilCloudflare(sim.Fault{Status: http.StatusBadGateway})},
-	{name: "Cloudflare's reply to a write is lost", weight: 4, part: "Cloudflare", targets: []string{http.MethodPost, http.MethodPut},
-		inject: spoilCloudflare(sim.Fault{DropReply: true})},
-	{name: "Cloudflare's reply about a tunnel is lost", weight: 2, part: "Cloudflare", targets: []string{http.MethodPost},
-		inject: spoilCloudflare(sim.Fault{DropReply: true, Path: cloudflaresim.BasePath + "/accounts/*/cfd_tunnel"})},
+	{
+		name: "Cloudflare answers 429", weight: 3, part: "Cloudflare", targets: []string{http.MethodGet, http.MethodPost, http.MethodPut},
+		inject: spoilCloudflare(sim.Fault{Status: http.StatusTooManyRequests}),
+	},
+	{
+		name: "Cloudflare answers 502", weight: 3, part: "Cloudflare", targets: []string{http.MethodGet, http.MethodPost, http.MethodPut},
+		inject: spoilCloudflare(sim.Fault{Status: http.StatusBadGateway}),
+	},
+	{
+		name: "Cloudflare's reply to a write is lost", weight: 4, part: "Cloudflare", targets: []string{http.MethodPost, http.MethodPut},
+		inject: spoilCloudflare(sim.Fault{DropReply: true}),
+	},
+	{
+		name: "Cloudflare's reply about a tunnel is lost", weight: 2, part: "Cloudflare", targets: []string{http.MethodPost},
+		inject: spoilCloudflare(sim.Fault{DropReply: true, Path: cloudflaresim.BasePath + "/accounts/*/cfd_tunnel"}),
+	},
 }
 
 func spoilCloudflare(how sim.Fault) injector {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -145,11 +146,11 @@ func (at cloudflareState) facts() (facts []string) {
 		facts = append(facts, "record "+record.Name+" to "+nameOf[record.Content])
 	}
 	for _, held := range at.claims {
-		fact := "claim " + held.Name
+		fact := []string{"claim " + held.Name}
 		for _, holder := range held.Holders {
-			fact += " by " + holder.Name
+			fact = append(fact, holder.Name)
 		}
-		facts = append(facts, fact)
+		facts = append(facts, strings.Join(fact, " by "))
 	}
 	return facts
 }

@@ -73,8 +73,8 @@ func bindList[T any](flags *pflag.FlagSet, into *[]T, name, separator string, pa
 
 func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
-		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {
-			return choice, nil
+		if i := slices.IndexFunc(choices, func(choice T) bool { return strings.EqualFold(string(choice), text) }); i >= 0 {
+			return choices[i], nil
 		}
 		return "", fmt.Errorf("choose from %q", choices)
 	}

@@ -21,7 +21,8 @@ import (
 
 // The names of a pod's ports, and what it adds to its answers.
 const (
-	HTTPPort, GRPCPort = "http", "grpc"
+	HTTPPort = "http"
+	GRPCPort = "grpc"
 	// Trailer has the pod's name, after a gRPC call.
 	Trailer = "served-by"
 	// ClientHeader has the X-Forwarded-For of an HTTP request.

@@ -55,11 +55,10 @@ type Request struct {
 	Domain string
 }
 
-// Lost is the error of an object whose account is gone. Another account stands in
+// lost is the error of an object whose account is gone. Another account stands in
 // for that one only if it holds the object's things, as a renamed one does.
-func (r Request) Lost() error {
-	return reconcile.Stalled("AccountMissing",
-		"ProviderAccount %s is gone from the hub; restore it. When deleting, %s", r.InUse, reconcile.LetGo)
+func (r Request) lost() error {
+	return reconcile.Stalled("AccountMissing", "ProviderAccount %s is gone from the hub; restore it", r.InUse)
 }
 
 // Credential returns an account's API key or token, and the version of the Secret that holds it.
@@ -84,14 +83,9 @@ func (a Accounts) list(ctx context.Context, of v1alpha1.Provider) ([]v1alpha1.Pr
 	return slices.DeleteFunc(list.Items, func(account v1alpha1.ProviderAccount) bool { return account.Spec.Provider != of }), nil
 }
 
-// choose keeps an object with the account that it has, and otherwise wants exactly one to match.
+// choose keeps an object with the account that it has, whose grants are applied to each name, and otherwise wants exactly one to match.
 func choose(all []v1alpha1.ProviderAccount, req Request) (*v1alpha1.ProviderAccount, error) {
 	if inUse := named(all, req.InUse); inUse != nil {
-		if !allows(inUse, req) {
-			return nil, reconcile.Stalled("NotGranted",
-				"ProviderAccount %s no longer has a grant for namespace %s of cluster %s, so nothing is changed; restore the grant on the hub",
-				inUse.Name, req.Namespace, req.Cluster)
-		}
 		return inUse, nil
 	}
 	granting := slices.DeleteFunc(slices.Clone(all), func(account v1alpha1.ProviderAccount) bool { return !allows(&account, req) })

@@ -49,10 +49,11 @@ func TestTwoMatchingAccountsAreNotGuessedBetweenUnlessOneIsInUse(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "b", chosen.Name)
 
-	// A spoke can write the name of any account, and gains nothing by it.
+	// An object that has lost its grant must still be able to clean up.
 	req.InUse = "closed"
-	_, err = choose(all, req)
-	require.ErrorContains(t, err, "no longer has a grant")
+	chosen, err = choose(all, req)
+	require.NoError(t, err)
+	assert.Equal(t, "closed", chosen.Name)
 }
 
 func TestValidationNamesEachFieldThatCouldNeverMatch(t *testing.T) {

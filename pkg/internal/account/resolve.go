@@ -74,13 +74,11 @@ func (a Accounts) Resolve(ctx context.Context, scope *reconcile.Scope, wish Wish
 	if err != nil {
 		return Access{}, err
 	}
-	chosen := named(all, wish.InUse)
-	if chosen == nil {
-		if chosen, err = choose(all, wish.Request); err != nil && wish.InUse != "" {
-			return Access{}, wish.Lost()
-		} else if err != nil {
-			return Access{}, err
-		}
+	chosen, err := choose(all, wish.Request)
+	if err != nil && wish.InUse != "" {
+		return Access{}, wish.lost()
+	} else if err != nil {
+		return Access{}, err
 	}
 	return a.Open(ctx, chosen, scope.Member)
 }

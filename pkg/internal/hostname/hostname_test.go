@@ -10,7 +10,7 @@ import (
 
 func TestANameAsPeopleTypeItEqualsTheCleanForm(t *testing.T) {
 	for typed, want := range map[string]string{
-		"App.Example.COM": "app.example.com", " app.example.com.\r\n": "app.example.com", "\u00a0app.example.com": "app.example.com",
+		"App.Example.COM": "app.example.com", "  app.example.com.\r\n": "app.example.com", "\u00a0app.example.com": "app.example.com",
 		"\uFEFFapp.example.com": "app.example.com", "ａｐｐ。example。com。": "app.example.com", "*.Example.com.": "*.example.com",
 		"Bücher.example.com": "xn--bcher-kva.example.com", "Bu\u0308cher.example.com": "xn--bcher-kva.example.com",
 	} {

@@ -111,7 +111,7 @@ func (t *budgeted) await(ctx context.Context, name string) error {
 		if err != nil {
 			return t.spent(0)
 		}
-		defer unlock() //nolint:gocritic // Both are held until the call's turn has come.
+		defer unlock() // Both are held until the call's turn has come.
 	}
 	limiter, held := t.share(name)
 	if held > 0 || limiter.Wait(ctx) != nil {

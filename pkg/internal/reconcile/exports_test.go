@@ -40,7 +40,7 @@ func TestExportsFollowEditsAndSurviveMistakes(t *testing.T) {
 		{`{name: a, key: x, value: "typo"}, {name: a, key: z, value: "'3'"}`, "InvalidExpression", data{"a": {"x": "1", "z": "3"}}},
 		{`{name: A, key: x, value: "'1'"}`, "InvalidExpression", data{"a": {"x": "1", "z": "3"}}},
 		{`{name: c, key: x, value: "self.typo"}`, "InvalidExpression", data{"a": {"x": "1", "z": "3"}}},
-		{`{nmae: a}`, "InvalidAnnotation", data{"a": {"x": "1", "z": "3"}}},
+		{`{title: a}`, "InvalidAnnotation", data{"a": {"x": "1", "z": "3"}}},
 		{`{name: a, key: z, value: "'3'"}`, "Reconciled", data{"a": {"z": "3"}}},
 		{``, "", data{}},
 	} {

@@ -67,12 +67,16 @@ func (s *skeleton[T]) startSpan(ctx context.Context, req mcreconcile.Request, ki
 	}
 	// Only one can be the parent. The others are linked.
 	var links []trace.Link
+	parent := trace.SpanContextFromContext(ctx)
 	for _, earlier := range []trace.SpanContext{woken.partOf, unfinished} {
-		if earlier.IsSampled() && !trace.SpanContextFromContext(ctx).IsValid() {
-			ctx = trace.ContextWithSpanContext(ctx, earlier)
+		if earlier.IsSampled() && !parent.IsValid() {
+			parent = earlier
 		} else if earlier.IsSampled() {
 			links = append(links, trace.Link{SpanContext: earlier})
 		}
+	}
+	if !parent.Equal(trace.SpanContextFromContext(ctx)) {
+		ctx = trace.ContextWithSpanContext(ctx, parent)
 	}
 	if woken.servedBy.IsSampled() {
 		links = append(links, trace.Link{SpanContext: woken.servedBy})

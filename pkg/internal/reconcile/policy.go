@@ -26,8 +26,10 @@ const (
 	DetachOnDelete Policy = "detach-on-delete"
 )
 
-// LetGo ends a message about a deletion that cannot finish.
-const LetGo = "to leave what is at the provider instead, annotate the object with " + v1alpha1.ReconcilePolicyAnnotation + "=" + string(DetachOnDelete)
+// WithWayOut adds, to the error of a deletion that cannot finish, how to let go.
+func WithWayOut(err error) error {
+	return fmt.Errorf("%w; to leave what is at the provider instead, annotate the object with %s=%s", err, v1alpha1.ReconcilePolicyAnnotation, DetachOnDelete)
+}
 
 const reasonInvalidPolicy = "InvalidPolicy"
 

@@ -46,7 +46,7 @@ var mapper = sync.OnceValue(func() meta.RESTMapper {
 		static.Add(kind, scope)
 	}
 	// The guess would be "gatewaies".
-	gateways := gatewayv1.SchemeGroupVersion
+	gateways := schema.GroupVersion(gatewayv1.GroupVersion)
 	static.AddSpecific(gateways.WithKind("Gateway"), gateways.WithResource("gateways"), gateways.WithResource("gateway"), meta.RESTScopeNamespace)
 	// These are read with no type.
 	static.Add(schema.GroupVersionKind{Group: "approuting.kubernetes.azure.com", Version: "v1alpha1", Kind: "NginxIngressController"}, meta.RESTScopeRoot)

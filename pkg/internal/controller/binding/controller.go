@@ -83,7 +83,7 @@ func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, b *bin
 			continue
 		}
 		if err = errors.Join(err, outcome.Err); err != nil && !reconcile.Inconclusive(err) {
-			return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+			return reconcile.WithWayOut(err)
 		} else if err != nil {
 			return err
 		}

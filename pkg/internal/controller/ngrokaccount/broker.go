@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -199,10 +198,8 @@ func (b *Broker) CleanUp(ctx context.Context, scope *reconcile.Scope, clean func
 		return err
 	case !holds:
 		return nil
-	case strings.Contains(err.Error(), reconcile.LetGo):
-		return err
 	}
-	return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+	return reconcile.WithWayOut(err)
 }
 
 // cleanWithCopy is for an object whose Secret now has another account's key. Without a copy of the former, it returns lost.

@@ -150,7 +150,7 @@ func (c *controller) adoptFirst(ctx context.Context, scope *reconcile.Scope, ser
 // policyOf reads the policy that a Service names. While it is missing or broken, what endpoints have of it is still usable.
 func policyOf(ctx context.Context, scope *reconcile.Scope, w wish, children []child) (policy trafficpolicy.Policy, usable bool, err error) {
 	if w.policy == "" || w.unenforceable != nil {
-		return nil, true, nil
+		return nil, true, nil //nolint:nilerr // The caller reports that.
 	}
 	if policy, err = ngrokendpoint.NamedPolicy(ctx, scope, w.policy); err == nil {
 		return policy, true, nil

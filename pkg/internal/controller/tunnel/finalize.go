@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -49,7 +48,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	}
 	if accountID := cmp.Or(p.accountID(), stored.accountID()); accountID != "" {
 		if err := p.deprovision(ctx, accountID, stored); reconcile.NeedsUser(err) {
-			return fmt.Errorf("%w; %s", err, reconcile.LetGo)
+			return reconcile.WithWayOut(err)
 		} else if err != nil {
 			return err
 		}

@@ -33,7 +33,7 @@ const (
 func (run *run) converge(ctx context.Context) (*plan, error) {
 	var failover failoverTrace
 	defer failover.end()
-	for step := 0; step < maxSteps*max(1, len(run.zones)); step++ {
+	for step := 0; step < maxSteps*max(1, len(run.zones)); step++ { //nolint:intrange // Planning finds the zones.
 		p, err := run.plan(ctx)
 		if err != nil || p.changesNothing() {
 			return p, err
@@ -141,7 +141,7 @@ func (run *run) changeRecords(ctx context.Context, changes []recordChange) error
 			return err
 		} else if err != nil {
 			run.writeErrs[zone] = err
-			return nil
+			return nil //nolint:nilerr // It is reported on the zone's hostnames, and the other zones go on.
 		}
 		changes = changes[size:]
 	}

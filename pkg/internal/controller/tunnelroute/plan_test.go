@@ -97,7 +97,9 @@ func TestOnlyOwnRecordsAreEverChanged(t *testing.T) {
 	w := newWorld(t)
 	east := w.add("east", bound("a", subject{FQDN: "taken.example.com"}, subject{FQDN: "example.com"}, subject{FQDN: "by-hand.example.com"}, subject{FQDN: "moved.example.com"}))
 	theirs := []cloudflare.Record{
-		{ID: "a", Type: "A", Name: "taken.example.com"}, {ID: "b", Type: "TXT", Name: "example.com"}, {ID: "c", Type: "NS", Name: "example.com"},
+		{ID: "a", Type: "A", Name: "taken.example.com"},
+		{ID: "b", Type: "TXT", Name: "example.com"},
+		{ID: "c", Type: "NS", Name: "example.com"},
 		{ID: "d", Type: "CNAME", Name: "by-hand.example.com", Content: "east.cfargotunnel.com", Proxied: true},
 	}
 	w.records = append(slices.Clone(theirs), cloudflare.Record{ID: "e", Type: "CNAME", Name: "moved.example.com", Comment: markOf("former", east.holder())})

@@ -27,7 +27,7 @@ func (t *failoverTrace) around(ctx context.Context, run *run, p *plan) context.C
 		if cause := causeOfMove(before, after, run.health); cause != "" {
 			from, _ := activeOf(before)
 			to, _ := activeOf(after)
-			ctx = t.begin(ctx, run.self.Cluster)
+			ctx = t.begin(ctx, run.self.Cluster) //nolint:fatcontext // It grows at most once.
 			t.span.AddEvent("move hostname", trace.WithAttributes(
 				attribute.String("warren.hostname", change.key.Name), attribute.String("warren.cause", cause),
 				attribute.String("warren.from", from.Cluster), attribute.String("warren.to", to.Cluster),

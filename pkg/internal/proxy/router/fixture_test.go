@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,8 +113,8 @@ func (f *fixture) send(method, path string, body io.Reader, headers ...string) r
 	req, err := http.NewRequestWithContext(f.t.Context(), method, "http://"+f.address+path, body)
 	require.NoError(f.t, err)
 	req.Host = "shop.example.com"
-	for i := 0; i < len(headers); i += 2 {
-		req.Header.Add(headers[i], headers[i+1])
+	for header := range slices.Chunk(headers, 2) {
+		req.Header.Add(header[0], header[1])
 	}
 	res, err := f.client.Do(req)
 	require.NoError(f.t, err)

@@ -40,7 +40,7 @@ func (l leases) takeOver(earlier leases, grace time.Duration) {
 		if last := earlier[key]; last != nil {
 			*next = *last
 		} else {
-			next.held, next.end = context.WithCancel(context.Background())
+			next.held, next.end = context.WithCancel(context.Background()) //nolint:gosec // A later table ends it.
 		}
 	}
 	for key, last := range earlier {

@@ -19,15 +19,15 @@ type namedMatch struct {
 	snapshot.Match
 }
 
-func tableOf(t testing.TB, matches ...namedMatch) *Table {
-	t.Helper()
+func tableOf(tb testing.TB, matches ...namedMatch) *Table {
+	tb.Helper()
 	s := &snapshot.Snapshot{Listeners: []snapshot.Listener{{Port: 80}}}
 	for i, m := range matches {
 		s.Routes = append(s.Routes, snapshot.Route{Name: m.name, Rules: []snapshot.Rule{{Matches: []snapshot.Match{m.Match}}}})
 		s.Listeners[0].Attachments = append(s.Listeners[0].Attachments, snapshot.Attachment{Route: i, Hostnames: []string{m.hostname}})
 	}
 	table, err := NewTable(s, nil)
-	require.NoError(t, err)
+	require.NoError(tb, err)
 	return table
 }
 

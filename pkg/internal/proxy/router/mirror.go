@@ -102,12 +102,13 @@ type tapped struct {
 }
 
 func (t *tapped) Read(p []byte) (int, error) {
-	for open := true; len(t.rest) == 0; {
+	for len(t.rest) == 0 {
 		select {
-		case t.rest, open = <-t.chunks:
+		case chunk, open := <-t.chunks:
 			if !open {
 				return 0, io.EOF
 			}
+			t.rest = chunk
 		case <-t.abandoned:
 			return 0, io.ErrUnexpectedEOF
 		}

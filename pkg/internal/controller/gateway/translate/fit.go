@@ -61,8 +61,7 @@ func (t *translation) encode() ([]byte, error) {
 func (t *translation) greediestFirst() []*Route {
 	routes, sizes := make([]*Route, len(t.loads)), map[*Route]int{}
 	for i, l := range t.loads {
-		// What cannot be marshalled has failed in Encode already.
-		plain, _ := json.Marshal(l.rules.kept)
+		plain, _ := json.Marshal(l.rules.kept) //nolint:errchkjson // It would have failed in Encode already.
 		routes[i], sizes[l.route] = l.route, len(plain)+l.rules.cost
 	}
 	for _, l := range t.result.Snapshot.Listeners {

@@ -111,7 +111,7 @@ func render(t *testing.T, result *Result) string {
 
 func TestOverlapAgreesWithComparingEveryPair(t *testing.T) {
 	all := []string{"", "*.com", "a.com", "*.a.com", "b.a.com", "*.b.a.com", "c.b.a.com", "ba.com", "a.org"}
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // It must repeat.
+	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		var set hostnameSet
 		members, asked := []string{all[random.IntN(len(all))], all[random.IntN(len(all))]}, all[random.IntN(len(all))]
