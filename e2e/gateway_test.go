@@ -358,10 +358,11 @@ func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	assert.Equal(t, "successor", g.ask(g.a, ""))
 
 	const upgraded = "localhost/warren:next"
-	s.Flags = append(s.Flags, "--image="+upgraded)
+	s.Flags = append(s.Flags, "--image="+upgraded, "--image-pull-secrets=registry")
 	s.startReplicas("b")
 	workload := deployment(edgeProxy)
 	g.await(workload, func(c *assert.CollectT) { assert.Equal(c, upgraded, workload.Spec.Template.Spec.Containers[0].Image) })
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}}, workload.Spec.Template.Spec.ImagePullSecrets)
 	var claims warrenv1alpha1.FleetClaimList
 	require.NoError(t, hubServer.List(t.Context(), &claims, client.InNamespace(s.hub.namespace)))
 	require.Len(t, claims.Items, 1)

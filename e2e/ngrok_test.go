@@ -513,3 +513,11 @@ func TestAnotherAccountsKeyReplacesNothingAndTheFormerCleansUp(t *testing.T) {
 	assert.Empty(t, first.Addresses())
 	assert.Empty(t, first.Endpoints())
 }
+
+func TestTheAgentPullsItsImageWithTheSecretsThatTheHubNames(t *testing.T) {
+	t.Parallel()
+	_, east := newNgrokStory(t, "--image-pull-secrets=registry, mirror")
+	east.create(ngrokService("db", 5432))
+	east.awaitAgentName()
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}, {Name: "mirror"}}, east.agents(t)[0].Spec.Template.Spec.ImagePullSecrets)
+}

@@ -11,7 +11,8 @@ image:
   # Pins the image, as sha256:...
   digest: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets in the release's namespace.
+  # Names of Secrets in the release's namespace. Agents and proxies in spokes
+  # look for Secrets of the same names in their own; Warren does not copy them.
   pullSecrets: []
 
 # A mirror, such as mirror.example.com/cache. It replaces the registry of the
@@ -40,7 +41,8 @@ leaseDuration: null
 concurrency: null
 # Requests a second to each spoke. 0 is no limit.
 spokeRateLimit: null
-# Requests a second from one replica with one provider credential. 0 is no limit.
+# Requests a second from one replica with one provider credential, within the
+# provider's own budget. 0 leaves it to that budget.
 providerRateLimit: null
 
 # What Warren does with objects that set no policy: manage, skip or detach-on-delete.

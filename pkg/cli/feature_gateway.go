@@ -15,6 +15,8 @@ var gatewayKinds = runtime.NewSchemeBuilder(gatewayv1.Install, gatewayv1beta1.In
 func (w wiring) gatewayFeatures() []fleet.Feature {
 	return []fleet.Feature{{Name: "gateway", Requires: gateway.CRDs(), Controllers: []fleet.Controller{
 		gateway.ClassController(w.env),
-		gateway.Controller(w.env, gateway.Settings{Image: w.image, Rollouts: w.rollouts, ClusterResourceNamespace: w.cloudflare.clusterNamespace}),
+		gateway.Controller(w.env, gateway.Settings{
+			Image: w.image, PullSecrets: w.pullSecrets, Rollouts: w.rollouts, ClusterResourceNamespace: w.cloudflare.clusterNamespace,
+		}),
 	}}}
 }

@@ -58,7 +58,9 @@ func (w wiring) ngrokFeatures(broker *ngrokaccount.Broker) []fleet.Feature {
 	endpoints := ngrokendpoint.Endpoints{Broker: broker, Domains: domains}
 	return []fleet.Feature{{Name: "ngrok", Adoptable: takeover.Ready, Controllers: []fleet.Controller{
 		serviceendpoint.Controller(broker, domains),
-		endpoints.AgentController(ngrokendpoint.AgentSettings{Image: w.image, Rollouts: w.rollouts, ServerAddr: w.ngrok.serverAddr, EdgeCA: w.ngrok.edgeCA}),
+		endpoints.AgentController(ngrokendpoint.AgentSettings{
+			Image: w.image, PullSecrets: w.pullSecrets, Rollouts: w.rollouts, ServerAddr: w.ngrok.serverAddr, EdgeCA: w.ngrok.edgeCA,
+		}),
 		endpoints.CloudController(),
 		ngrokendpoint.PolicyController(w.env),
 		ngrokdomain.Controller(broker),

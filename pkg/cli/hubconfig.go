@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warren-operator/warren/pkg/internal/cloudflare"
+	"github.com/warren-operator/warren/pkg/internal/controller/placeholder"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/provider"
@@ -51,7 +52,8 @@ type hubConfig struct {
 	spokeRateLimit float64
 	imageRegistry  string
 	// image is Warren's own, which agents and proxies run.
-	image string
+	image       string
+	pullSecrets []string
 
 	ngrok       ngrokConfig
 	placeholder placeholderConfig
@@ -96,6 +98,7 @@ func (c *hubConfig) bind(flags *pflag.FlagSet) {
 	bind(flags, &c.spokeRateLimit, "spoke-rate-limit", "0", parseRate, "the most `requests` a second to one spoke; 0 is no limit")
 	bind(flags, &c.imageRegistry, "image-registry", "", parseRegistry, "a `registry` that mirrors the images that Warren runs in spokes")
 	flags.StringVar(&c.image, "image", "localhost/warren:"+version.Get(), "the `image` of Warren itself, which agents and proxies run in spokes")
+	bindList(flags, &c.pullSecrets, "image-pull-secrets", ",", placeholder.ParseName, "`names` of the Secrets with which they pull it, each in the pod's own namespace")
 
 	bind(flags, &c.reconcilePolicy, "reconcile-policy", string(reconcile.Manage), reconcile.ParsePolicy, "the `policy` of objects and namespaces that set none: manage, skip or detach-on-delete")
 	bind(flags, &c.grantGrace, "grant-grace-period", "1h", parseDelay, "the `duration` for which a name is still served after losing its grant")

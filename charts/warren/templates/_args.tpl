@@ -27,6 +27,7 @@
   "user-agent-suffix" $v.userAgentSuffix
   "former-hub-ids" (join "," $v.formerHubIDs)
   "image" (include "warren.image" .)
+  "image-pull-secrets" (join "," $v.image.pullSecrets)
   "image-registry" $v.imageRegistry
   "cloudflare-api-url" $v.providers.cloudflareURL
   "ngrok-api-url" $v.providers.ngrokURL

@@ -49,3 +49,11 @@ func RoleBinding(object metav1.ObjectMeta, namespace, serviceAccount string) *rb
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: serviceAccount}},
 	}
 }
+
+// PullSecrets refers to Secrets in the pod's own namespace.
+func PullSecrets(names []string) (secrets []corev1.LocalObjectReference) {
+	for _, name := range names {
+		secrets = append(secrets, corev1.LocalObjectReference{Name: name})
+	}
+	return secrets
+}

@@ -44,8 +44,9 @@ func CRDs() []string {
 // Settings are the hub's.
 type Settings struct {
 	// Image is the one that proxies run, once Rollouts allows it.
-	Image    string
-	Rollouts rollout.Rollouts
+	Image       string
+	PullSecrets []string
+	Rollouts    rollout.Rollouts
 	// ClusterResourceNamespace has the connectors of ClusterTunnels.
 	ClusterResourceNamespace string
 }

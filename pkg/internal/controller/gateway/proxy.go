@@ -93,6 +93,7 @@ func (p *pass) deployment(name, image string, parameters translate.Parameters) *
 	selector, template := labels.Set{selectorLabel: name}, p.infrastructure()
 	pod := workload.Pod(container(name, image, parameters), user)
 	pod.ServiceAccountName, pod.AutomountServiceAccountToken = name, new(true)
+	pod.ImagePullSecrets = workload.PullSecrets(p.PullSecrets)
 	pod.TerminationGracePeriodSeconds = new(int64(gracePeriod))
 	// This lets it listen on 80 and 443 with no capability, and the restricted standard allows it.
 	pod.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}

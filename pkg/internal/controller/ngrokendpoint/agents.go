@@ -46,8 +46,9 @@ const (
 
 // AgentSettings are the administrator's, for all agents.
 type AgentSettings struct {
-	Image    string
-	Rollouts rollout.Rollouts
+	Image       string
+	PullSecrets []string
+	Rollouts    rollout.Rollouts
 	// ServerAddr and EdgeCA are empty for ngrok's own edge.
 	ServerAddr string
 	EdgeCA     []byte
@@ -205,14 +206,15 @@ func (g *agents) ensureDeployment(ctx context.Context, scope *reconcile.Scope, n
 	if err != nil {
 		return err
 	}
-	selector := metaOf(name).Labels
+	selector, pod := metaOf(name).Labels, contract.Pod(name, image, g.ServerAddr)
+	pod.ImagePullSecrets = workload.PullSecrets(g.PullSecrets)
 	want := &appsv1.Deployment{ObjectMeta: metaOf(name), Spec: appsv1.DeploymentSpec{
 		Replicas: new(int32(1)), Selector: &metav1.LabelSelector{MatchLabels: selector},
 		// A successor is waiting before a replica stops.
 		Strategy: workload.Surge(intstr.FromInt32(1)),
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(selector, labels.Set{"app.kubernetes.io/name": "warren-agent"})},
-			Spec:       contract.Pod(name, image, g.ServerAddr),
+			Spec:       pod,
 		},
 	}}
 	// The number of replicas is the user's to change.

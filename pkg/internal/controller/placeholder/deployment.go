@@ -110,9 +110,7 @@ func pod(className string, o options) corev1.PodSpec {
 	pod.ServiceAccountName = cmp.Or(o.ServiceAccount, "default")
 	pod.NodeSelector = labels.Merge(o.NodeSelector, pod.NodeSelector)
 	pod.Tolerations, pod.Affinity = o.Tolerations, o.Affinity
-	for _, name := range o.PullSecrets {
-		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
-	}
+	pod.ImagePullSecrets = workload.PullSecrets(o.PullSecrets)
 	// The options share their cluster's settings, and a write decodes the reply into its object.
 	return *pod.DeepCopy()
 }
