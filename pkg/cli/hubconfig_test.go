@@ -37,11 +37,13 @@ func TestEveryDefaultPassesItsOwnCheck(t *testing.T) {
 func TestAFlagBeatsItsVariable(t *testing.T) {
 	t.Setenv("WARREN_TARGET_NAMESPACES", " shop , blog\n")
 	t.Setenv("WARREN_CRD_MANAGEMENT", "None")
+	t.Setenv("WARREN_NGROK_DOMAIN_RECLAIM_POLICY", "retain")
 	t.Setenv("WARREN_CONCURRENCY", "2")
 	config, err := configure("--concurrency=8")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"shop", "blog"}, config.targetNamespaces)
 	assert.Equal(t, crdsNone, config.crdManagement)
+	assert.EqualValues(t, "Retain", config.ngrok.reclaimPolicy)
 	assert.Equal(t, 8, config.concurrency)
 
 	t.Setenv("WARREN_SYNC_PERIOD", "10")
@@ -87,9 +89,11 @@ func TestPatternsChooseWhichCRDsAreCreatedButNotWhichAreKeptCurrent(t *testing.T
 	all, err := crds.OfGroup("*")
 	require.NoError(t, err)
 	for pattern, want := range map[string][]string{
-		"*":                                   {"AccessTunnel", "ClusterTunnel", "TunnelBinding", "Tunnel", "AgentEndpoint"},
+		"*": {
+			"Domain", "IPPolicy", "AccessTunnel", "ClusterTunnel", "TunnelBinding", "Tunnel", "AgentEndpoint", "CloudEndpoint", "NgrokTrafficPolicy",
+		},
 		"networking.cfargotunnel.com/tunnel*": {"TunnelBinding", "Tunnel"},
-		"NGROK.*/* ; */Tunne?":                {"Tunnel", "AgentEndpoint"},
+		"NGROK.*/* ; */Tunne?":                {"Tunnel", "AgentEndpoint", "CloudEndpoint", "NgrokTrafficPolicy"},
 	} {
 		config, err := configure("--crd-pattern=" + pattern)
 		require.NoError(t, err)
@@ -100,6 +104,6 @@ func TestPatternsChooseWhichCRDsAreCreatedButNotWhichAreKeptCurrent(t *testing.T
 				created = append(created, crd.Spec.Names.Kind)
 			}
 		}
-		assert.Equal(t, append(want, "MemberCluster", "ProviderAccount"), created, pattern)
+		assert.Equal(t, append(want, "FleetClaim", "MemberCluster", "ProviderAccount"), created, pattern)
 	}
 }
