@@ -86,9 +86,10 @@ func (s *skeleton[T]) handle(ctx context.Context, scope *Scope, req mcreconcile.
 	}
 	if (gone || obj.GetDeletionTimestamp() != nil) && s.Finalizer != "" && !controllerutil.ContainsFinalizer(obj, s.Finalizer) {
 		// Either it is finalized, or the user has let go of what it made.
-		if s.Gone != nil {
-			err = s.Gone(ctx, scope, obj)
+		if s.Gone == nil {
+			return true, nil
 		}
+		err = s.Gone(ctx, scope, obj)
 		return err == nil, err
 	}
 	if err := s.finalize(ctx, scope, obj); err != nil {

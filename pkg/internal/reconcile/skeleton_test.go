@@ -154,6 +154,12 @@ func TestTheFinalizerStaysUntilCleaningUpSucceeds(t *testing.T) {
 	assert.Empty(t, b.conditions())
 }
 
+func TestAnObjectThatIsGoneIsNotLookedAtAgain(t *testing.T) {
+	b := newBench(t)
+	require.NoError(t, b.client.Delete(t.Context(), b.service))
+	assert.Zero(t, b.reconcile("east"))
+}
+
 func TestAChildLosesWhatIsNoLongerWantedAndKeepsOthersLabels(t *testing.T) {
 	b := newBench(t)
 	child := &corev1.ConfigMap{}
