@@ -77,11 +77,15 @@ func (w watcher) report(ctx context.Context, spoke client.Reader, wave claim.Key
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
+	// Each feature's watcher sees every Deployment, and only one may count its failure.
+	var news bool
 	_, err := w.Claims.Edit(ctx, wave, func(spec *claim.Spec) error {
+		entry := claim.Find(spec, holder)
+		news = entry != nil && entry.Progress != progress
 		settle(spec, holder, progress)
 		return nil
 	})
-	if err == nil && progress == v1alpha1.RolloutFailed && holder.Progress != progress {
+	if err == nil && progress == v1alpha1.RolloutFailed && news {
 		telemetry.RolloutsFailed.WithLabelValues(wave.Scope).Inc()
 		log.FromContext(ctx).Info("A new image did not come up, so its rollout has stopped",
 			"image", wave.Name, "deployment", holder.Namespace+"/"+holder.Name)
