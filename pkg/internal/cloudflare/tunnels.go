@@ -36,8 +36,9 @@ type Tunnel struct {
 	AccountID, ID, Name string
 	// Local says that connectors read its rules from a file.
 	Local bool
-	// Connected says that it has a connection to the edge.
+	// Connected says that it had a connection to the edge when Cloudflare was asked, at AsOf.
 	Connected bool
+	AsOf      time.Time
 }
 
 type tunnelDocument struct {
@@ -49,9 +50,9 @@ type tunnelDocument struct {
 	DeletedAt    *time.Time `json:"deleted_at"`
 }
 
-func (d tunnelDocument) in(accountID string) Tunnel {
+func (d tunnelDocument) in(accountID string, asOf time.Time) Tunnel {
 	return Tunnel{
-		AccountID: accountID, ID: d.ID, Name: d.Name,
+		AccountID: accountID, ID: d.ID, Name: d.Name, AsOf: asOf,
 		Local: d.ConfigSource != SourceCloudflare && !d.RemoteConfig, Connected: d.Status == "healthy" || d.Status == "degraded",
 	}
 }
@@ -69,19 +70,17 @@ func (t Tunnel) path() string {
 // Tunnels returns an account's tunnels.
 func (c *Client) Tunnels(ctx context.Context, accountID string) ([]Tunnel, error) {
 	return c.api.tunnels.Read(ctx, c.key(accountID), c.since, func() ([]Tunnel, error) {
+		asOf := c.api.clock.Now()
 		listed, err := list[tunnelDocument](ctx, c, "/accounts/"+url.PathEscape(accountID)+"/cfd_tunnel", url.Values{"is_deleted": {"false"}}, TunnelsPerPage)
 		var tunnels []Tunnel
 		for _, t := range listed {
-			tunnels = append(tunnels, t.in(accountID))
+			tunnels = append(tunnels, t.in(accountID, asOf))
 		}
 		return tunnels, failure("list tunnels", err)
 	})
 }
 
-// TunnelsAsOf returns when an account's tunnels were last listed.
-func (c *Client) TunnelsAsOf(accountID string) time.Time { return c.api.tunnels.AsOf(c.key(accountID)) }
-
-// Tunnel returns an empty Tunnel if there is none with the ID. A listing can skip
+// Tunnel returns one with no ID if there is none such. A listing can skip
 // an entry when pages shift, so one that it lacks is asked for by itself.
 func (c *Client) Tunnel(ctx context.Context, accountID, id string) (Tunnel, error) {
 	all, err := c.Tunnels(ctx, accountID)
@@ -92,11 +91,12 @@ func (c *Client) Tunnel(ctx context.Context, accountID, id string) (Tunnel, erro
 		return all[i], nil
 	}
 	return c.api.unlisted.Read(ctx, c.key(accountID, id), c.since, func() (Tunnel, error) {
+		asOf := c.api.clock.Now()
 		t, err := raw[tunnelDocument](ctx, c, http.MethodGet, Tunnel{AccountID: accountID, ID: id}.path(), nil)
 		if err = failure("look up tunnel "+id, err); t.DeletedAt != nil || provider.HasStatus(err, http.StatusNotFound) {
-			return Tunnel{}, nil
+			return Tunnel{AsOf: asOf}, nil
 		}
-		return t.in(accountID), err
+		return t.in(accountID, asOf), err
 	})
 }
 

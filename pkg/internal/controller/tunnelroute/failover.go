@@ -26,10 +26,9 @@ const settleTime = 5 * time.Second
 
 // health is what a replica knows of candidates besides their claim.
 type health struct {
-	// connected has what Cloudflare said of each tunnel at asOf, by its ID.
-	connected map[string]bool
-	asOf      time.Time
-	drained   sets.Set[string]
+	// tunnels has what Cloudflare last said of each, by its ID.
+	tunnels map[string]cloudflare.Tunnel
+	drained sets.Set[string]
 }
 
 // fault returns why a holder should not serve, or nothing.
@@ -117,9 +116,9 @@ func (n *dnsName) settled(spec *claim.Spec) bool {
 
 func (n *dnsName) observe(c *v1alpha1.Candidate, worked bool) {
 	// Another replica may have heard from Cloudflare more recently.
-	connected, known := n.health.connected[c.TunnelID]
-	if known && connected != c.Connected && (c.ConnectedAsOf == nil || n.health.asOf.After(c.ConnectedAsOf.Time)) {
-		c.Connected, c.ConnectedAsOf = connected, stampOf(n.health.asOf)
+	heard, known := n.health.tunnels[c.TunnelID]
+	if known && heard.Connected != c.Connected && (c.ConnectedAsOf == nil || heard.AsOf.After(c.ConnectedAsOf.Time)) {
+		c.Connected, c.ConnectedAsOf = heard.Connected, stampOf(heard.AsOf)
 	}
 	switch {
 	case worked && !works(c):

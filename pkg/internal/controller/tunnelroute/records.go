@@ -207,8 +207,8 @@ func (n *dnsName) join(spec *claim.Spec) error {
 // premature says whether the record would be moved from a tunnel that has connectors to one that has none yet.
 func (n *dnsName) premature() bool {
 	from, _ := cloudflare.TunnelAt(n.record.Content)
-	here, known := n.health.connected[n.tunnel.ID]
-	return !n.shared() && from != n.tunnel.ID && n.health.connected[from] && known && !here
+	here, known := n.health.tunnels[n.tunnel.ID]
+	return !n.shared() && from != n.tunnel.ID && n.health.tunnels[from].Connected && known && !here.Connected
 }
 
 func (n *dnsName) movesFrom(holder claim.Holder) bool {

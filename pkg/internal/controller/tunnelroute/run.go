@@ -2,6 +2,7 @@ package tunnelroute
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -95,8 +96,7 @@ func (run *run) plan(ctx context.Context) (*plan, error) {
 	if err := run.readZones(ctx); err != nil {
 		return nil, err
 	}
-	run.addMoves(candidates)
-	polling, err := run.readHealth(ctx, candidates)
+	polling, err := run.readHealth(ctx, candidates, run.addMoves(candidates))
 	if err != nil {
 		return nil, err
 	}
@@ -195,8 +195,8 @@ func (run *run) readZones(ctx context.Context) error {
 }
 
 // readHealth looks at the candidates for shared hostnames, and returns how often that is due.
-func (run *run) readHealth(ctx context.Context, candidates map[string]string) (polling time.Duration, err error) {
-	run.health = health{connected: map[string]bool{}, drained: sets.New[string]()}
+func (run *run) readHealth(ctx context.Context, candidates map[string]string, leaving []string) (polling time.Duration, err error) {
+	run.health = health{tunnels: map[string]cloudflare.Tunnel{}, drained: sets.New[string]()}
 	for _, cluster := range candidates {
 		member := &v1alpha1.MemberCluster{}
 		if err := run.accounts.Hub.Get(ctx, client.ObjectKey{Namespace: run.accounts.Namespace, Name: cluster}, member); client.IgnoreNotFound(err) != nil {
@@ -215,14 +215,20 @@ func (run *run) readHealth(ctx context.Context, candidates map[string]string) (p
 	if len(candidates) == 1 {
 		age = sharedAge // There is nowhere to move to, and only the status to keep true.
 	}
-	api := run.API.Since(run.began.Add(-age))
-	for id := range candidates {
-		if tunnel, err := api.Tunnel(ctx, run.tunnel.AccountID, id); err == nil {
-			run.health.connected[id] = tunnel.Connected
+	run.readTunnels(ctx, maps.Keys(candidates), run.began.Add(-age))
+	// A record leaves a tunnel that seems down at once, so that must not be old news.
+	if !run.health.tunnels[run.tunnel.ID].Connected && slices.ContainsFunc(leaving, func(id string) bool { return !run.health.tunnels[id].Connected }) {
+		run.readTunnels(ctx, maps.Keys(candidates), run.began)
+	}
+	return age / 2, ctx.Err()
+}
+
+func (run *run) readTunnels(ctx context.Context, ids iter.Seq[string], since time.Time) {
+	for id := range ids {
+		if tunnel, err := run.API.Since(since).Tunnel(ctx, run.tunnel.AccountID, id); err == nil {
+			run.health.tunnels[id] = tunnel
 		}
 	}
-	run.health.asOf = api.TunnelsAsOf(run.tunnel.AccountID)
-	return age / 2, ctx.Err()
 }
 
 // readCandidates returns the cluster of each tunnel that shares a hostname with
@@ -253,8 +259,8 @@ func (run *run) readCandidates() map[string]string {
 	return candidates
 }
 
-// addMoves adds the tunnels that the object's records are about to leave, and then its own.
-func (run *run) addMoves(candidates map[string]string) {
+// addMoves adds the tunnels that the object's records are about to leave, which it returns, and then its own.
+func (run *run) addMoves(candidates map[string]string) (leaving []string) {
 	marks := marksOf(run.Hub, run.self)
 	for _, route := range run.routes {
 		if route.zone.ID == "" {
@@ -264,9 +270,11 @@ func (run *run) addMoves(candidates map[string]string) {
 			from, ok := cloudflare.TunnelAt(record.Content)
 			if ok && from != run.tunnel.ID && candidates[from] == "" && (route.from != nil || slices.Contains(marks, record.Comment)) {
 				candidates[from], candidates[run.tunnel.ID] = run.self.Cluster, run.self.Cluster
+				leaving = append(leaving, from)
 			}
 		}
 	}
+	return leaving
 }
 
 // setback returns the errors that the tunnel's reconcile should retry, as opposed to those that only a binding's user can mend.

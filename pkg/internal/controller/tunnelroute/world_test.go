@@ -96,7 +96,7 @@ func (s *site) plan() *plan {
 	in := &state{
 		Settings: Settings{Hub: stamp.Identity{ID: "hub", Former: []string{"former"}}, FailbackDelay: time.Minute}, wishes: s.view.wishes(),
 		now: s.now, self: s.holder(), tunnel: cloudflare.Tunnel{ID: s.name}, grants: s.view.grants, borrowed: s.borrowed, settingsOnRules: s.borrowed, config: &s.config,
-		zones: map[string]*zoneState{testZone.ID: zone}, claimOn: s.claimOn, health: health{connected: map[string]bool{}, asOf: s.now},
+		zones: map[string]*zoneState{testZone.ID: zone}, claimOn: s.claimOn, health: health{tunnels: map[string]cloudflare.Tunnel{}},
 	}
 	for key, spec := range s.claims {
 		if key.Type == warrenv1alpha1.ClaimHostname && claim.Find(spec, s.holder()) != nil {
@@ -104,7 +104,7 @@ func (s *site) plan() *plan {
 		}
 	}
 	for _, other := range s.sites {
-		in.health.connected[other.name] = other.connected
+		in.health.tunnels[other.name] = cloudflare.Tunnel{Connected: other.connected, AsOf: s.now}
 	}
 	return decide(in)
 }
