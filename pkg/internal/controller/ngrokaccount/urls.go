@@ -113,6 +113,10 @@ func (s *Session) checkUnreserved(ctx context.Context, p Place) error {
 		return nil
 	}
 	_, reserved, err := s.API.Domain(ctx, p.Host)
+	if err == nil && !reserved {
+		// It may have been reserved by hand, or by another replica, since the last listing.
+		_, reserved, err = s.API.Since(s.broker.Env.Clock.Now()).Domain(ctx, p.Host)
+	}
 	if reserved {
 		return Refuse(reconcile.Stalled("Claimed", "%s is a reserved domain in the account of %s; give the binding kubernetes another host", p.Host, s.Access))
 	}
