@@ -66,8 +66,14 @@ func TestWhatIsTurnedOffIsNotGranted(t *testing.T) {
 
 	ngrok := render(t, spoke, "--set=features={ngrok}")
 	assert.NotEmpty(t, verbsOn(t, ngrok, "ClusterRole", "agentendpoints"))
-	assert.Empty(t, verbsOn(t, ngrok, "ClusterRole", "secrets"))
-	assert.Empty(t, verbsOn(t, ngrok, "ClusterRole", "deployments"))
+	for _, others := range []string{"tunnels", "secretproviderclasses", "httproutes"} {
+		assert.Empty(t, verbsOn(t, ngrok, "ClusterRole", others), others)
+	}
+	placeholder := render(t, spoke, "--set=features={placeholder}")
+	assert.NotEmpty(t, verbsOn(t, placeholder, "ClusterRole", "secretproviderclasses"))
+	for _, others := range []string{"agentendpoints", "roles", "services"} {
+		assert.Empty(t, verbsOn(t, placeholder, "ClusterRole", others), others)
+	}
 }
 
 func TestDiscoveryReadsSecretsInItsNamespacesAlone(t *testing.T) {

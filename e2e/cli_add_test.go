@@ -97,7 +97,7 @@ func TestClusterAddAgainRotatesTheCredentialAndKeepsSettings(t *testing.T) {
 	sp.expectServed()
 	s.hub.get(member)
 	assert.Equal(t, readySince, meta.FindStatusCondition(member.Status.Conditions, warrenv1alpha1.ConditionReady).LastTransitionTime)
-	assert.EqualValues(t, http.StatusForbidden, answerTo(t, second, "/apis/ngrok.k8s.ngrok.com/v1alpha1/namespaces/"+sp.namespace+"/agentendpoints"))
+	assert.EqualValues(t, http.StatusForbidden, answerTo(t, second, "/apis/ngrok.k8s.ngrok.com/v1alpha1/namespaces/"+sp.namespace+"/cloudendpoints"))
 }
 
 func TestClusterAddRevokesNothingUntilTheHubUsesTheNewCredential(t *testing.T) {

@@ -37,7 +37,8 @@ func TestClusterRemoveDeletesNothingThatServesAndSaysWhatIsLeft(t *testing.T) {
 	assert.NotContains(t, u.succeed("cluster", "remove", sp.name, "--context", "east").Stdout, "--context CONTEXT")
 	var roles rbacv1.RoleList
 	require.NoError(t, sp.server.List(t.Context(), &roles, client.InNamespace(sp.namespace)))
-	assert.Empty(t, roles.Items)
+	require.Len(t, roles.Items, 1)
+	assert.Equal(t, sp.awaitAgentName(), roles.Items[0].Name, "the agent keeps its own")
 	awaitRevoked(t, credential)
 	assert.Contains(t, u.fail("cluster", "remove", sp.name, "--context", "east"), `no cluster "east"`)
 }

@@ -63,7 +63,7 @@ func printRemains(out io.Writer, name string, remains enroll.Remains) {
 	}
 	fmt.Fprintln(out, "\nLeft in place:")
 	item("Every tunnel, DNS record and address at Cloudflare and ngrok.")
-	item("The spoke's CRDs, connectors and placeholders, which keep running.")
+	item("The spoke's CRDs, and the pods that Warren ran there, which keep running.")
 	if remains.Claims > 0 {
 		item("Its %d FleetClaims, which keep other clusters from its names. If it is gone for good: warren cluster release %s", remains.Claims, name)
 	}
