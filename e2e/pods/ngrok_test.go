@@ -7,7 +7,6 @@ import (
 	_ "embed"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -38,14 +37,12 @@ var (
 	}
 )
 
-// edgeValues opens the simulated edge to pods, and returns the chart's values that send agents there.
+// edgeValues returns the chart's values that send agents to the simulated edge.
 func (r *release) edgeValues(t *testing.T) []string {
 	t.Helper()
-	agents := listen(t, os.Getenv("E2E_HOST"))
-	go r.ngrok.ServeAgents(agents)
 	require.NoError(t, r.hub.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: onHub("edge"), Data: map[string]string{"ca.crt": string(r.ngrok.CA())}}))
 	return []string{
-		`--set-json=extraArgs=["--ngrok-server-addr=` + agents.Addr().String() + `", "--ngrok-root-cas=/edge/ca.crt"]`,
+		`--set-json=extraArgs=["--ngrok-server-addr=` + r.edgeAddr + `", "--ngrok-root-cas=/edge/ca.crt"]`,
 		`--set-json=extraVolumes=[{"name": "edge", "configMap": {"name": "edge"}}]`,
 		`--set-json=extraVolumeMounts=[{"name": "edge", "mountPath": "/edge"}]`,
 	}

@@ -38,6 +38,7 @@ type release struct {
 	secondURL  string
 	cloudflare rig.Cloudflare
 	ngrok      rig.Ngrok
+	edgeAddr   string
 	warrenPath string
 
 	// self is the hub's own cluster, as `warren cluster add` registers it, and
@@ -74,6 +75,9 @@ func prepareRelease(t *testing.T) *release {
 	r.ngrok.Server = ngroksim.New(time.Now)
 	r.ngrok.URL = exposeHandler(t, host, r.ngrok.Server)
 	r.ngrok.Account = r.ngrok.AddAccount()
+	agents := listen(t, host)
+	go r.ngrok.ServeAgents(agents)
+	r.edgeAddr = agents.Addr().String()
 
 	r.self = &spoke{Cluster: r.hub, name: "self", namespace: "shop"}
 	r.charted = &spoke{Cluster: r.hub, name: "charted", namespace: "store"}

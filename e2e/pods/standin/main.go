@@ -25,7 +25,9 @@ func main() {
 }
 
 func answerProbes() {
-	http.HandleFunc("/ready", func(http.ResponseWriter, *http.Request) {})
+	for _, path := range []string{"/ready", "/healthcheck"} {
+		http.HandleFunc(path, func(http.ResponseWriter, *http.Request) {})
+	}
 	server := &http.Server{Addr: ":2000", ReadHeaderTimeout: time.Minute}
 	log.Fatal(server.ListenAndServe())
 }
