@@ -40,18 +40,17 @@ func (f *fleet) saveLog(replica *rig.Replica) error {
 // saveCPUProfiles saves one after another until the replica ends. go tool pprof
 // merges as many of them as it is given.
 func (f *fleet) saveCPUProfiles(ctx context.Context, replica *rig.Replica) error {
-	for part := 0; replica.Running(); {
+	for part := 0; replica.Running() && ctx.Err() == nil; {
 		profile, err := f.hub.FetchSecurely(ctx, replica, fmt.Sprint("/debug/pprof/profile?seconds=", cpuProfileSeconds))
-		if err == nil {
-			err = f.save(fmt.Sprintf("%s.cpu-%03d.pprof", replica.Name, part), profile)
-			part++
-		} else {
-			// The port is closed at each end of a replica's life. A lasting fault shows in saveHeapProfiles.
-			err = observe(ctx, profileRetryPause)
-		}
 		if err != nil {
+			// The port is closed at each end of a replica's life. A lasting fault shows in saveHeapProfiles.
+			_ = observe(ctx, profileRetryPause)
+			continue
+		}
+		if err := f.save(fmt.Sprintf("%s.cpu-%03d.pprof", replica.Name, part), profile); err != nil {
 			return err
 		}
+		part++
 	}
 	return nil
 }
