@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -28,10 +28,6 @@ import (
 )
 
 const (
-	// ballast is never touched, and so never resident. Without it a heap this
-	// small would be collected every few hundred requests.
-	ballast = 16 << 20
-
 	retryPeriod  = 2 * time.Second
 	pollInterval = 5 * time.Millisecond
 )
@@ -69,7 +65,7 @@ func Run(ctx context.Context, config Config) error {
 	// Routes and endpoints are followed to the last request.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	defer runtime.KeepAlive(make([]byte, ballast))
+	defer paceCollector()()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p := &proxy{
@@ -122,6 +118,7 @@ func (p *proxy) follow(ctx context.Context) {
 		loaded []byte
 		report snapshot.Report
 		retry  <-chan time.Time
+		quiet  <-chan time.Time
 	)
 	for {
 		select {
@@ -129,12 +126,16 @@ func (p *proxy) follow(ctx context.Context) {
 			return
 		case <-secret.changed:
 		case <-retry:
+		case <-quiet:
+			debug.FreeOSMemory()
+			continue
 		}
 		current, ok := secret.get()
 		if !ok || (loaded != nil && bytes.Equal(current.Data[snapshot.Key], loaded)) {
 			continue
 		}
 		before := report
+		quiet = time.After(quietPeriod)
 		loaded, retry, report.Error = current.Data[snapshot.Key], nil, ""
 		p.stale.Set(0)
 		if err := p.load(ctx, loaded, &report); err != nil {
