@@ -19,6 +19,7 @@ import (
 
 	"github.com/warren-operator/warren/e2e/internal/backend"
 	"github.com/warren-operator/warren/e2e/internal/rig"
+	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
@@ -83,6 +84,36 @@ func TestAGatewayIsPublishedThroughCloudflare(t *testing.T) {
 	g.remove(&gatewayv1.Gateway{ObjectMeta: named("edge")})
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.Cloudflare.Zone.RecordsNamed(hostnameOf("shop"))) })
 	assert.Equal(t, record, s.recordOf("taken"))
+}
+
+func TestAGatewayIsPublishedThroughAClusterTunnelAndTrustsItsConnectors(t *testing.T) {
+	t.Parallel()
+	server := startServer(t)
+	installGatewayAPI(t, server)
+	connectors := newPlace(t, server, "connectors")
+	s := newStoryWith(t, "--cluster-resource-namespace="+connectors.namespace)
+	east := s.joinWholeServer(server)
+	tunnel := (*cloudflarev1alpha2.ClusterTunnel)(s.newTunnel("shared"))
+	connectors.create(secretWith(cloudflareSecret, "CLOUDFLARE_API_TOKEN", s.Cloudflare.Account.Token), tunnel)
+	east.awaitFeature("gateway", warrenv1alpha1.FeatureRunning)
+	g := planGatewaySite(east.place)
+	g.open(webListener)
+	g.runBackend("shop")
+	g.configure(map[string]string{"cloudflareClusterTunnel": tunnel.Name})
+
+	shop := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80", "hostnames: ["+hostnameOf("shop")+"]")
+	g.awaitRouteStatus(shop, gatewayPublished, "Published")
+	s.expectOrigin(t, hostnameOf("shop"), fmt.Sprintf("http://%s.%s.svc.cluster.local:%d", edgeProxy, g.namespace, g.a.Port()))
+	connectors.placeOnLoopback(tunnel.Name)
+	eventually(t, func(c *assert.CollectT) {
+		_, header := askHTTP(t.Context(), http.DefaultClient, "http://"+g.a.String(), hostnameOf("shop"))
+		assert.Equal(c, "203.0.113.7, 127.0.0.1", header.Get(backend.ClientHeader))
+	})
+
+	g.remove(&gatewayv1.Gateway{ObjectMeta: named("edge")})
+	var outposts corev1.ServiceList
+	require.NoError(t, server.List(t.Context(), &outposts, client.InNamespace(connectors.namespace)))
+	assert.Empty(t, outposts.Items)
 }
 
 func TestAGatewayIsPublishedThroughNgrok(t *testing.T) {

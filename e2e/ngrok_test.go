@@ -3,10 +3,12 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -520,4 +522,34 @@ func TestTheAgentPullsItsImageWithTheSecretsThatTheHubNames(t *testing.T) {
 	east.create(ngrokService("db", 5432))
 	east.awaitAgentName()
 	assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}, {Name: "mirror"}}, east.agents(t)[0].Spec.Template.Spec.ImagePullSecrets)
+}
+
+func TestANewImageReachesTheAgentsOfOneClusterFirst(t *testing.T) {
+	t.Parallel()
+	const upgraded = "localhost/warren:next"
+	s, east := newNgrokStory(t)
+	spokes := []*spoke{east, s.joinForNgrok("west", westServer)}
+	for _, sp := range spokes {
+		sp.expose("postgres")
+		sp.awaitAgentName()
+	}
+	s.terminate("a")
+	s.Flags = append(s.Flags, "--image="+upgraded, "--sync-period="+syncPeriod)
+	s.startReplicas("b")
+
+	changed := func(c require.TestingT) []*spoke {
+		return slices.DeleteFunc(slices.Clone(spokes), func(sp *spoke) bool { return sp.agents(c)[0].Spec.Template.Spec.Containers[0].Image != upgraded })
+	}
+	eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, changed(c)) })
+	for _, sp := range spokes {
+		sp.awaitSyncRounds("agentendpoint")
+	}
+	first := changed(t)
+	require.Len(t, first, 1)
+
+	agent := deployment(first[0].awaitAgentName())
+	first[0].forgeStatus(agent, func() {
+		agent.Status = appsv1.DeploymentStatus{ObservedGeneration: agent.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
+	})
+	eventually(t, func(c *assert.CollectT) { assert.Len(c, changed(c), 2) })
 }
