@@ -8,14 +8,10 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	mccontroller "sigs.k8s.io/multicluster-runtime/pkg/controller"
-	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
 	"github.com/warren-operator/warren/pkg/internal/fairqueue"
@@ -135,68 +131,4 @@ func (f *Fleet) ownerOnly(feature *feature, next mcreconcile.Reconciler) mcrecon
 		}
 		return result, err
 	})
-}
-
-// watch feeds the queue with a cluster's changes until ctx ends.
-func (c *controller) watch(ctx context.Context, name multicluster.ClusterName, spoke, hub cache.Cache) error {
-	for _, w := range c.Watches {
-		source := spoke
-		if w.OnHub {
-			source = hub
-		}
-		informer, err := source.GetInformer(ctx, w.Object, cache.BlockUntilSynced(false))
-		if err != nil {
-			return fmt.Errorf("controller %s: %w", c.Name, err)
-		}
-		remove, err := listen(informer, c.handler(ctx, name, w, spoke))
-		if err != nil {
-			return fmt.Errorf("controller %s: %w", c.Name, err)
-		}
-		context.AfterFunc(ctx, remove)
-	}
-	return nil
-}
-
-func (c *controller) handler(ctx context.Context, name multicluster.ClusterName, w Watch, reader client.Reader) toolscache.ResourceEventHandler {
-	enqueue := func(changed client.Object, add func(mcreconcile.Request)) {
-		keys := []types.NamespacedName{client.ObjectKeyFromObject(changed)}
-		if w.Map != nil {
-			keys = w.Map(ctx, reader, changed)
-		}
-		for _, key := range keys {
-			add(mcreconcile.Request{ClusterName: name, Request: reconcile.Request{NamespacedName: key}})
-		}
-	}
-	return onChange(func(before, after client.Object, initial bool) {
-		add := c.queue.AddChange
-		if initial {
-			add = c.queue.AddBacklog
-		}
-		if before != nil && after != nil && w.Changed != nil && !w.Changed(before, after) {
-			return
-		}
-		if before != nil && (after == nil || w.Map != nil) {
-			enqueue(before, add)
-		}
-		if after != nil {
-			enqueue(after, add)
-		}
-	})
-}
-
-// onChange handles all of an informer's events in one function, in which before
-// is nil for an addition and after is nil for a deletion.
-func onChange(handle func(before, after client.Object, initial bool)) toolscache.ResourceEventHandler {
-	object := func(item any) client.Object {
-		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
-			item = tombstone.Obj
-		}
-		obj, _ := item.(client.Object)
-		return obj
-	}
-	return toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc:    func(item any, initial bool) { handle(nil, object(item), initial) },
-		UpdateFunc: func(before, after any) { handle(object(before), object(after), false) },
-		DeleteFunc: func(item any) { handle(object(item), nil, false) },
-	}
 }

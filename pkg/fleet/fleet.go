@@ -181,10 +181,8 @@ func (f *Fleet) serve(ctx, stay context.Context) error {
 	if err := f.roster.follow(starting, hubCache, f.sources); err != nil {
 		return err
 	}
-	for _, c := range f.hubControllers {
-		if err := c.watch(ctx, mcmanager.LocalCluster, hubCache, hubCache); err != nil {
-			return err
-		}
+	if err := feed(ctx, f.hubControllers, mcmanager.LocalCluster, hubCache, hubCache); err != nil {
+		return err
 	}
 	f.provider.ctx = ctx
 	f.observe(ctx)

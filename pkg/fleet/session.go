@@ -70,11 +70,11 @@ func (s *session) runFeatures(f *Fleet, states []featureState) error {
 			continue
 		}
 		ctx, cancel := bounded(s.ctx, state.caches)
+		if err := feed(ctx, state.controllers, name, s.link.GetCache(), f.manager.GetLocalManager().GetCache()); err != nil {
+			cancel()
+			return err
+		}
 		for _, c := range state.controllers {
-			if err := c.watch(ctx, name, s.link.GetCache(), f.manager.GetLocalManager().GetCache()); err != nil {
-				cancel()
-				return err
-			}
 			if c.Stopped != nil {
 				context.AfterFunc(ctx, func() { c.Stopped(name) })
 			}
