@@ -48,7 +48,7 @@ type bindingKey struct {
 }
 
 type post struct {
-	// since tells the work of this session from an earlier one's.
+	// since tells this replica's present work on the cluster from earlier work.
 	since    time.Time
 	outcomes map[types.NamespacedName]Outcome
 	// err is why the last sync failed as a whole.
