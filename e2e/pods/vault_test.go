@@ -173,6 +173,12 @@ func (v *vaultStory) refuse(t *testing.T) {
 }
 
 func (v *vaultStory) cleanUp(t *testing.T) {
+	// The driver gives a Secret its owner in a later round, and without one nothing would remove it.
+	eventually(t, func(c *assert.CollectT) {
+		secret := &corev1.Secret{ObjectMeta: inVaultNamespace("keyvault-shop")}
+		require.NoError(c, v.node.Get(t.Context(), client.ObjectKeyFromObject(secret), secret))
+		assert.NotEmpty(c, secret.OwnerReferences)
+	})
 	v.editIngress(t, func(annotations map[string]string) { delete(annotations, uriAnnotation) })
 
 	made := inVaultNamespace("keyvault-shop")
