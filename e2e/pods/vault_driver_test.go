@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -75,6 +76,12 @@ func (d *driver) restart(t *testing.T, flags ...string) {
 	d.stop = sync.OnceFunc(func() {
 		cancel()
 		_ = cmd.Wait() // It was killed.
+	})
+	// The kubelet does not try again with a driver that it could not reach when it registered.
+	eventually(t, func(c *assert.CollectT) {
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", driverSocket)
+		require.NoError(c, err)
+		assert.NoError(c, conn.Close())
 	})
 }
 
