@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -23,7 +24,7 @@ func Clean(typed string) (string, error) {
 		return "", fmt.Errorf("a hostname has at most %d characters", maxLength)
 	}
 	name, err := profile.ToASCII(strings.TrimSpace(typed))
-	if name = strings.TrimSuffix(name, "."); err != nil || len(name) > maxLength || !ascii.MatchString(name) {
+	if name = strings.TrimSuffix(name, "."); err != nil || !utf8.ValidString(typed) || len(name) > maxLength || !ascii.MatchString(name) {
 		return "", fmt.Errorf("%q is not a hostname; write it like app.example.com or *.example.com", typed)
 	}
 	return name, nil

@@ -23,7 +23,7 @@ func TestANameAsPeopleTypeItEqualsTheCleanForm(t *testing.T) {
 func TestWhatIsNoHostnameIsRefused(t *testing.T) {
 	for _, typed := range []string{
 		"", "*", "*.", "a.*.example.com", "a*.example.com", "https://example.com", "example.com:443", "a..example.com", "a b.example.com",
-		"example.com..", strings.Repeat("a", 64) + ".com", strings.Repeat("a.", 130) + "com", strings.Repeat("a", 1<<20),
+		"example.com..", "b\xfccher.example.com", strings.Repeat("a", 64) + ".com", strings.Repeat("a.", 130) + "com", strings.Repeat("a", 1<<20),
 	} {
 		_, err := Clean(typed)
 		assert.ErrorContains(t, err, "hostname", "%.30s", typed)
