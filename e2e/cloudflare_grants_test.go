@@ -108,6 +108,23 @@ func TestTwoAccountsAreNotGuessedBetweenAndDeletionUsesTheOneInUse(t *testing.T)
 	s.expectNothingAtCloudflare()
 }
 
+func TestABindingCanBeDeletedAfterItsTunnelsSecretWhereNoAccountCanStandIn(t *testing.T) {
+	t.Parallel()
+	s := cloudflareStory(t)
+	s.grantCloudflare("first", warrenv1alpha1.Grant{})
+	s.grantCloudflare("second", warrenv1alpha1.Grant{})
+	sp, own := s.join("east", eastServer), secretWith("warren-credentials", "CLOUDFLARE_API_TOKEN", s.Cloudflare.Account.Token)
+	sp.create(own)
+	east := sp.withTunnel(fromTheHub)
+	b := east.bind("shop", toOwnName("shop"))
+
+	east.remove(own)
+	east.awaitReason(east.tunnel, "AmbiguousAccount")
+	east.remove(b)
+
+	assert.Empty(t, s.namesInZone())
+}
+
 func TestALostGrantStopsNewNamesAtOnceAndServedOnesAfterAGracePeriod(t *testing.T) {
 	t.Parallel()
 	s := cloudflareStory(t)

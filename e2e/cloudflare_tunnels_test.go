@@ -174,6 +174,47 @@ func TestAnExistingTunnelCannotBeTurnedIntoOneThatIsDeleted(t *testing.T) {
 	assert.Equal(t, []string{"theirs"}, s.tunnelNames())
 }
 
+func TestAnExistingTunnelThatWasDetachedKeepsItsRoutesAndIsNeverTakenForANewOne(t *testing.T) {
+	t.Parallel()
+	s := cloudflareStory(t)
+	theirs := s.addTunnelByHand("theirs", cloudflaresim.RemoteConfig)
+	require.NoError(t, s.Cloudflare.Account.SetIngress(theirs.ID, cloudflaresim.Rule{Hostname: hostnameOf("wiki"), Service: "http://wiki"}, cloudflaresim.Rule{Service: "http_status:404"}))
+	east := s.newEdgeSite("east", eastServer, existingTunnel(theirs.ID, ""))
+	detach := func(objects ...client.Object) {
+		for _, object := range objects {
+			east.edit(object, func() {
+				object.SetAnnotations(map[string]string{warrenv1alpha1.ReconcilePolicyAnnotation: "detach-on-delete"})
+			})
+			east.remove(object)
+		}
+	}
+	detach(east.bind("shop", toOwnName("shop")), east.tunnel)
+
+	east = east.withTunnel(existingTunnel(theirs.ID, ""))
+	assert.Equal(t, []string{hostnameOf("shop")}, east.tunnel.Status.DetachedHostnames)
+	s.expectOrigin(t, hostnameOf("shop"), "http://shop")
+
+	detach(east.tunnel)
+	east = east.withTunnel()
+	assert.NotEqual(t, theirs.ID, east.tunnel.Status.TunnelID)
+	east.remove(east.tunnel)
+	assert.Equal(t, []string{"theirs"}, s.tunnelNames())
+}
+
+func TestAnExistingTunnelKeepsTheRecordsThatItServesForTheOldOperator(t *testing.T) {
+	t.Parallel()
+	s := openStory(t, hubServer)
+	s.Flags = []string{unprompted}
+	s.restoreAccount("testdata/takeover")
+	s.startReplicas("a")
+	theirs := s.Cloudflare.Zone.Records()
+	east := s.newEdgeSite("east", eastServer, existingTunnel("", "depot"))
+
+	east.remove(east.tunnel)
+
+	assert.Equal(t, theirs, s.Cloudflare.Zone.Records())
+}
+
 func TestATunnelIsDeletedAfterItsRecordsAndItsConnectors(t *testing.T) {
 	t.Parallel()
 	s := cloudflareStory(t)

@@ -149,6 +149,26 @@ func TestLosingSightOfAClusterIsNoFailureAndNeedsNoSightToMend(t *testing.T) {
 	second.awaitTraffic()
 }
 
+func TestASharedHostnameMovesToAClustersNextTunnelOnlyOnceThatIsConnected(t *testing.T) {
+	t.Parallel()
+	s := failoverStory(t)
+	east, next := s.join("east", eastServer).standFor("1"), s.newTunnel("next")
+	fromTheHub(&next.Spec)
+	east.create(next)
+
+	east.edit(east.binding, func() { east.binding.TunnelRef.Name = next.Name })
+	east.awaitRole(roleStandby, "TunnelDown")
+	assert.Equal(t, east.tunnel.Name, east.binding.Status.Tunnel)
+	assert.Equal(t, east.atCloudflare().Address(), s.recordOf("shop").Content)
+
+	_, err := s.Cloudflare.Connect(s.tunnelAtCloudflare("next").Token)
+	require.NoError(t, err)
+	east.awaitRole(roleActive, "Healthy")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, s.tunnelAtCloudflare("next").Address(), s.recordOf("shop").Content)
+	})
+}
+
 func TestAFlappingClusterGetsNothingBack(t *testing.T) {
 	t.Parallel()
 	s := failoverStory(t, "--failback-delay=1h")

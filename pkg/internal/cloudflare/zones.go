@@ -14,12 +14,16 @@ type Zone struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	// Type is "partial" for a zone whose DNS is elsewhere.
-	Type    string `json:"type"`
+	Type string `json:"type"`
+	// Status is "active" once the zone's records are the ones that resolve.
+	Status  string `json:"status"`
 	Account struct {
 		ID   string `json:"id"`
 		Name string `json:"name"`
 	} `json:"account"`
 }
+
+func (z Zone) active() bool { return z.Status == "active" }
 
 // Zones returns all zones that the credential can see, with clean names.
 func (c *Client) Zones(ctx context.Context) ([]Zone, error) {
@@ -34,10 +38,15 @@ func (c *Client) Zones(ctx context.Context) ([]Zone, error) {
 	})
 }
 
-// ZoneOf returns the zone with the longest name that a clean hostname is in.
+// ZoneOf returns the zone with the longest name that a clean hostname is in. One that
+// is not active gives way to a parent that is, which answers for it until it is delegated.
 func ZoneOf(name string, zones []Zone) (best Zone, found bool) {
 	for _, zone := range zones {
-		if hostname.Within(name, zone.Name) && len(zone.Name) > len(best.Name) {
+		better := len(zone.Name) > len(best.Name)
+		if found && zone.active() != best.active() {
+			better = zone.active()
+		}
+		if better && hostname.Within(name, zone.Name) {
 			best, found = zone, true
 		}
 	}

@@ -19,9 +19,8 @@ import (
 )
 
 const (
-	containerName   = "cloudflared"
-	listenPort      = 8000
-	tokenAnnotation = "warren.dev/secrets-digest"
+	containerName = "cloudflared"
+	listenPort    = 8000
 )
 
 type inputs struct {
@@ -52,7 +51,7 @@ func (in inputs) deployment() *appsv1.Deployment {
 		container.Env = []corev1.EnvVar{
 			workload.SecretEnv("TUNNEL_SERVICE_TOKEN_ID", secret, token.IDKey), workload.SecretEnv("TUNNEL_SERVICE_TOKEN_SECRET", secret, token.TokenKey),
 		}
-		template.Annotations = map[string]string{tokenAnnotation: in.tokenDigest}
+		template.Annotations = map[string]string{tunnel.SecretsAnnotation: in.tokenDigest}
 	}
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: in.object.Name, Labels: in.selector()},

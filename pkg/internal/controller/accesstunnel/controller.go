@@ -95,12 +95,11 @@ func readToken(ctx context.Context, scope *reconcile.Scope, token *v1alpha1.Acce
 
 // prune removes the Services of the object's earlier names for one.
 func prune(ctx context.Context, scope *reconcile.Scope, keep string) error {
-	for _, key := range reconcile.Matching(ctx, scope.Client, &corev1.ServiceList{}, scope.Home, func(s client.Object) bool {
-		return s.GetName() != keep && scope.Controls(s)
-	}) {
-		if err := scope.Remove(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}); err != nil {
-			return err
+	services, err := scope.Controlled(ctx, &corev1.ServiceList{})
+	for _, service := range services {
+		if service.GetName() != keep {
+			err = errors.Join(err, scope.Remove(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: service.GetName()}}))
 		}
 	}
-	return nil
+	return err
 }

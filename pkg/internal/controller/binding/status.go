@@ -42,8 +42,8 @@ func showServed(b *binding, tunnel tunnelroute.Ref, outcome tunnelroute.Outcome)
 // arrived says whether a binding's new tunnel serves each hostname that the old one did and that is still wanted.
 func arrived(b *binding, outcome tunnelroute.Outcome) bool {
 	return !slices.ContainsFunc(outcome.Routes, func(route tunnelroute.Route) bool {
-		return route.Err != nil && reconcile.Explain(route.Err).Reason != "ServiceNotFound" &&
-			(route.Hostname == "" || slices.Contains(tunnelroute.Served(b), route.Hostname))
+		failed := route.Err != nil && reconcile.Explain(route.Err).Reason != "ServiceNotFound"
+		return (failed || route.CannotTakeOver()) && (route.Hostname == "" || slices.Contains(tunnelroute.Served(b), route.Hostname))
 	})
 }
 

@@ -40,7 +40,10 @@ func (p *pass) borrow(ctx context.Context, t tunnelroute.Target) (cloudflare.Tun
 	case tunnel.ID == "":
 		return tunnel, reconcile.Stalled("TunnelNotFound", "the account has no tunnel %q; check spec.existingTunnel", cmp.Or(name, id))
 	}
-	return tunnel, p.take(ctx, t, tunnel, false, t.Grants.Limit(v1alpha1.ClaimTunnel, p.ref.Namespace, ""))
+	if err := p.take(ctx, t, tunnel, false, t.Grants.Limit(v1alpha1.ClaimTunnel, p.ref.Namespace, "")); err != nil || p.object.Status.TunnelID != "" {
+		return tunnel, err
+	}
+	return tunnel, p.keepRoutes(ctx, t, tunnel)
 }
 
 // inherits says whether the hub's own records give a tunnel to the object.

@@ -153,7 +153,11 @@ func (p *pass) connect(ctx context.Context, t *tunnelroute.Target, stored proof)
 	if err != nil {
 		return "", err
 	}
-	return token, p.scope.Ensure(ctx, proof{token: token}.secret(p.object))
+	stored = proof{token: token}
+	if !created {
+		stored.existing = t.Tunnel.ID
+	}
+	return token, p.scope.Ensure(ctx, stored.secret(p.object))
 }
 
 // chooseRules keeps a locally configured tunnel local until its user asks otherwise.
@@ -184,7 +188,8 @@ func (p *pass) confirmRemote(ctx context.Context, t *tunnelroute.Target) error {
 
 // removeWithoutSecret lets bindings be deleted after the tunnel's Secret has been.
 func (p *pass) removeWithoutSecret(ctx context.Context, req tunnelroute.Request, cause error) error {
-	if reconcile.Explain(cause).Reason != "SecretMissing" && reconcile.Explain(cause).Reason != "NotGranted" {
+	// All but the first come of falling to a hub's account that cannot stand in.
+	if !slices.Contains([]string{"SecretMissing", "NotGranted", "AmbiguousAccount", "ZoneNotFound", "AccountChanged"}, reconcile.Explain(cause).Reason) {
 		return nil
 	}
 	if _, err := account.Outlast(ctx, p.scope); err != nil {

@@ -32,9 +32,10 @@ const (
 	// User is the one that cloudflared runs as.
 	User = 1002
 
-	// These roll the connectors, which read their token, CAs and file only at start.
-	secretsAnnotation = "warren.dev/secrets-digest"
-	configAnnotation  = "cfargotunnel.com/checksum"
+	// SecretsAnnotation rolls cloudflared, which reads its token and CAs only at start.
+	SecretsAnnotation = "warren.dev/secrets-digest"
+	// configAnnotation does the same for its file.
+	configAnnotation = "cfargotunnel.com/checksum"
 
 	// Users' patches rely on these names, which are cloudflare-operator's.
 	containerName = "cloudflared"
@@ -79,7 +80,7 @@ func (in connectorInputs) deployment() (*appsv1.Deployment, error) {
 	spec := in.object.Spec
 	pods := cmp.Or(in.running.Spec.Selector, &metav1.LabelSelector{MatchLabels: selector(in.object)})
 	template := corev1.PodTemplateSpec{Spec: in.pod(pods), ObjectMeta: metav1.ObjectMeta{
-		Labels: labels.Merge(selector(in.object), pods.MatchLabels), Annotations: map[string]string{secretsAnnotation: in.secrets},
+		Labels: labels.Merge(selector(in.object), pods.MatchLabels), Annotations: map[string]string{SecretsAnnotation: in.secrets},
 	}}
 	if in.config != "" {
 		template.Annotations[configAnnotation] = names.Digest(in.config)

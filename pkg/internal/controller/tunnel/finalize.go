@@ -94,7 +94,7 @@ func (p *pass) deprovision(ctx context.Context, accountID string, stored proof) 
 	if t.Tunnel.ID != "" && !t.Tunnel.Local && !created {
 		t.Rules, t.Borrowed = tunnelroute.Remote{API: t.API, Tunnel: t.Tunnel}, true
 	}
-	t.Unclaimed = p.inherited()
+	t.Unclaimed, t.Outlives = p.inherited(), !created
 	if err := p.Router.Dismantle(ctx, p.scope, t); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	tokenKey          = "token"
 	fileKey           = "credentials.json"
+	existingKey       = "existingTunnelId"
 	pendingAccountKey = "pendingAccountId"
 	pendingNameKey    = "pendingTunnelName"
 	pendingSecretKey  = "pendingTunnelSecret"
@@ -27,6 +28,8 @@ const (
 type proof struct {
 	token                                      cloudflare.Token
 	pendingAccount, pendingName, pendingSecret string
+	// existing is the ID of the token's tunnel if that was not created for the object, so that its secret proves nothing.
+	existing string
 }
 
 func (p *pass) readProof(ctx context.Context) (proof, error) {
@@ -37,6 +40,7 @@ func (p *pass) readProof(ctx context.Context) (proof, error) {
 	return proof{
 		// cloudflare-operator stored only the file.
 		token:          cmp.Or(cloudflare.Token(secret.Data[tokenKey]), cloudflare.TokenOfFile(secret.Data[fileKey])),
+		existing:       string(secret.Data[existingKey]),
 		pendingAccount: string(secret.Data[pendingAccountKey]),
 		pendingName:    string(secret.Data[pendingNameKey]),
 		pendingSecret:  string(secret.Data[pendingSecretKey]),
@@ -47,7 +51,7 @@ func (p proof) accountID() string { return cmp.Or(p.pendingAccount, p.token.Clai
 
 func (p proof) secret(object *v1alpha2.Tunnel) *corev1.Secret {
 	data := map[string][]byte{
-		tokenKey: []byte(p.token), fileKey: p.token.File(),
+		tokenKey: []byte(p.token), fileKey: p.token.File(), existingKey: []byte(p.existing),
 		pendingAccountKey: []byte(p.pendingAccount), pendingNameKey: []byte(p.pendingName), pendingSecretKey: []byte(p.pendingSecret),
 	}
 	maps.DeleteFunc(data, func(_ string, value []byte) bool { return len(value) == 0 })

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -99,7 +100,8 @@ func (p *pass) create(ctx context.Context, t tunnelroute.Target, stored proof, n
 	defer done()
 
 	// An earlier attempt may yet land, so its secret is kept.
-	intent := proof{token: stored.token, pendingAccount: t.Domain.Account.ID, pendingName: name, pendingSecret: cmp.Or(stored.pendingSecret, newSecret())}
+	intent := stored
+	intent.pendingAccount, intent.pendingName, intent.pendingSecret = t.Domain.Account.ID, name, cmp.Or(stored.pendingSecret, newSecret())
 	if taken {
 		intent.pendingName = withSuffix(name, intent.pendingSecret)
 	}
@@ -166,6 +168,9 @@ func (p *pass) find(ctx context.Context, t tunnelroute.Target, accountID string,
 			return tunnel, err
 		}
 	}
+	if stored.existing != "" && wantsNew(p.object.Spec) {
+		return cloudflare.Tunnel{}, nil
+	}
 	claims := stored.token.Claims()
 	tunnel, err := t.API.Tunnel(ctx, accountID, claims.TunnelID)
 	if err != nil {
@@ -178,13 +183,8 @@ func (p *pass) find(ctx context.Context, t tunnelroute.Target, accountID string,
 // a restore, until their bindings are back too.
 func (p *pass) keepRoutes(ctx context.Context, t tunnelroute.Target, tunnel cloudflare.Tunnel) error {
 	t.Tunnel = tunnel
-	p.chooseRules(&t, true)
-	config, _, err := t.Rules.Read(ctx, p.scope.FreshSince)
-	status := &p.object.Status
-	for _, rule := range config.Ingress {
-		if rule.Hostname != "" && !slices.Contains(status.DetachedHostnames, rule.Hostname) {
-			status.DetachedHostnames = append(status.DetachedHostnames, rule.Hostname)
-		}
-	}
+	p.chooseRules(&t, wantsNew(p.object.Spec))
+	left, err := p.Router.LeftBehind(ctx, t, p.scope.FreshSince)
+	p.object.Status.DetachedHostnames = sets.List(left.Insert(p.object.Status.DetachedHostnames...))
 	return err
 }

@@ -28,7 +28,9 @@ const settleTime = 5 * time.Second
 type health struct {
 	// tunnels has what Cloudflare last said of each, by its ID.
 	tunnels map[string]cloudflare.Tunnel
-	drained sets.Set[string]
+	// unanswered are those that Cloudflare was last asked about in vain.
+	unanswered sets.Set[string]
+	drained    sets.Set[string]
 }
 
 // fault returns why a holder should not serve, or nothing.
@@ -208,6 +210,16 @@ func (n *dnsName) roleOf(self, active claim.Holder) (role cloudflarev1alpha1.Fai
 		reason, why = "NotPreferred", fmt.Sprintf("its priority is %d, and this one's is %d", active.Candidate.Priority, self.Candidate.Priority)
 	}
 	return cloudflarev1alpha1.RoleStandby, reason, fmt.Sprintf("the hostname points at cluster %s; %s", active.Cluster, why)
+}
+
+// onlyOneHealthy says whether the tunnel serves the hostname, and would leave it to one that cannot.
+func (n *dnsName) onlyOneHealthy() bool {
+	next := n.claim.DeepCopy()
+	if n.claim.Active != n.tunnel.ID || n.stand(next, true) != nil {
+		return false
+	}
+	heir, found := activeOf(next)
+	return found && n.health.fault(heir) != ""
 }
 
 // stepDown plans leaving a hostname to the other holders. It returns false if

@@ -41,6 +41,8 @@ type state struct {
 	settingsOnRules bool
 	// dismantling says that the tunnel's object is going, and everything with it.
 	dismantling bool
+	// sweeping adds the records that cloudflare-operator gave the tunnel, and that Warren may never have served.
+	sweeping bool
 
 	// config is nil if the rules are out of reach, or go with the tunnel.
 	config *cloudflare.Config
@@ -117,6 +119,11 @@ type Route struct {
 	// Target is set if the tunnel has the subject's rule.
 	Target string
 	Err    error
+}
+
+// CannotTakeOver says whether the route is a standby whose tunnel would answer no request.
+func (r Route) CannotTakeOver() bool {
+	return r.Role == v1alpha1.RoleStandby && (r.Reason == "TunnelDown" || r.Reason == "NotRouted")
 }
 
 func (p *plan) changesNothing() bool {

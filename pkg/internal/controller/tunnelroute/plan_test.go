@@ -238,12 +238,7 @@ func (w *world) checkSettled(seed uint64) {
 
 func TestARecoveredClusterGetsItsHostnameBackAfterASteadyPeriod(t *testing.T) {
 	w := newWorld(t)
-	var sites []*site
-	for i, name := range []string{"first", "second"} {
-		b := bound("a", subject{})
-		b.Annotations = map[string]string{warrenv1alpha1.FailoverPriorityAnnotation: strconv.Itoa(i)}
-		sites = append(sites, w.add(name, b))
-	}
+	sites := w.addCandidates("first", "second")
 	after := func(wait time.Duration, firstConnected bool) string {
 		w.now, sites[0].connected = w.now.Add(wait), firstConnected
 		sites[0].settle()
@@ -313,16 +308,40 @@ func TestNeitherAMistakeNorAPolicyKeepsWhatTheTunnelNoLongerAllows(t *testing.T)
 
 func TestAStandbyThatIsElectedWhileLeavingPlansAgain(t *testing.T) {
 	w := newWorld(t)
-	var sites []*site
-	for i, name := range []string{"active", "standby"} {
-		b := bound("a", subject{})
-		b.Annotations = map[string]string{warrenv1alpha1.FailoverPriorityAnnotation: strconv.Itoa(i)}
-		sites = append(sites, w.add(name, b))
-		sites[i].settle()
-	}
+	sites := w.addCandidates("active", "standby")
 	w.now, sites[1].view.bindings = w.now.Add(time.Minute), nil
 	leave := sites[1].plan().claims[0]
 	sites[0].connected = false
 	sites[0].settle()
 	require.Error(t, leave.change(w.claimOn(leave.key).DeepCopy()))
+}
+
+func TestARecordStaysWhileCloudflareCannotSayWhichTunnelIsConnected(t *testing.T) {
+	w := newWorld(t)
+	former, next := w.add("former"), w.add("next", bound("a", subject{}))
+	w.records = []cloudflare.Record{{ID: "a", Type: "CNAME", Name: "web.example.com", Content: "former.cfargotunnel.com", Comment: markOf("hub", next.holder())}}
+	former.unanswered, next.unanswered = true, true
+
+	require.ErrorContains(t, next.settle().routes[0].Err, "once a connector")
+	assert.Same(t, former, w.siteOf(w.records[0]))
+
+	next.unanswered = false
+	next.settle()
+	assert.Same(t, next, w.siteOf(w.records[0]))
+}
+
+func TestAClusterThatStopsSharingServesUntilAnotherIsHealthy(t *testing.T) {
+	w := newWorld(t)
+	sites := w.addCandidates("active", "standby")
+	active, standby := sites[0], sites[1]
+	w.now, standby.connected = w.now.Add(time.Minute), false
+	active.view.bindings[0].Annotations = nil
+
+	require.ErrorContains(t, active.settle().routes[0].Err, "moves once another cluster")
+	assert.Same(t, active, w.siteOf(w.records[0]))
+	assert.Contains(t, active.matches(), "web.example.com")
+
+	w.now, standby.connected = w.now.Add(time.Minute), true
+	active.settle()
+	assert.Same(t, standby, w.siteOf(w.records[0]))
 }

@@ -83,7 +83,7 @@ func (s *state) markedIn(zone *zoneState) (marked []string) {
 		for _, record := range records {
 			if slices.Contains(marks, record.Comment) {
 				marked = append(marked, name)
-			} else if isLegacy && (s.dismantling || s.abandoned.Has(owned)) {
+			} else if isLegacy && (s.sweeping || s.abandoned.Has(owned)) {
 				marked = append(marked, owned)
 			}
 		}
@@ -153,6 +153,9 @@ func (n *dnsName) pursue(p *plan) verdict {
 	}
 	if !n.shared() && n.holds() && n.heldByOthers() {
 		// It has stopped sharing, and must not get the hostname for itself by that.
+		if n.onlyOneHealthy() {
+			return verdict{err: reconcile.Waiting("HandingOver", "%s is no longer shared from here, and moves once another cluster that offers it is healthy", n.key.Name)}
+		}
 		if !n.stepDown(p) {
 			return verdict{}
 		}
@@ -204,11 +207,12 @@ func (n *dnsName) join(spec *claim.Spec) error {
 	return claim.Join(spec, n.self)
 }
 
-// premature says whether the record would be moved from a tunnel that has connectors to one that has none yet.
+// premature says whether the record would be moved from a tunnel that may have connectors to one that may have none yet.
 func (n *dnsName) premature() bool {
 	from, _ := cloudflare.TunnelAt(n.record.Content)
 	here, known := n.health.tunnels[n.tunnel.ID]
-	return !n.shared() && from != n.tunnel.ID && n.health.tunnels[from].Connected && known && !here.Connected
+	serves := n.health.tunnels[from].Connected || n.health.unanswered.Has(from)
+	return !n.shared() && from != n.tunnel.ID && serves && (known || n.health.unanswered.Has(n.tunnel.ID)) && !here.Connected
 }
 
 func (n *dnsName) movesFrom(holder claim.Holder) bool {

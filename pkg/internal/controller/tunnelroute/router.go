@@ -68,6 +68,8 @@ type Target struct {
 	Borrowed, BecomesBorrowed bool
 	// Unclaimed says that it may have records from cloudflare-operator which no claim names yet.
 	Unclaimed bool
+	// Outlives says that it stays when its object goes, and so may go on serving others' hostnames.
+	Outlives bool
 }
 
 // RuleStore is where a tunnel's connectors get their rules.
@@ -189,7 +191,7 @@ func (r *Router) Dismantle(ctx context.Context, scope *reconcile.Scope, t Target
 		return err
 	}
 	defer done()
-	run.dismantling, run.fallback = true, notFound
+	run.dismantling, run.sweeping, run.fallback = true, t.Unclaimed || !t.Outlives, notFound
 	run.confirm = func() error { return scope.ConfirmDeletion(ctx) }
 	p, err := run.converge(ctx)
 	if err != nil {

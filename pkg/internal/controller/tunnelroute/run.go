@@ -196,7 +196,7 @@ func (run *run) readZones(ctx context.Context) error {
 
 // readHealth looks at the candidates for shared hostnames, and returns how often that is due.
 func (run *run) readHealth(ctx context.Context, candidates map[string]string, leaving []string) (polling time.Duration, err error) {
-	run.health = health{tunnels: map[string]cloudflare.Tunnel{}, drained: sets.New[string]()}
+	run.health = health{tunnels: map[string]cloudflare.Tunnel{}, unanswered: sets.New[string](), drained: sets.New[string]()}
 	for _, cluster := range candidates {
 		member := &v1alpha1.MemberCluster{}
 		if err := run.accounts.Hub.Get(ctx, client.ObjectKey{Namespace: run.accounts.Namespace, Name: cluster}, member); client.IgnoreNotFound(err) != nil {
@@ -227,6 +227,9 @@ func (run *run) readTunnels(ctx context.Context, ids iter.Seq[string], since tim
 	for id := range ids {
 		if tunnel, err := run.API.Since(since).Tunnel(ctx, run.tunnel.AccountID, id); err == nil {
 			run.health.tunnels[id] = tunnel
+			run.health.unanswered.Delete(id)
+		} else {
+			run.health.unanswered.Insert(id)
 		}
 	}
 }

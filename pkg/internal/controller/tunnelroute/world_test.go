@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
@@ -42,6 +43,8 @@ type site struct {
 	config    cloudflare.Config
 	borrowed  bool
 	connected bool
+	// unanswered says that Cloudflare cannot be asked about its tunnel.
+	unanswered bool
 }
 
 func newWorld(t *testing.T) *world {
@@ -60,6 +63,17 @@ func (w *world) add(name string, bindings ...*v1alpha1.TunnelBinding) *site {
 	w.claims[key] = &claim.Spec{Type: key.Type, Name: key.Name, Holders: []claim.Holder{s.holder()}}
 	w.sites = append(w.sites, s)
 	return s
+}
+
+// addCandidates has clusters offer one hostname, the preferred one first.
+func (w *world) addCandidates(names ...string) (sites []*site) {
+	for i, name := range names {
+		b := bound("a", subject{})
+		b.Annotations = map[string]string{warrenv1alpha1.FailoverPriorityAnnotation: strconv.Itoa(i)}
+		sites = append(sites, w.add(name, b))
+		sites[i].settle()
+	}
+	return sites
 }
 
 // bound gives each subject without a target one of its own.
@@ -96,7 +110,7 @@ func (s *site) plan() *plan {
 	in := &state{
 		Settings: Settings{Hub: stamp.Identity{ID: "hub", Former: []string{"former"}}, FailbackDelay: time.Minute}, wishes: s.view.wishes(),
 		now: s.now, self: s.holder(), tunnel: cloudflare.Tunnel{ID: s.name}, grants: s.view.grants, borrowed: s.borrowed, settingsOnRules: s.borrowed, config: &s.config,
-		zones: map[string]*zoneState{testZone.ID: zone}, claimOn: s.claimOn, health: health{tunnels: map[string]cloudflare.Tunnel{}},
+		zones: map[string]*zoneState{testZone.ID: zone}, claimOn: s.claimOn, health: health{tunnels: map[string]cloudflare.Tunnel{}, unanswered: sets.New[string]()},
 	}
 	for key, spec := range s.claims {
 		if key.Type == warrenv1alpha1.ClaimHostname && claim.Find(spec, s.holder()) != nil {
@@ -104,7 +118,11 @@ func (s *site) plan() *plan {
 		}
 	}
 	for _, other := range s.sites {
-		in.health.tunnels[other.name] = cloudflare.Tunnel{Connected: other.connected, AsOf: s.now}
+		if other.unanswered {
+			in.health.unanswered.Insert(other.name)
+		} else {
+			in.health.tunnels[other.name] = cloudflare.Tunnel{Connected: other.connected, AsOf: s.now}
+		}
 	}
 	return decide(in)
 }
