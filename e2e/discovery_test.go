@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,18 +49,41 @@ func TestArgoCDAndClusterAPISecretsRegisterClustersOnlyWhenAsked(t *testing.T) {
 	workload.awaitDisconnected(warrenv1alpha1.ReasonSecretMissing)
 }
 
-func TestAnAllowedExecPluginSignsTheHubIn(t *testing.T) {
-	t.Parallel()
+// signInWithPlugin registers a spoke whose plugin prints a file, which prepare is given first.
+func signInWithPlugin(t *testing.T, prepare func(file string, credential []byte)) *spoke {
+	t.Helper()
 	const apiVersion = "client.authentication.k8s.io/v1"
 	dir := t.TempDir()
 	east := newStoryWith(t, "--allow-exec=https://127.0.0.1 cat "+filepath.Join(dir, "*.json")).newSpoke("east", eastServer)
 	issued := filepath.Join(dir, "east.json")
-	require.NoError(t, os.WriteFile(issued,
-		fmt.Appendf(nil, `{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": %q}}`, apiVersion, east.account.Token), 0o600))
-
+	prepare(issued, fmt.Appendf(nil, `{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": %q}}`, apiVersion, east.account.Token))
 	east.register(changed(func(k kubeconfigParts) {
 		*k.user = clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{APIVersion: apiVersion, Command: "cat", Args: []string{issued}}}
 	})(east))
+	return east
+}
 
+func TestAnAllowedExecPluginSignsTheHubIn(t *testing.T) {
+	t.Parallel()
+	signInWithPlugin(t, func(file string, credential []byte) { require.NoError(t, os.WriteFile(file, credential, 0o600)) }).expectServed()
+}
+
+func TestAnExecPluginThatHangsIsReportedUntilItReturns(t *testing.T) {
+	t.Parallel()
+	var answer func()
+	east := signInWithPlugin(t, func(file string, credential []byte) {
+		require.NoError(t, syscall.Mkfifo(file, 0o600))
+		pipe, err := os.OpenFile(file, os.O_RDWR, 0)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = pipe.Close() })
+		answer = func() {
+			_, err := pipe.Write(credential)
+			require.NoError(t, errors.Join(err, pipe.Close()))
+		}
+	})
+
+	assert.Contains(t, east.awaitDisconnected(warrenv1alpha1.ReasonUnreachable), "exec plugin does not return")
+	answer()
+	east.awaitConnected()
 	east.expectServed()
 }

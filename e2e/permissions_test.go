@@ -49,16 +49,17 @@ func TestAFeatureStopsWhileItsPermissionIsWithdrawn(t *testing.T) {
 	east.expectServed()
 }
 
-func TestDeletingAMemberClusterAloneDoesNotWidenOrResumeIt(t *testing.T) {
+func TestDeletingAMemberClusterAloneDoesNotWidenResumeOrRelabelIt(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
-	east := s.join("east", eastServer)
+	east := s.join("east", eastServer).joinTeam("shop")
 	east.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) { spec.Suspend = true })
 	member := memberCluster(east.name)
 
 	s.hub.expectRestored(member)
 
 	assert.Equal(t, warrenv1alpha1.MemberClusterSpec{Suspend: true, Namespaces: []string{east.namespace}}, member.Spec)
+	assert.Equal(t, map[string]string{"team": "shop"}, member.Labels)
 }
 
 func TestAListedNamespaceIsLeftInPeaceUntilItExists(t *testing.T) {

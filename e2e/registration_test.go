@@ -3,6 +3,7 @@ package e2e
 import (
 	"testing"
 
+	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -166,6 +167,32 @@ func TestAnOverlappingRegistrationIsRefusedUntilTheOtherGoes(t *testing.T) {
 	s.hub.remove(secret("original"), memberCluster("original"))
 	double.awaitConnected()
 	double.expectServed()
+}
+
+func TestAKubeconfigInTheWrongSecretDoesNotDisplaceItsCluster(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a")
+	older, newer := s.join("older", westServer), s.join("newer", eastServer)
+	older.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) {
+		spec.Namespaces = append(spec.Namespaces, newer.namespace)
+	})
+
+	older.switchTo(newer.account)
+
+	assert.Contains(t, older.awaitDisconnected(warrenv1alpha1.ReasonOverlap), "newer")
+	newer.expectServed()
+}
+
+func TestASuspendedClusterThatGoesDownRaisesNoAlert(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a")
+	east := s.join("east", eastServer)
+	east.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) { spec.Suspend = true })
+
+	east.switchTo(east.server.Account("nobody", "revoked"))
+	east.awaitDisconnected(warrenv1alpha1.ReasonUnauthorized)
+
+	assert.Len(t, s.metrics(t).Select("warren_cluster_ready", model.LabelSet{"reason": warrenv1alpha1.ReasonSuspended}), 1)
 }
 
 func TestARejectedCredentialIsReportedUntilItIsPutRight(t *testing.T) {

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -92,6 +93,13 @@ func (c *connection) run(ctx context.Context, f *Fleet, config *rest.Config) {
 			return
 		}
 		c.set(nil, diagnose(config.Host, err))
+		if stuck, ok := errors.AsType[stuckError](err); ok {
+			// Further attempts would only pile up behind it.
+			select {
+			case <-ctx.Done():
+			case <-stuck.returned:
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return

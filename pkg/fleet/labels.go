@@ -29,14 +29,32 @@ func newMemberCluster(namespace string, secret *credential) *v1alpha1.MemberClus
 	return cluster
 }
 
+// restored returns a MemberCluster to create in place of one that was deleted.
+func restored(deleted *v1alpha1.MemberCluster, secret *credential) *v1alpha1.MemberCluster {
+	cluster := &v1alpha1.MemberCluster{
+		ObjectMeta: metav1.ObjectMeta{Namespace: deleted.Namespace, Name: deleted.Name, Labels: untracked(deleted.Labels)},
+		Spec:       *deleted.Spec.DeepCopy(),
+	}
+	if copied, madeByWarren := deleted.Annotations[copiedLabelsAnnotation]; madeByWarren {
+		cluster.Annotations = map[string]string{copiedLabelsAnnotation: copied}
+	}
+	followLabels(cluster, secret)
+	return cluster
+}
+
+func untracked(all labels.Set) labels.Set {
+	kept := maps.Clone(all)
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return slices.ContainsFunc(trackingLabels, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	})
+	return kept
+}
+
 // followLabels carries changes of the Secret's labels over to a MemberCluster
 // that was made from it, and keeps the user's own edits. It says whether it changed anything.
 func followLabels(cluster *v1alpha1.MemberCluster, secret *credential) bool {
 	recorded, madeByWarren := cluster.Annotations[copiedLabelsAnnotation]
-	wanted := maps.Clone(secret.labels)
-	maps.DeleteFunc(wanted, func(key, _ string) bool {
-		return slices.ContainsFunc(trackingLabels, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
-	})
+	wanted := untracked(secret.labels)
 	if !madeByWarren || recorded == wanted.String() {
 		return false
 	}

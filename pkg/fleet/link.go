@@ -251,9 +251,25 @@ func (l *link) identify() (types.UID, error) {
 	defer func() { l.probeTook.Store(int64(l.fleet.clock.Since(began))) }()
 	ctx, cancel := context.WithTimeout(l.ctx, probeTimeout)
 	defer cancel()
-	namespace := &corev1.Namespace{}
-	err := l.core.RESTClient().Get().Resource("namespaces").Name(metav1.NamespaceSystem).MaxRetries(0).Do(ctx).Into(namespace)
-	return namespace.UID, err
+	var err error
+	namespace, returned := &corev1.Namespace{}, make(chan struct{})
+	go func() {
+		defer close(returned)
+		err = l.core.RESTClient().Get().Resource("namespaces").Name(metav1.NamespaceSystem).MaxRetries(0).Do(ctx).Into(namespace)
+	}()
+	select {
+	case <-returned:
+		return namespace.UID, err
+	case <-l.fleet.clock.After(2 * probeTimeout):
+		return "", stuckError{returned}
+	}
+}
+
+// stuckError is that of a call which outlasts its deadline. client-go gives an exec plugin none.
+type stuckError struct{ returned <-chan struct{} }
+
+func (stuckError) Error() string {
+	return "the kubeconfig's exec plugin does not return; mend what it waits for, or restart the replica"
 }
 
 func (l *link) serverVersion() (string, error) {

@@ -178,9 +178,9 @@ func (m *member) publish(ctx context.Context, tenure *gate.Tenure, seen observat
 	return wrap("updating the MemberCluster", err)
 }
 
-// create makes the MemberCluster. One that was deleted comes back with the spec
-// that it had, or deleting it would widen and resume its cluster, and only after
-// a pause, in which the user may be replacing it or deleting its Secret too.
+// create makes the MemberCluster. One that was deleted comes back with the spec and
+// labels that it had, or deleting it would widen its cluster and change its grants. That
+// follows a pause, in which the user may be replacing it or deleting its Secret too.
 func (m *member) create(ctx context.Context, seen observation) error {
 	object := newMemberCluster(seen.namespace, seen.secret)
 	if seen.deleted != nil {
@@ -188,7 +188,7 @@ func (m *member) create(ctx context.Context, seen observation) error {
 			m.fleet.clock.AfterFunc(wait, m.wake.send)
 			return nil
 		}
-		object.Spec = *seen.deleted.spec.DeepCopy()
+		object = restored(seen.deleted.last, seen.secret)
 	}
 	return m.fleet.hub.Create(ctx, object)
 }

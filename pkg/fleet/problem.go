@@ -28,6 +28,9 @@ func diagnose(server string, err error) *problem {
 	unreachable := func(format string, args ...any) *problem {
 		return &problem{reason: v1alpha1.ReasonUnreachable, message: fmt.Sprintf(format, args...)}
 	}
+	if stuck, ok := errors.AsType[stuckError](err); ok {
+		return unreachable("%v", stuck)
+	}
 	if strings.HasPrefix(server, "http://") && (apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)) {
 		return &problem{reason: v1alpha1.ReasonUnauthorized, message: "no credential is sent to " + server + ", which lacks TLS; use its https:// address"}
 	}

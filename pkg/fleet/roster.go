@@ -31,7 +31,7 @@ type registration struct {
 
 // deletion is what is kept of a MemberCluster that went before its Secret.
 type deletion struct {
-	spec v1alpha1.MemberClusterSpec
+	last *v1alpha1.MemberCluster
 	at   time.Time
 }
 
@@ -64,7 +64,7 @@ func (r *roster) follow(ctx context.Context, hub cache.Cache, sources []source) 
 			r.update(cmp.Or(after, before).GetName(), func(entry *registration) {
 				entry.object, _ = after.(*v1alpha1.MemberCluster)
 				if after == nil {
-					entry.deleted = &deletion{spec: before.(*v1alpha1.MemberCluster).Spec, at: r.clock.Now()}
+					entry.deleted = &deletion{last: before.(*v1alpha1.MemberCluster), at: r.clock.Now()}
 				}
 			})
 		}),

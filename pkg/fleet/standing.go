@@ -22,8 +22,10 @@ type standing struct {
 // standings admits the registrations of one API server from oldest to newest,
 // and refuses each that shares a namespace with one already admitted.
 func standings(rivals []*v1alpha1.MemberCluster) map[string]standing {
+	since := seniority(rivals)
 	slices.SortFunc(rivals, func(a, b *v1alpha1.MemberCluster) int {
 		return cmp.Or(
+			since(a).Compare(since(b)),
 			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
 			identifiedAt(a).Compare(identifiedAt(b)),
 			cmp.Compare(a.Name, b.Name),
@@ -54,6 +56,23 @@ func standings(rivals []*v1alpha1.MemberCluster) map[string]standing {
 		}
 	}
 	return result
+}
+
+// seniority dates a registration that came from another API server by its arrival, so that it
+// displaces nobody. Those that came from the same one, as after a rebuild, keep their order.
+func seniority(rivals []*v1alpha1.MemberCluster) func(*v1alpha1.MemberCluster) time.Time {
+	arrivals := map[string]time.Time{}
+	for _, rival := range rivals {
+		if first, seen := arrivals[rival.Status.FormerClusterID]; !seen || identifiedAt(rival).Before(first) {
+			arrivals[rival.Status.FormerClusterID] = identifiedAt(rival)
+		}
+	}
+	return func(cluster *v1alpha1.MemberCluster) time.Time {
+		if former := cluster.Status.FormerClusterID; former != "" {
+			return arrivals[former]
+		}
+		return cluster.CreationTimestamp.Time
+	}
 }
 
 // standsAlike says whether a change to a MemberCluster leaves all standings as they are.

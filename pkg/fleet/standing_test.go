@@ -41,3 +41,11 @@ func TestAnOlderRegistrationWaitsUntilTheOneItDisplacesHasStopped(t *testing.T) 
 	working.Status.Conditions[0].Status = metav1.ConditionTrue
 	assert.Equal(t, standing{primary: true, awaits: "working"}, standings([]*v1alpha1.MemberCluster{working, idle("older", 1)})["older"])
 }
+
+func TestRegistrationsOfARebuiltClusterKeepTheirOrderAndComeBeforeLaterOnes(t *testing.T) {
+	first, second := idle("first", 1, "a"), idle("second", 2, "b")
+	first.Status.FormerClusterID, first.Status.IdentifiedAt = "old", &metav1.MicroTime{Time: time.Unix(11, 0)}
+	second.Status.FormerClusterID, second.Status.IdentifiedAt = "old", &metav1.MicroTime{Time: time.Unix(10, 0)}
+	assert.Equal(t, map[string]standing{"first": {primary: true}, "second": {}, "later": {overlaps: "first"}},
+		standings([]*v1alpha1.MemberCluster{idle("later", 12, "a"), second, first}))
+}

@@ -42,12 +42,16 @@ func (f *Fleet) ofOwned(describe func(telemetry.Report, *member, *gate.Tenure)) 
 }
 
 // reportReadiness repeats the MemberCluster's condition, so that an alert and kubectl agree.
+// A suspended cluster stays so when it goes down, which is what planned work does.
 func reportReadiness(report telemetry.Report, m *member, _ *gate.Tenure) {
 	var ready *metav1.Condition
-	if object := m.fleet.roster.get(m.name).object; object != nil {
+	object := m.fleet.roster.get(m.name).object
+	if object != nil {
 		ready = meta.FindStatusCondition(object.Status.Conditions, v1alpha1.ConditionReady)
 	}
 	switch {
+	case object != nil && object.Spec.Suspend:
+		report(0, m.name, v1alpha1.ReasonSuspended)
 	case ready == nil:
 		report(0, m.name, v1alpha1.ReasonConnecting)
 	case ready.Status == metav1.ConditionTrue:

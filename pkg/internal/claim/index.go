@@ -133,12 +133,17 @@ func (x *index) object(key Key) *v1alpha1.FleetClaim {
 }
 
 func (x *index) observe(item any, gone bool) {
-	if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+	tombstone, relisted := item.(toolscache.DeletedFinalStateUnknown)
+	if relisted {
 		item = tombstone.Obj
 	}
 	claim, ok := item.(*v1alpha1.FleetClaim)
 	if !ok || claim.Name != KeyOf(&claim.Spec).objectName() {
 		return
+	}
+	// A tombstone's version is from before the watch broke. If the claim was made again since, the watch will show that.
+	if known := x.object(KeyOf(&claim.Spec)); relisted && newer(known.ResourceVersion, claim.ResourceVersion) {
+		claim = known
 	}
 	x.update(claim, gone, true)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
@@ -41,6 +42,19 @@ func TestALateWatchUndoesNoneOfThisReplicasWrites(t *testing.T) {
 	assert.Empty(t, x.Counts(), "a reply that comes after the watch has shown the deletion")
 	assert.Empty(t, x.byHolder)
 	assert.Empty(t, x.deleted)
+}
+
+func TestAClaimThatWasDeletedWhileTheWatchWasBrokenGoesFromTheIndex(t *testing.T) {
+	x := newIndex()
+	x.observe(versioned("1", "west"), false)
+	x.put(versioned("2", "east"))
+
+	x.observe(toolscache.DeletedFinalStateUnknown{Obj: versioned("1", "west")}, true)
+	assert.Empty(t, x.Counts())
+	assert.Empty(t, x.deleted)
+
+	x.observe(versioned("2", "east"), false)
+	assert.Len(t, x.Counts(), 1, "it had been made again after the listing")
 }
 
 func TestTheNameOfAClaimNeverChanges(t *testing.T) {

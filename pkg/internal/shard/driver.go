@@ -166,7 +166,11 @@ func (d *Driver) step(ctx context.Context) Decision {
 		d.joined.Store(true)
 	}
 	d.replicas.Store(int64(decision.Replicas))
-	telemetry.Replicas.Set(float64(decision.Replicas))
+	if now.Before(decision.FreshUntil) {
+		telemetry.Replicas.Set(float64(decision.Replicas))
+	} else {
+		telemetry.Replicas.Set(0) // What it last saw is old, and it may write nothing itself.
+	}
 	telemetry.ClustersUnowned.Set(float64(len(decision.Unowned)))
 	d.unowned.Store(&decision.Unowned)
 	return decision

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/warren-operator/warren/pkg/internal/gate"
+	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
 const soleCluster = "east"
@@ -170,6 +172,7 @@ func TestAHungHubClosesTheGateAndKeepsTheTenureForItsReturn(t *testing.T) {
 		r.client.hangs.Store(true)
 		elapse(leaseDuration)
 		assert.False(t, r.mayWrite(t))
+		assert.Zero(t, testutil.ToFloat64(telemetry.Replicas), "the alert rests on this")
 		elapse(5 * time.Minute)
 		require.NoError(t, r.Running(), "a restart would not help")
 
@@ -177,6 +180,7 @@ func TestAHungHubClosesTheGateAndKeepsTheTenureForItsReturn(t *testing.T) {
 		elapse(leaseDuration + time.Second)
 		assert.True(t, r.mayWrite(t))
 		assert.Same(t, tenure, r.tenure())
+		assert.InDelta(t, 1, testutil.ToFloat64(telemetry.Replicas), 0)
 	})
 }
 

@@ -16,7 +16,7 @@ var (
 var (
 	Replicas = factory.NewGauge(prometheus.GaugeOpts{
 		Name: "warren_replicas",
-		Help: "Replicas with a live heartbeat, as this replica sees them.",
+		Help: "Replicas with a live heartbeat, as this replica sees them. 0 while it cannot renew its own.",
 	})
 	ClustersUnowned = factory.NewGauge(prometheus.GaugeOpts{
 		Name: "warren_clusters_unowned",

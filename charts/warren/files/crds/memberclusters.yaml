@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: d5ccaa5e7a516a2984f3b8cbee771eaee1201a7d
+    warren.dev/content-hash: dbc76c8b4875de8965644334ccf5680559887bab
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -342,6 +342,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              formerClusterID:
+                description: |-
+                  FormerClusterID is set once the kubeconfig has led to another cluster than
+                  before. The registration's age then counts from IdentifiedAt.
+                type: string
               identifiedAt:
                 description: |-
                   IdentifiedAt is when ClusterID was first read. It orders registrations

@@ -127,6 +127,11 @@ type MemberClusterStatus struct {
 	// +optional
 	IdentifiedAt *metav1.MicroTime `json:"identifiedAt,omitempty"`
 
+	// FormerClusterID is set once the kubeconfig has led to another cluster than
+	// before. The registration's age then counts from IdentifiedAt.
+	// +optional
+	FormerClusterID string `json:"formerClusterID,omitempty"`
+
 	// SecretVersion is the resource version of the Secret that the Ready
 	// condition is about.
 	// +optional
