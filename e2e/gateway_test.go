@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -43,6 +44,7 @@ func TestGateways(t *testing.T) {
 		"labels and annotations go when they are no longer asked for":      infrastructureIsShed,
 		"scaling outlasts a change and a new Gateway, which tidies up":     detachedProxiesAreTakenUp,
 		"a tunnel that serves nothing is not trusted, and failures show":   failedPublishingShows,
+		"a Gateway that changes hands keeps what it detaches":              handingOverFollowsThePolicy,
 		"gRPC keeps its errors, trailers and streams":                      grpcPassesWhole,
 		"gRPC is served over TLS, and follows a new certificate":           grpcOverTLS,
 		"streams and WebSockets outlive a change and a shutdown":           streamsAreDrained,
@@ -311,6 +313,39 @@ func failedPublishingShows(t *testing.T, server *rig.Cluster) {
 	assert.Contains(t, g.awaitRouteStatus(route, gatewayPublished, "NameTaken"), theirs.Name)
 	g.awaitGateway(gatewayPublished, "NameTaken")
 	g.awaitGateway("Programmed", "Programmed")
+}
+
+// bindShop publishes a route through a tunnel that does not exist, and returns the route and its binding.
+func (g *gatewaySite) bindShop() (route, binding client.Object) {
+	g.t.Helper()
+	g.configure(map[string]string{"cloudflareTunnel": "absent"})
+	route = g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80", "hostnames: [shop.example.com]")
+	var bindings cloudflarev1alpha1.TunnelBindingList
+	eventually(g.t, func(c *assert.CollectT) {
+		require.NoError(c, g.server.List(g.t.Context(), &bindings, client.InNamespace(g.namespace)))
+		require.Len(c, bindings.Items, 1)
+	})
+	return route, &bindings.Items[0]
+}
+
+func handingOverFollowsThePolicy(t *testing.T, server *rig.Cluster) {
+	g, edge, class := newGatewaySite(t, server, webListener), &gatewayv1.Gateway{ObjectMeta: named("edge")}, unique("other")
+	g.put(g.place, "GatewayClass", class, "{controllerName: example.com/other}")
+	_, binding := g.bindShop()
+	g.await(edge, func(c *assert.CollectT) {
+		assert.NotNil(c, meta.FindStatusCondition(edge.Status.Conditions, gatewayPublished))
+	})
+	g.annotate(edge, warrenv1alpha1.ReconcilePolicyAnnotation, "detach-on-delete")
+
+	g.edit(edge, func() { edge.Spec.GatewayClassName = gatewayv1.ObjectName(class) })
+
+	g.await(edge, func(c *assert.CollectT) { assert.Empty(c, edge.Finalizers) })
+	for _, child := range []client.Object{binding, deployment(edgeProxy), service(edgeProxy), secret(edgeProxy)} {
+		g.await(child, func(c *assert.CollectT) { assert.Empty(c, child.GetOwnerReferences(), "%T", child) })
+	}
+	g.await(edge, func(c *assert.CollectT) {
+		assert.Nil(c, meta.FindStatusCondition(edge.Status.Conditions, gatewayPublished))
+	})
 }
 
 func (p place) label(key, value string) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -105,7 +106,7 @@ func (p *pass) apply(ctx context.Context) error {
 		return err
 	case class != nil && class.Spec.ControllerName != translate.ControllerName,
 		class == nil && !controllerutil.ContainsFinalizer(p.gateway, Finalizer):
-		return p.finalize(ctx)
+		return p.handOver(ctx)
 	}
 	if err := p.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, Finalizer) }); err != nil {
 		return err
@@ -165,6 +166,21 @@ func addFailures(input *translate.Input, unreadable, unpublished failures) bool 
 		input.Publications[hostname] = metav1.Condition{Status: metav1.ConditionFalse, Reason: reconcile.Explain(err).Reason, Message: err.Error()}
 	}
 	return len(unreadable)+len(unpublished) > 0
+}
+
+// handOver is for a Gateway that stays, and is not Warren's to serve.
+func (p *pass) handOver(ctx context.Context) error {
+	leave := p.finalize
+	if p.Policy == reconcile.DetachOnDelete {
+		leave = p.detach
+	}
+	if err := leave(ctx); err != nil {
+		return err
+	}
+	// The next controller overwrites the standard conditions, but knows nothing of this one.
+	before := p.gateway.DeepCopy()
+	meta.RemoveStatusCondition(&p.gateway.Status.Conditions, translate.ConditionPublished)
+	return storeStatus(ctx, p.Client, before, p.gateway)
 }
 
 // finalize also runs for Gateways that never were Warren's, or never were at all, and then finds nothing to do.
