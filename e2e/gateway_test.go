@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
@@ -45,6 +46,7 @@ func TestGateways(t *testing.T) {
 		"scaling outlasts a change and a new Gateway, which tidies up":     detachedProxiesAreTakenUp,
 		"a tunnel that serves nothing is not trusted, and failures show":   failedPublishingShows,
 		"a Gateway that changes hands keeps what it detaches":              handingOverFollowsThePolicy,
+		"what the garbage collector orphans first stays whole":             orphanedProxiesStayWhole,
 		"gRPC keeps its errors, trailers and streams":                      grpcPassesWhole,
 		"gRPC is served over TLS, and follows a new certificate":           grpcOverTLS,
 		"streams and WebSockets outlive a change and a shutdown":           streamsAreDrained,
@@ -346,6 +348,35 @@ func handingOverFollowsThePolicy(t *testing.T, server *rig.Cluster) {
 	g.await(edge, func(c *assert.CollectT) {
 		assert.Nil(c, meta.FindStatusCondition(edge.Status.Conditions, gatewayPublished))
 	})
+}
+
+func orphanedProxiesStayWhole(t *testing.T, server *rig.Cluster) {
+	g, depot := newGatewaySite(t, server, webListener), newPlace(t, server, "depot")
+	_, role := g.reachInto(depot)
+	route, binding := g.bindShop()
+	edge := &gatewayv1.Gateway{ObjectMeta: metav1.ObjectMeta{Namespace: g.namespace, Name: "edge"}}
+
+	// A mistyped policy holds Warren back, while the test does the garbage collector's part.
+	g.annotate(edge, warrenv1alpha1.ReconcilePolicyAnnotation, "wait")
+	g.awaitStanding(edge, "InvalidPolicy")
+	require.NoError(t, server.Delete(t.Context(), edge, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	for _, child := range []client.Object{
+		binding, deployment(edgeProxy), service(edgeProxy), secret(edgeProxy), serviceAccount(edgeProxy, nil),
+		&corev1.ConfigMap{ObjectMeta: named(edgeProxy)}, &rbacv1.Role{ObjectMeta: named(edgeProxy)}, &rbacv1.RoleBinding{ObjectMeta: named(edgeProxy)},
+	} {
+		g.edit(child, func() { child.SetOwnerReferences(nil) })
+	}
+	g.edit(edge, func() {
+		controllerutil.RemoveFinalizer(edge, metav1.FinalizerOrphanDependents)
+		delete(edge.Annotations, warrenv1alpha1.ReconcilePolicyAnnotation)
+	})
+
+	g.awaitGone(edge)
+	depot.get(role)
+	g.remove(route)
+	g.get(binding)
+	g.put(g.place, "Gateway", "edge", "{gatewayClassName: warren, listeners: ["+webListener+"]}")
+	g.awaitGone(binding)
 }
 
 func (p place) label(key, value string) {

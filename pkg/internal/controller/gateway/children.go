@@ -93,7 +93,7 @@ func (p *pass) consider(child client.Object) {
 	switch home := child.GetNamespace() == p.Home; {
 	case home && p.Controls(child), attached && p.isOutpost(child):
 		p.existing = append(p.existing, child)
-	case !attached && (p.isOutpost(child) || (home && p.Owns(child))):
+	case p.isOutpost(child), home && p.Owns(child): // The garbage collector orphans a child without changing its annotation.
 		p.detached = append(p.detached, child)
 	default:
 		return
@@ -181,6 +181,20 @@ func (p *pass) delete(ctx context.Context, child client.Object) error {
 	}
 	log.FromContext(ctx).Info("Wrote a child", "verb", "delete", "child", keyOf(child).kind.Elem().Name()+" "+child.GetName())
 	return nil
+}
+
+// isOrphaning says whether the Gateway's children are meant to outlive it. The garbage collector may have
+// taken its finalizer off already, and then only a proxy with no owner shows that, which the cache may not yet.
+func (p *pass) isOrphaning(ctx context.Context) (bool, error) {
+	if slices.Contains(p.gateway.Finalizers, metav1.FinalizerOrphanDependents) {
+		return true, nil
+	}
+	if len(p.existing) == 0 {
+		return false, nil
+	}
+	proxy := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: proxyName(p.gateway)}}
+	found, err := p.Child(ctx, proxy)
+	return found && !p.Controls(proxy), err
 }
 
 // orphan leaves a child for the next Gateway of the same name to take up.

@@ -5,7 +5,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -185,7 +184,10 @@ func (p *pass) handOver(ctx context.Context) error {
 
 // finalize also runs for Gateways that never were Warren's, or never were at all, and then finds nothing to do.
 func (p *pass) finalize(ctx context.Context) error {
-	if slices.Contains(p.gateway.Finalizers, metav1.FinalizerOrphanDependents) {
+	switch orphaning, err := p.isOrphaning(ctx); {
+	case err != nil:
+		return err
+	case orphaning:
 		return p.detach(ctx)
 	}
 	if err := p.prune(ctx, anyChild); err != nil {
