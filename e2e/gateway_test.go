@@ -47,6 +47,7 @@ func TestGateways(t *testing.T) {
 		"a tunnel that serves nothing is not trusted, and failures show":   failedPublishingShows,
 		"a Gateway that changes hands keeps what it detaches":              handingOverFollowsThePolicy,
 		"what the garbage collector orphans first stays whole":             orphanedProxiesStayWhole,
+		"a deleted route is unpublished though the proxy is held up":       unpublishingWaitsForNoProxy,
 		"gRPC keeps its errors, trailers and streams":                      grpcPassesWhole,
 		"gRPC is served over TLS, and follows a new certificate":           grpcOverTLS,
 		"streams and WebSockets outlive a change and a shutdown":           streamsAreDrained,
@@ -377,6 +378,19 @@ func orphanedProxiesStayWhole(t *testing.T, server *rig.Cluster) {
 	g.get(binding)
 	g.put(g.place, "Gateway", "edge", "{gatewayClassName: warren, listeners: ["+webListener+"]}")
 	g.awaitGone(binding)
+}
+
+func unpublishingWaitsForNoProxy(t *testing.T, server *rig.Cluster) {
+	g, edge, front := newGatewaySite(t, server, webListener), &gatewayv1.Gateway{ObjectMeta: named("edge")}, service(edgeProxy)
+	route, binding := g.bindShop()
+	g.get(front)
+	g.edit(edge, func() { edge.Spec.Addresses = []gatewayv1.GatewaySpecAddress{{Value: "192.0.2.1"}} })
+	g.awaitGateway("Programmed", "AddressNotUsable")
+
+	g.remove(route)
+
+	g.awaitGone(binding)
+	g.expectUntouched(front)
 }
 
 func (p place) label(key, value string) {

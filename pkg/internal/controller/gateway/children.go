@@ -115,6 +115,15 @@ func (p *pass) isAccess(child client.Object) bool {
 	}
 }
 
+func isPublication(child client.Object) bool {
+	switch child.(type) {
+	case *cloudflarev1alpha1.TunnelBinding, *ngrokv1alpha1.AgentEndpoint:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *pass) isOutpost(child client.Object) bool {
 	return child.GetNamespace() != p.Home && strings.HasPrefix(child.GetName(), outpostName(p.gateway)) && p.Owns(child)
 }

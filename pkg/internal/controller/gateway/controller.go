@@ -141,11 +141,10 @@ func (p *pass) serve(ctx context.Context, input *translate.Input, tunnel *tunnel
 	if isAccepted(result) {
 		proxyErr, peersErr, unpublished = p.runProxy(ctx, result), p.ensurePeers(ctx, tunnel), p.publish(ctx, result, tunnel)
 	}
-	prunable := p.isAccess // It follows the snapshot, whatever else is held up.
-	if isAccepted(result) && proxyErr == nil {
-		prunable = anyChild
-	}
-	pruneErr := p.prune(ctx, prunable)
+	pruneErr := p.prune(ctx, func(child client.Object) bool {
+		// Access follows the snapshot, and publications the accepted routes, whatever else is held up.
+		return p.isAccess(child) || (isAccepted(result) && (proxyErr == nil || isPublication(child)))
+	})
 
 	// A backend's namespace fails only its own routes, but the carriers' fails the Gateway.
 	for _, peers := range tunnel.Peers {
