@@ -418,6 +418,17 @@ func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	assert.NotContains(t, s.logOf(s.Replicas()[0]), "unserved")
 	s.expectNoWrites(func() { east.awaitSyncRounds("gateway") }, east)
 
+	// The API server's own Service has this address, in a namespace that is out of sight.
+	edge, front := &gatewayv1.Gateway{ObjectMeta: named("edge")}, service(edgeProxy)
+	g.get(front)
+	g.edit(edge, func() { edge.Spec.Addresses = []gatewayv1.GatewaySpecAddress{{Value: "10.96.0.1"}} })
+	assert.Contains(t, g.awaitGateway("Programmed", "AddressNotUsable"), "delete Service "+edgeProxy)
+	g.expectUntouched(front)
+	g.edit(edge, func() { edge.Spec.Addresses[0].Value = "10.96.0.77" })
+	g.awaitGateway("Programmed", "AddressNotUsable")
+	g.expectRestored(front)
+	assert.Equal(t, "10.96.0.77", front.Spec.ClusterIP)
+
 	s.terminate("a")
 	require.NoError(t, g.proxy.Terminate(t.Context()))
 	g.startProxy("second")

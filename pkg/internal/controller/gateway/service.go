@@ -63,6 +63,10 @@ func (p *pass) makeWay(ctx context.Context, want *corev1.Service) error {
 		return nil
 	}
 	// A dry run finds an address that is out of range, but not one that is taken.
+	if len(p.Member.Spec.Namespaces) > 0 {
+		return reconcile.Stalled(addressNotUsable, "Warren sees only some of this cluster's namespaces, and cannot tell whether %s is free; "+
+			"if it is, delete Service %s to have it made with that address", want.Spec.ClusterIP, have.Name)
+	}
 	var all corev1.ServiceList
 	if err := p.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 		return err
@@ -73,6 +77,9 @@ func (p *pass) makeWay(ctx context.Context, want *corev1.Service) error {
 	trial := want.DeepCopy()
 	trial.Name, trial.GenerateName = "", namePrefix
 	if err := p.Client.Create(ctx, trial, client.DryRunAll); err != nil {
+		return err
+	}
+	if err := p.confirmDeletion(ctx); err != nil {
 		return err
 	}
 	return p.delete(ctx, have)
