@@ -108,10 +108,16 @@ func (s *Scope) orphanAll(ctx context.Context, children []client.Object) (err er
 
 func (s *Scope) removeAll(ctx context.Context, children []client.Object) (err error) {
 	for _, child := range children {
-		if child.GetDeletionTimestamp() == nil {
-			unchanged := client.Preconditions{UID: new(child.GetUID()), ResourceVersion: new(child.GetResourceVersion())}
-			err = errors.Join(err, logWrite(ctx, "delete", child, client.IgnoreNotFound(s.Client.Delete(ctx, clone(child), unchanged))))
-		}
+		err = errors.Join(err, s.RemoveCached(ctx, child))
 	}
 	return err
+}
+
+// RemoveCached deletes a child from any namespace, and fails if it is no longer as the cache has it.
+func (s *Scope) RemoveCached(ctx context.Context, child client.Object) error {
+	if child.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	unchanged := client.Preconditions{UID: new(child.GetUID()), ResourceVersion: new(child.GetResourceVersion())}
+	return logWrite(ctx, "delete", child, client.IgnoreNotFound(s.Client.Delete(ctx, clone(child), unchanged)))
 }

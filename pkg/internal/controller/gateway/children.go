@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
@@ -171,7 +169,7 @@ func (p *pass) prune(ctx context.Context, prunable func(client.Object) bool) err
 		return err
 	}
 	for _, child := range unwanted {
-		if err := p.delete(ctx, child); err != nil {
+		if err := p.RemoveCached(ctx, child); err != nil {
 			return err
 		}
 	}
@@ -180,16 +178,6 @@ func (p *pass) prune(ctx context.Context, prunable func(client.Object) bool) err
 
 func (p *pass) confirmDeletion(ctx context.Context) error {
 	return p.ConfirmDeletion(ctx, classCRD, httpRouteCRD, grpcRouteCRD, grantCRD)
-}
-
-// delete fails if the child is no longer as the cache has it.
-func (p *pass) delete(ctx context.Context, child client.Object) error {
-	err := p.Client.Delete(ctx, child, client.Preconditions{UID: new(child.GetUID()), ResourceVersion: new(child.GetResourceVersion())})
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("could not delete %T %s: %w", child, client.ObjectKeyFromObject(child), err)
-	}
-	log.FromContext(ctx).Info("Wrote a child", "verb", "delete", "child", keyOf(child).kind.Elem().Name()+" "+child.GetName())
-	return nil
 }
 
 // isOrphaning says whether the Gateway's children are meant to outlive it. The garbage collector may have
@@ -207,6 +195,7 @@ func (p *pass) isOrphaning(ctx context.Context) (bool, error) {
 }
 
 // orphan leaves a child for the next Gateway of the same name to take up.
+// Unlike the skeleton it updates, since the feature's role allows no patch of a child.
 func (p *pass) orphan(ctx context.Context, child client.Object) error {
 	freed := child.DeepCopyObject().(client.Object)
 	freed.GetAnnotations()[detachedAnnotation] = client.ObjectKeyFromObject(p.gateway).String()

@@ -82,7 +82,7 @@ func (p *pass) makeWay(ctx context.Context, want *corev1.Service) error {
 	if err := p.confirmDeletion(ctx); err != nil {
 		return err
 	}
-	return p.delete(ctx, have)
+	return p.RemoveCached(ctx, have)
 }
 
 func addressesOf(service *corev1.Service) (addresses []gatewayv1.GatewayStatusAddress) {
