@@ -76,9 +76,6 @@ type translation struct {
 	result Result
 }
 
-// Gateway translates one Gateway, however large.
-func Gateway(in *Input) *Result { return &translate(in, nil).result }
-
 func translate(in *Input, oversized []*Route) *translation {
 	t := &translation{Input: in, oversized: map[*Route]bool{}, result: Result{Snapshot: &snapshot.Snapshot{Tunnel: in.Tunnel}}}
 	for _, route := range oversized {

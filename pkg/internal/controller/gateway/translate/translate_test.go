@@ -28,6 +28,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
+// whole translates a Gateway, however large.
+func whole(in *Input) *Result { return &translate(in, nil).result }
+
 func TestTranslationsMatchTheirGoldenFiles(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.in.yaml")
 	require.NoError(t, err)
@@ -35,7 +38,7 @@ func TestTranslationsMatchTheirGoldenFiles(t *testing.T) {
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			in, golden := readInput(t, file), strings.Replace(file, ".in.", ".out.", 1)
-			got := render(t, Gateway(in))
+			got := render(t, whole(in))
 			if *update {
 				require.NoError(t, os.WriteFile(golden, []byte(got), 0o600))
 			}
@@ -44,7 +47,7 @@ func TestTranslationsMatchTheirGoldenFiles(t *testing.T) {
 			assert.Equal(t, string(want), got, "if the change is right, run the test with -update")
 
 			slices.Reverse(in.Routes)
-			assert.Equal(t, got, render(t, Gateway(in)), "it depends on the order of routes, or changed its input")
+			assert.Equal(t, got, render(t, whole(in)), "it depends on the order of routes, or changed its input")
 		})
 	}
 }
