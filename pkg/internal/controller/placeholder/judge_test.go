@@ -93,6 +93,23 @@ func TestAClassIsJudgedByTheFirstThingThatIsWrong(t *testing.T) {
 	}
 }
 
+func TestAMountMayCatchUpOnceWithASecretThatWasRenewedFirst(t *testing.T) {
+	o := healthy()
+	look := func(secret, version string) string {
+		o.secrets[0].digest, o.mount.Objects[0].Version = secret, version
+		reason := o.judge(now).Reason
+		o.recorded = o.syncRecord()
+		assert.Equal(t, o.recorded, o.syncRecord(), "a second look would write again")
+		return reason
+	}
+
+	assert.Equal(t, "Synced", look("second", "1"))
+	assert.Equal(t, "Synced", look("second", "2"))
+	assert.Equal(t, "SecretStale", look("second", "3"))
+	assert.Equal(t, "Synced", look("third", "3"))
+	assert.Equal(t, "SecretStale", look("third", "4"), "a Secret that only caught up is not ahead")
+}
+
 func TestASecretsDigestCannotBeTestedWithoutItsUID(t *testing.T) {
 	asked := &secretsstorev1.SecretObject{Data: []*secretsstorev1.SecretObjectData{{Key: "pin"}, nil, {Key: "added"}}}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "one", Labels: map[string]string{DriverLabel: "true"}}, Data: map[string][]byte{"pin": []byte("1234")}}

@@ -16,6 +16,10 @@ import (
 // a Secret, so only this shows that the mount has moved on without it.
 const syncAnnotation = "warren.dev/synced"
 
+// ahead comes before VERSIONS if the Secrets changed and the mount did not. Any
+// pod that mounts the class can renew them, and the placeholder may follow later.
+const ahead = "ahead/"
+
 // syncRecord returns what syncAnnotation should now be, or nothing to leave it.
 func (o observation) syncRecord() string {
 	if o.mount == nil || !o.mount.Mounted || len(o.secrets) == 0 || slices.ContainsFunc(o.secrets, func(s Secret) bool { return !s.Exists }) {
@@ -25,11 +29,16 @@ func (o observation) syncRecord() string {
 	for _, secret := range o.secrets {
 		digests = append(digests, secret.digest)
 	}
-	secrets := names.Digest(digests...) + "/"
-	if strings.HasPrefix(o.recorded, secrets) {
+	secrets, versions := names.Digest(digests...)+"/", o.versions()
+	sameSecrets, sameVersions := strings.HasPrefix(o.recorded, secrets), strings.HasSuffix(o.recorded, "/"+versions)
+	switch {
+	case !sameSecrets && sameVersions:
+		return secrets + ahead + versions
+	case !sameSecrets, !sameVersions && strings.HasPrefix(o.recorded, secrets+ahead):
+		return secrets + versions
+	default:
 		return o.recorded
 	}
-	return secrets + o.versions()
 }
 
 func (o observation) outOfDate() bool {
