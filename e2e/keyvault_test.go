@@ -221,6 +221,8 @@ func TestEachListenerIsServedAndPrunedByItself(t *testing.T) {
 	gateway.Spec.Listeners[2].TLS.CertificateRefs = []gatewayv1.SecretObjectReference{{Name: "theirs"}}
 	v.create(gateway)
 
+	v.awaitReferences(gateway, "", prefix+"shop", "theirs", prefix+"wiki")
+	v.syncSecret(prefix+"blog", time.Now().AddDate(1, 0, 0))
 	v.awaitReferences(gateway, "", prefix+"shop", prefix+"blog theirs", prefix+"wiki")
 	v.awaitPresent(deployment(prefix+"shop"), deployment(prefix+"blog"), deployment(prefix+"wiki"))
 	v.awaitStanding(gateway, "InvalidInput", "listener bad: ", vaultAccountKey)

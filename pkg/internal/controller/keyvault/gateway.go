@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -66,12 +68,16 @@ func referGateway(ctx context.Context, scope *reconcile.Scope, g *gateway, answe
 		Path  string `json:"path"`
 		Value any    `json:"value"`
 	}
+	missing, err := missingSecrets(ctx, scope, answers)
+	if err != nil {
+		return err
+	}
 	var changes []operation
 	for i, l := range g.Spec.Listeners {
 		if l.TLS == nil {
 			continue
 		}
-		if refs := certificateRefs(g.Namespace, l, answers, unwanted); !equality.Semantic.DeepEqual(refs, l.TLS.CertificateRefs) {
+		if refs := certificateRefs(g.Namespace, l, answers, unwanted, missing); !equality.Semantic.DeepEqual(refs, l.TLS.CertificateRefs) {
 			changes = append(changes, operation{"add", fmt.Sprintf("/spec/listeners/%d/tls/certificateRefs", i), refs})
 		}
 	}
@@ -85,8 +91,24 @@ func referGateway(ctx context.Context, scope *reconcile.Scope, g *gateway, answe
 	return scope.Client.Patch(ctx, g, client.RawPatch(types.JSONPatchType, patch))
 }
 
+// missingSecrets names those that do not exist yet, of the Secrets that would join a listener's other references.
+func missingSecrets(ctx context.Context, scope *reconcile.Scope, answers []answer) (missing []string, _ error) {
+	for _, a := range answers {
+		if a.class == nil || len(a.references) == 0 || slices.ContainsFunc(a.references, refersTo(a.namespace, a.class)) {
+			continue
+		}
+		switch err := scope.Lookup(ctx, client.ObjectKeyFromObject(a.class), &corev1.Secret{}); {
+		case apierrors.IsNotFound(err):
+			missing = append(missing, a.class.Name)
+		case err != nil:
+			return nil, err
+		}
+	}
+	return missing, nil
+}
+
 // certificateRefs returns what a listener's should be.
-func certificateRefs(namespace string, l gatewayv1.Listener, answers []answer, unwanted []*class) []reference {
+func certificateRefs(namespace string, l gatewayv1.Listener, answers []answer, unwanted []*class, missing []string) []reference {
 	refs := append([]reference{}, l.TLS.CertificateRefs...)
 	for _, c := range unwanted {
 		// A listener that was renamed still has the reference made under its old name.
@@ -95,7 +117,11 @@ func certificateRefs(namespace string, l gatewayv1.Listener, answers []answer, u
 		}
 	}
 	for _, a := range answers {
-		if a.listener == string(l.Name) && a.class != nil && !slices.ContainsFunc(refs, refersTo(namespace, a.class)) {
+		if a.listener != string(l.Name) || a.class == nil || slices.ContainsFunc(refs, refersTo(namespace, a.class)) {
+			continue
+		}
+		// A reference to nothing would take down a listener that serves other certificates.
+		if len(refs) == 0 || !slices.Contains(missing, a.class.Name) {
 			// Some implementations serve only the first.
 			refs = slices.Insert(refs, 0, reference{Group: new(gatewayv1.Group("")), Kind: new(gatewayv1.Kind("Secret")), Name: gatewayv1.ObjectName(a.class.Name)})
 		}

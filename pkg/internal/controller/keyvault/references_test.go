@@ -87,7 +87,24 @@ func TestOnlyWarrensOwnReferenceLeavesAListener(t *testing.T) {
 		"and the last one, where there are no options":     {"https", []reference{ours}, []reference{ours}},
 	} {
 		listener := gatewayv1.Listener{Name: c.listener, TLS: &gatewayv1.ListenerTLSConfig{CertificateRefs: c.have}}
-		assert.Equal(t, c.want, certificateRefs("shop", listener, nil, going), name)
+		assert.Equal(t, c.want, certificateRefs("shop", listener, nil, going, nil), name)
+	}
+}
+
+func TestAListenerWithOtherCertificatesNamesOnlyASecretThatExists(t *testing.T) {
+	answers := []answer{{request: request{listener: "https"}, class: &class{ObjectMeta: metav1.ObjectMeta{Name: "made"}}}}
+	going := []*class{{ObjectMeta: metav1.ObjectMeta{Name: "old", Annotations: map[string]string{listenerAnnotation: "https"}}}}
+	ours, theirs := reference{Group: new(gatewayv1.Group("")), Kind: new(gatewayv1.Kind("Secret")), Name: "made"}, reference{Name: "theirs"}
+	for name, c := range map[string]struct {
+		missing    []string
+		have, want []reference
+	}{
+		"it waits for the Secret":                {[]string{"made"}, []reference{theirs}, []reference{theirs}},
+		"and then puts it first":                 {nil, []reference{theirs}, []reference{ours, theirs}},
+		"one that is going is no reason to wait": {[]string{"made"}, []reference{{Name: "old"}}, []reference{ours}},
+	} {
+		listener := gatewayv1.Listener{Name: "https", TLS: &gatewayv1.ListenerTLSConfig{CertificateRefs: c.have}}
+		assert.Equal(t, c.want, certificateRefs("shop", listener, answers, going, c.missing), name)
 	}
 }
 
