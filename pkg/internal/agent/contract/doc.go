@@ -11,7 +11,7 @@
 //     The agent watches it, and moves to a new token without restarting;
 //   - a ServiceAccount, and a Role with [Rules] that is bound to it;
 //   - a ConfigMap, made empty, in which the replicas report;
-//   - a Deployment of [Pod], with [Strategy].
+//   - a Deployment of [Pod], which starts a successor before it stops a replica.
 //
 // # What it serves
 //
