@@ -118,13 +118,19 @@ func (c agentController) admit(ctx context.Context, a *attempt, e *agentEndpoint
 
 // fallBack returns what is to be served when the spec cannot be.
 func (a *attempt) fallBack(e *agentEndpoint, refusal error) *ngrokv1alpha1.Admission {
+	if last := e.Status.Admitted; last == nil || a.Withdrawn(a.scope, namesOf(last), refusal) {
+		return nil
+	}
+	return a.standIn(e)
+}
+
+// standIn returns the last admission, as far as it lets in nobody whom it or the spec keeps out.
+func (a *attempt) standIn(e *agentEndpoint) *ngrokv1alpha1.Admission {
 	last, wanted := e.Status.Admitted, &ngrokv1alpha1.Admission{Binding: a.place.Binding, TLSTermination: e.Spec.TLSTermination}
 	switch {
-	case last == nil || a.Withdrawn(a.scope, namesOf(last), refusal):
-		return nil
 	case contract.Weaker(last, wanted):
 		return nil // It was asked to be private, or to check its clients.
-	case a.policyErr == nil && a.policy.Guards() && a.policy.Reach().IsZero():
+	case a.policyErr == nil && a.policy.Guards() && a.policy.Reach().IsZero() && a.sameRoute(last, e):
 		// A restriction that needs nobody's leave takes effect even while nothing else can.
 		last = last.DeepCopy()
 		last.TrafficPolicy = a.policy.String()
@@ -132,6 +138,12 @@ func (a *attempt) fallBack(e *agentEndpoint, refusal error) *ngrokv1alpha1.Admis
 		return nil
 	}
 	return last
+}
+
+// sameRoute says whether the spec has an admission's place and upstream. A policy that was written for others may be too lax for these.
+func (a *attempt) sameRoute(last *ngrokv1alpha1.Admission, e *agentEndpoint) bool {
+	upstream, err := contract.ParseUpstream(e.Spec.Upstream.URL, a.place.Scheme)
+	return err == nil && a.placeErr == nil && a.place == placeOf(last) && upstream.String() == last.Upstream.URL
 }
 
 func (a *attempt) noteOnline(e *agentEndpoint, summary contract.Summary, failure error) {
