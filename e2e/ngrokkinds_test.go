@@ -280,3 +280,20 @@ func TestTheNgrokSamplesAreServed(t *testing.T) {
 		east.awaitVerdict(object, "")
 	}
 }
+
+func TestAPublicEndpointThatIsWronglyAskedToBePrivateGoesOffline(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	web, shop := agentEndpoint("web", "https://web.ngrok.app"), cloudEndpoint("shop", "https://shop.ngrok.app", answer)
+	east.create(web, shop)
+	east.awaitVerdict(web, waitingForAgent)
+	east.awaitVerdict(shop, "")
+
+	east.edit(web, func() { web.Spec.Bindings = []string{"internal"} })
+	east.edit(shop, func() { shop.Spec.Bindings = []string{"kubernetes"} })
+
+	east.awaitVerdict(web, "ConfigurationError")
+	east.awaitVerdict(shop, "ConfigurationError")
+	assert.Nil(t, web.Status.Admitted)
+	assert.Empty(t, s.cloudEndpoints())
+}

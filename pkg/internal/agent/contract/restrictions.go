@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"slices"
 	"strings"
 
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
@@ -12,7 +13,7 @@ import (
 func Weaker(earlier, wanted *ngrokv1alpha1.Admission) bool {
 	return policyOf(earlier).Lacks(policyOf(wanted)) ||
 		clientCheck(earlier) < clientCheck(wanted) ||
-		isPrivate(wanted) && !isPrivate(earlier)
+		IsPrivate(wanted.URL, wanted.Binding) && !IsPrivate(earlier.URL, earlier.Binding)
 }
 
 func policyOf(admission *ngrokv1alpha1.Admission) trafficpolicy.Policy {
@@ -34,7 +35,9 @@ func clientCheck(admission *ngrokv1alpha1.Admission) int {
 	return 2
 }
 
-func isPrivate(admission *ngrokv1alpha1.Admission) bool {
-	url, _ := ParseURL(admission.URL)
-	return admission.Binding != "" && admission.Binding != "public" || strings.HasSuffix(url.Host, ".internal")
+// IsPrivate says whether either the host or a binding asks for a private endpoint, even if the two do not go together.
+func IsPrivate(url string, bindings ...string) bool {
+	parsed, _ := ParseURL(url)
+	return strings.HasSuffix(parsed.Host, ".internal") ||
+		slices.ContainsFunc(bindings, func(binding string) bool { return binding != "" && binding != "public" })
 }

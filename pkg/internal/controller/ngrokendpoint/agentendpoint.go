@@ -126,9 +126,9 @@ func (a *attempt) fallBack(e *agentEndpoint, refusal error) *ngrokv1alpha1.Admis
 
 // standIn returns the last admission, as far as it lets in nobody whom it or the spec keeps out.
 func (a *attempt) standIn(e *agentEndpoint) *ngrokv1alpha1.Admission {
-	last, wanted := e.Status.Admitted, &ngrokv1alpha1.Admission{Binding: a.place.Binding, TLSTermination: e.Spec.TLSTermination}
+	last, wanted := e.Status.Admitted, &ngrokv1alpha1.Admission{TLSTermination: e.Spec.TLSTermination}
 	switch {
-	case contract.Weaker(last, wanted):
+	case contract.Weaker(last, wanted), contract.IsPrivate(e.Spec.URL, e.Spec.Bindings...) && !contract.IsPrivate(last.URL, last.Binding):
 		return nil // It was asked to be private, or to check its clients.
 	case a.policyErr == nil && a.policy.Guards() && a.policy.Reach().IsZero() && a.sameRoute(last, e):
 		// A restriction that needs nobody's leave takes effect even while nothing else can.

@@ -143,7 +143,7 @@ func (a *attempt) prune(ctx context.Context, e *cloudEndpoint, published string,
 	sweep := func(s *ngrokaccount.Session) error {
 		all, err := s.API.Endpoints(ctx)
 		for _, have := range ngrokaccount.Owned(s, all) {
-			if have.ID == published || published == "" && a.mayStay(have, failure) {
+			if have.ID == published || published == "" && a.mayStay(e, have, failure) {
 				kept = have
 			} else if err := a.deleteEndpoint(ctx, s, have); err != nil {
 				return err
@@ -179,9 +179,9 @@ func (a *attempt) prune(ctx context.Context, e *cloudEndpoint, published string,
 }
 
 // mayStay says whether an endpoint serves on as it is while its spec cannot be applied.
-func (a *attempt) mayStay(have ngrok.Endpoint, failure error) bool {
+func (a *attempt) mayStay(e *cloudEndpoint, have ngrok.Endpoint, failure error) bool {
 	reason := reconcile.Explain(failure).Reason
-	askedPrivate := a.placeErr == nil && a.place.Binding != ngrokaccount.Public && slices.Contains(have.Bindings, ngrokaccount.Public)
+	askedPrivate := contract.IsPrivate(e.Spec.URL, e.Spec.Bindings...) && slices.Contains(have.Bindings, ngrokaccount.Public)
 	return reason != "Drained" && reason != string(contract.NoReadyEndpoints) &&
 		!a.Withdrawn(a.scope, ngrokaccount.NamesServed(have), failure) &&
 		(!reconcile.NeedsUser(failure) || !askedPrivate && !a.unguarded(parsePolicy(have.TrafficPolicy)))
