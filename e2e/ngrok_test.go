@@ -163,6 +163,7 @@ func TestAUsersOwnAddressServesOnePortAndIsNeverReleased(t *testing.T) {
 	east.create(mail)
 	east.awaitReason(mail, waitingForAgent)
 	reserved := urlOf(mail)
+	east.runAgent()
 
 	// A mistake costs nothing.
 	east.edit(mail, func() { annotate(mail, "k8s.ngrok.com/url", "tcp://9.tcp.ngrok.io:1") })
@@ -552,4 +553,25 @@ func TestANewImageReachesTheAgentsOfOneClusterFirst(t *testing.T) {
 		agent.Status = appsv1.DeploymentStatus{ObservedGeneration: agent.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
 	})
 	eventually(t, func(c *assert.CollectT) { assert.Len(c, changed(c), 2) })
+}
+
+func TestAnAddressIsKeptUntilTheURLThatReplacesItIsServed(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	plan := ngroksim.PayAsYouGo()
+	plan.TLSEndpoints = false
+	s.Ngrok.Account.SetPlan(plan)
+	postgres := east.expose("postgres")
+	east.runAgent()
+	east.awaitReady(postgres)
+	reserved := urlOf(postgres)
+
+	east.edit(postgres, func() { annotate(postgres, urlAnnotation, "tls://db.ngrok.app") })
+	east.awaitReason(postgres, "PlanLimit")
+	require.Equal(t, []string{reserved[len("tcp://"):]}, east.awaitPublished(postgres, 1))
+	east.traffic().awaitGreeting(reserved, "east")
+
+	s.Ngrok.Account.SetPlan(ngroksim.PayAsYouGo())
+	s.awaitReserved()
+	assert.Equal(t, []string{"db.ngrok.app:443"}, east.awaitPublished(postgres, 1))
 }

@@ -138,6 +138,10 @@ func urlsOf(children []child) (urls []string) {
 	return urls
 }
 
+func isOnline(children []child, url place) bool {
+	return slices.ContainsFunc(children, func(c child) bool { return c.url == url && c.online })
+}
+
 // routesOf returns those that the children have, to the ports that remain.
 func routesOf(children []child, ports []corev1.ServicePort) (routes []route) {
 	for _, port := range ports {

@@ -103,16 +103,16 @@ func (c *controller) takeURL(ctx context.Context, l ledger, url place, s *slot, 
 }
 
 // name serves a slot at a URL that the user chose. An address never comes back, so
-// one that the slot had goes only once that URL has been accepted.
+// one that the slot had goes only once that URL is served: ngrok may yet refuse what the hub has admitted.
 func (p *plan) name(ctx context.Context, l ledger, url place, s slot, children []child) {
 	if s.url() == url.String() {
 		p.add(ctx, l, wish{}, s, true)
 		return
 	}
 	p.routes, p.kept = append(p.routes, route{url, s.port.Port}), append(p.kept, url.Address())
-	accepted := slices.ContainsFunc(children, func(c child) bool { return c.url == url && c.accepted })
-	if s.address.ID != "" && (!accepted || l.scope.Policy == reconcile.DetachOnDelete) {
-		p.add(ctx, l, wish{}, s, !accepted && url.Binding == ngrokaccount.Public && slices.Contains(urlsOf(children), s.url()))
+	online := isOnline(children, url)
+	if s.address.ID != "" && (!online || l.scope.Policy == reconcile.DetachOnDelete) {
+		p.add(ctx, l, wish{}, s, !online && url.Binding == ngrokaccount.Public && slices.Contains(urlsOf(children), s.url()))
 		p.heldBack = slices.DeleteFunc(p.heldBack, func(port int32) bool { return port == s.port.Port })
 	}
 }
