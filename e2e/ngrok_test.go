@@ -575,3 +575,27 @@ func TestAnAddressIsKeptUntilTheURLThatReplacesItIsServed(t *testing.T) {
 	s.awaitReserved()
 	assert.Equal(t, []string{"db.ngrok.app:443"}, east.awaitPublished(postgres, 1))
 }
+
+func TestAServiceStaysAtItsURLUntilTheNextIsServed(t *testing.T) {
+	t.Parallel()
+	for _, strategy := range []string{"endpoints", verbose} {
+		t.Run(strategy, func(t *testing.T) {
+			t.Parallel()
+			s, east := newNgrokStory(t)
+			s.grantNgrok(warrenv1alpha1.Grant{Hostnames: []string{"*.ngrok.app"}})
+			postgres := annotate(ngrokService("postgres", 5432), urlAnnotation, "tls://db.ngrok.app", strategyAnnotation, strategy)
+			east.create(postgres)
+			east.runAgent()
+			east.awaitReady(postgres)
+
+			east.edit(postgres, func() { annotate(postgres, urlAnnotation, "tls://db.ngork.app") })
+			east.awaitComplaint(postgres, "*.ngrok.app")
+			require.Equal(t, []string{"db.ngrok.app:443"}, east.awaitPublished(postgres, 1))
+			assert.Len(t, east.traffic().online("tls://db.ngrok.app"), 1)
+
+			east.edit(postgres, func() { annotate(postgres, urlAnnotation, "tls://sql.ngrok.app") })
+			eventually(t, func(c *assert.CollectT) { assert.Equal(c, []string{"sql.ngrok.app"}, s.reservedDomains()) })
+			assert.Equal(t, []string{"sql.ngrok.app:443"}, east.awaitPublished(postgres, 1))
+		})
+	}
+}

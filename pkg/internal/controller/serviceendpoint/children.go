@@ -206,8 +206,9 @@ func (l layout) arrange(routes []route) (want []client.Object, stale []child) {
 		agent, cloud := find(l.children, r.url, false), find(l.children, r.url, true)
 		behind := route{innerURL(l.service, r.port), r.port}
 		inner := find(l.children, behind.url, false)
+		repeated := slices.ContainsFunc(routes[:i], func(earlier route) bool { return earlier.port == r.port })
 		// Keeping the inner one until its successor is admitted keeps the agent running.
-		if repeated := i > 0 && routes[i-1].port == r.port; !repeated && (l.wish.verbose || inner.Object != nil && !agent.accepted) {
+		if !repeated && (l.wish.verbose || inner.Object != nil && !agent.accepted) {
 			add(inner, l.agentEndpoint(behind, true))
 		}
 		switch verbose := l.wish.verbose && (inner.online || !agent.online); {

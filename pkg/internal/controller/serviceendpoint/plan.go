@@ -60,6 +60,9 @@ func (c *controller) plan(ctx context.Context, l ledger, w wish, ports []corev1.
 			p.add(ctx, l, w, slots[i], !only || i == first || w.allPorts)
 		}
 	}
+	if w.url != nil && first >= 0 {
+		p.bridge(*w.url, slots[first].port, children)
+	}
 	if only && first < 0 && len(slots) > 0 {
 		p.idle(l, w)
 	}
@@ -114,6 +117,23 @@ func (p *plan) name(ctx context.Context, l ledger, url place, s slot, children [
 	if s.address.ID != "" && (!online || l.scope.Policy == reconcile.DetachOnDelete) {
 		p.add(ctx, l, wish{}, s, !online && url.Binding == ngrokaccount.Public && slices.Contains(urlsOf(children), s.url()))
 		p.heldBack = slices.DeleteFunc(p.heldBack, func(port int32) bool { return port == s.port.Port })
+	}
+}
+
+// bridge keeps a port at the URLs that it named before, until the one that it names now is
+// online. A public one does not stand in for a private one. The Service's own addresses are left to name.
+func (p *plan) bridge(url place, port corev1.ServicePort, children []child) {
+	if isOnline(children, url) {
+		return
+	}
+	for _, former := range routesOf(children, []corev1.ServicePort{port}) {
+		switch {
+		case url.Binding != ngrokaccount.Public && former.url.Binding == ngrokaccount.Public:
+		case slices.ContainsFunc(p.own, func(a ngrok.Address) bool { return a.Addr == former.url.Address() }):
+		case slices.ContainsFunc(p.routes, func(r route) bool { return r.url == former.url }):
+		case slices.ContainsFunc(children, func(c child) bool { return c.url == former.url && c.accepted }):
+			p.routes = append(p.routes, former)
+		}
 	}
 }
 
