@@ -21,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/e2e/internal/sim/ngroksim"
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 func TestACloudEndpointIsKnownByItsMarkAndKeptAsWritten(t *testing.T) {
@@ -296,4 +297,33 @@ func TestAPublicEndpointThatIsWronglyAskedToBePrivateGoesOffline(t *testing.T) {
 	east.awaitVerdict(shop, "ConfigurationError")
 	assert.Nil(t, web.Status.Admitted)
 	assert.Empty(t, s.cloudEndpoints())
+}
+
+func TestAGeneratedDomainThatIsWantedAgainWhileItGoesPassesItsReservationOn(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	plan := ngroksim.PayAsYouGo()
+	plan.TLSEndpoints = false
+	s.Ngrok.Account.SetPlan(plan)
+	web, first := agentEndpoint("web", "https://web.ngrok.app"), ngrokDomain("web-ngrok-app", "")
+	east.create(web)
+	east.runAgent()
+	east.awaitVerdict(web, "")
+	reservation := s.Ngrok.Account.Domains()[0].ID
+
+	east.edit(web, func() { web.Spec.URL = "tls://db.ngrok.app" })
+	east.awaitVerdict(web, "PlanLimit")
+	east.awaitVerdict(first, "InUse")
+	east.edit(web, func() { web.Spec.URL = "https://web.ngrok.app" })
+
+	east.awaitGone(first)
+	east.awaitVerdict(web, "")
+
+	// It takes no room under a limit.
+	s.grantNgrok(warrenv1alpha1.Grant{Limits: warrenv1alpha1.GrantLimits{Hostnames: new(int32(1))}})
+	east.remove(ngrokDomain(web.Status.DomainRef.Name, ""))
+	east.awaitVerdict(first, "")
+	assert.Equal(t, reservation, s.Ngrok.Account.Domains()[0].ID)
+	east.remove(web)
+	eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.reservedDomains()) })
 }

@@ -86,7 +86,11 @@ func (c controller) reserve(ctx context.Context, scope *reconcile.Scope, d *doma
 		return nil, reserved, err
 	}
 	take := func() error {
-		terms.Describe, terms.Counted = s.Describe(reserved.Record), s.Owns(reserved.Record)
+		terms.Describe = s.Describe(reserved.Record)
+		// A successor must not need room beside the Domain that it replaces.
+		terms.Counted = s.Owns(reserved.Record) || isGenerated(d) && slices.ContainsFunc(c.Claims.Get(key).Holders, func(h claim.Holder) bool {
+			return h.Cluster == s.Holder.Cluster && h.Namespace == s.Holder.Namespace && h.Account == s.Holder.Account
+		})
 		return s.Take(ctx, key, terms)
 	}
 
@@ -183,6 +187,7 @@ func (c controller) finalize(ctx context.Context, scope *reconcile.Scope, d *dom
 // release gives up a reservation that Warren made, if this Domain is its last holder in the fleet.
 func (c controller) release(ctx context.Context, scope *reconcile.Scope, s *ngrokaccount.Session, host string) error {
 	key := keyOf(host)
+	c.Claims.Follow(scope, key) // A holder that joins ends the wait.
 	spec, err := c.Claims.Confirm(ctx, key)
 	if err != nil {
 		return err

@@ -39,12 +39,13 @@ type Generator struct {
 }
 
 // Ensure returns the Domain of a host in the reconciled object's namespace, and makes one if there is none.
+// A generated one that is going gets a successor to leave its reservation to, or it would wait for its user for ever.
 func (g Generator) Ensure(ctx context.Context, scope *reconcile.Scope, host string) (*ingressv1alpha1.Domain, error) {
 	all := &ingressv1alpha1.DomainList{}
 	if err := scope.Client.List(ctx, all, client.InNamespace(scope.Home)); err != nil {
 		return nil, err
 	}
-	if found := pick(all.Items, host); found != nil {
+	if found := pick(all.Items, host); found != nil && (found.DeletionTimestamp == nil || !isGenerated(found)) {
 		if scope.Policy != reconcile.Manage {
 			return found, retain(ctx, scope, found)
 		}
@@ -94,7 +95,7 @@ func pick(all []domain, host string) (found *domain) {
 	return found
 }
 
-// nameFor is ngrok-operator's name for a host, with a digest if another host has that.
+// nameFor is ngrok-operator's name for a host, with a digest if another Domain has that.
 func nameFor(host string, taken []domain) string {
 	name := strings.Trim(strings.NewReplacer(".", "-", "_", "-", "*", "wildcard").Replace(host), "-")
 	if slices.ContainsFunc(taken, func(d domain) bool { return d.Name == name }) {
