@@ -148,3 +148,42 @@ func TestATakeoverKeepsTheAddressOfAServiceWhosePolicyIsMissing(t *testing.T) {
 	assert.Equal(t, url, east.awaitEndpoints(mail, 1)[0].Spec.URL)
 	assert.Equal(t, []string{url}, s.reservedURLs())
 }
+
+func TestAnInheritedCloudEndpointThatWasNeverMarkedGoesWithItsObjectOrItsURL(t *testing.T) {
+	t.Parallel()
+	s := newStoryWith(t, noSync)
+	east := s.newSpoke("east", startServer(t))
+	installAsNgrokOperator(t, east.server, "ngrok.k8s.ngrok.com_cloudendpoints")
+	s.grantNgrok(warrenv1alpha1.Grant{Hostnames: []string{"*.team.internal"}})
+	inherit := func(object client.Object, url string) string {
+		online, err := s.Ngrok.Account.CreateCloudEndpoint(url, answer, false)
+		require.NoError(t, err)
+		east.leftByOperator(object, nil, fmt.Sprintf(`{"id": %q}`, online.ID))
+		return online.ID
+	}
+	refused, moved := cloudEndpoint("refused", "https://refused.team.internal", `{"inbound": []}`), cloudEndpoint("moved", "https://new.team.internal", answer)
+	outside := cloudEndpoint("outside", "https://outside.internal", answer)
+	inherit(refused, refused.Spec.URL)
+	inherit(moved, "https://old.team.internal")
+	ungranted := inherit(outside, outside.Spec.URL)
+	east.register(east.account.Kubeconfig())
+	east.editSpec(func(spec *warrenv1alpha1.MemberClusterSpec) {
+		spec.Adopt = []warrenv1alpha1.Predecessor{warrenv1alpha1.AdoptNgrok}
+	})
+	east.awaitVerdict(refused, "TrafficPolicyError")
+	east.awaitVerdict(moved, "")
+	east.awaitVerdict(outside, "NotGranted")
+
+	east.remove(refused)
+	east.delete(outside)
+
+	var online []string
+	for _, endpoint := range s.cloudEndpoints() {
+		online = append(online, endpoint.URL)
+	}
+	require.ElementsMatch(t, []string{moved.Spec.URL, outside.Spec.URL}, online)
+	assert.Contains(t, east.awaitVerdict(outside, "NotAdopted"), "detach-on-delete")
+	east.edit(outside, func() { annotate(outside, warrenv1alpha1.ReconcilePolicyAnnotation, "detach-on-delete") })
+	east.awaitGone(outside)
+	assert.Equal(t, ungranted, s.cloudEndpoints()[0].ID)
+}

@@ -61,6 +61,22 @@ func (s *Session) Permits(p Place) error {
 	return Refuse(s.Access.Allows(s.Holder.Namespace, s.broker.grantedHost(spec, s.Holder)))
 }
 
+// CouldHold says whether the object holds a place, or its grants cover it and neither
+// the place nor its reservation is another's. It takes nothing, and asks nothing of ngrok.
+func (s *Session) CouldHold(p Place) bool {
+	if claim.Find(s.broker.Claims.Get(s.URLKey(p)), s.Holder) != nil {
+		return true
+	}
+	var holders []claim.Holder
+	if p.IsAddress() {
+		holders = s.broker.Claims.Follow(s.scope, KeyOf(v1alpha1.ClaimAddress, p.Address())).Holders
+	} else if p.NeedsDomain() {
+		holders = s.broker.Claims.Follow(s.scope, KeyOf(v1alpha1.ClaimDomain, p.Host)).Holders
+	}
+	ours := len(holders) == 0 || slices.ContainsFunc(holders, func(other claim.Holder) bool { return sameCluster(other, s.Holder) })
+	return ours && s.Check(s.URLKey(p), Terms{}) == nil
+}
+
 // TakeURL claims a place for an endpoint, once its account is known to have it.
 func (s *Session) TakeURL(ctx context.Context, p Place, terms Terms) error {
 	err := s.Permits(p)

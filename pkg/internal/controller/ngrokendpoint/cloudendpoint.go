@@ -23,6 +23,8 @@ import (
 
 type cloudEndpoint = ngrokv1alpha1.CloudEndpoint
 
+const reasonNotAdopted = "NotAdopted"
+
 type cloudController struct{ Endpoints }
 
 // CloudController returns the controller of CloudEndpoints.
@@ -116,8 +118,7 @@ func (a *attempt) standBy(ctx context.Context, e *cloudEndpoint) error {
 func (a *attempt) existing(ctx context.Context, e *cloudEndpoint) (found ngrok.Endpoint, _ error) {
 	all, err := a.session.API.Endpoints(ctx)
 	for _, have := range all {
-		adopted := have.ID == e.Status.ID && have.Mark() == ngrok.Mark{} && ngrokaccount.Adopting(a.scope)
-		if place, _ := ngrokaccount.ParsePlace(have.URL, have.Bindings...); place != a.place || !adopted && !a.session.Owns(have.Record) {
+		if place, _ := ngrokaccount.ParsePlace(have.URL, have.Bindings...); place != a.place || !a.inherited(e, have) && !a.session.Owns(have.Record) {
 			continue
 		}
 		if have.Pooled == a.pooled {
@@ -131,6 +132,23 @@ func (a *attempt) existing(ctx context.Context, e *cloudEndpoint) (found ngrok.E
 	return found, err
 }
 
+// inherited says whether an endpoint is the one that ngrok-operator left to the object, and has yet to be marked.
+func (a *attempt) inherited(e *cloudEndpoint, have ngrok.Endpoint) bool {
+	return have.ID == e.Status.ID && have.Mark() == ngrok.Mark{} && ngrokaccount.Adopting(a.scope)
+}
+
+// deleteInherited deletes that endpoint if the object could have adopted it: a spoke can write any ID into a status.
+func (a *attempt) deleteInherited(ctx context.Context, s *ngrokaccount.Session, e *cloudEndpoint, all []ngrok.Endpoint) error {
+	i := slices.IndexFunc(all, func(have ngrok.Endpoint) bool { return a.inherited(e, have) })
+	if i < 0 {
+		return nil
+	}
+	if place, err := ngrokaccount.ParsePlace(all[i].URL, all[i].Bindings...); err != nil || !s.CouldHold(place) {
+		return reconcile.Stalled(reasonNotAdopted, "cloud endpoint %s is still online, at a URL that is outside this object's grant or held by another; delete it at ngrok", all[i].ID)
+	}
+	return a.deleteEndpoint(ctx, s, all[i])
+}
+
 // prune deletes the object's endpoints that must not stay, gives up its spare claims, and says in its status what is online.
 func (a *attempt) prune(ctx context.Context, e *cloudEndpoint, published string, failure error) error {
 	if published == "" && !a.HoldsAny(a.scope) {
@@ -140,21 +158,8 @@ func (a *attempt) prune(ctx context.Context, e *cloudEndpoint, published string,
 		return nil
 	}
 	var kept ngrok.Endpoint
-	sweep := func(s *ngrokaccount.Session) error {
-		all, err := s.API.Endpoints(ctx)
-		for _, have := range ngrokaccount.Owned(s, all) {
-			if have.ID == published || published == "" && a.mayStay(e, have, failure) {
-				kept = have
-			} else if err := a.deleteEndpoint(ctx, s, have); err != nil {
-				return err
-			}
-		}
-		// An ID that is still to be adopted is the only trace of its endpoint.
-		if err == nil && !slices.ContainsFunc(all, func(have ngrok.Endpoint) bool {
-			return kept.ID == "" && have.ID == e.Status.ID && have.Mark() == ngrok.Mark{}
-		}) {
-			e.Status.ID, e.Status.AssignedURL = kept.ID, kept.URL
-		}
+	sweep := func(s *ngrokaccount.Session) (err error) {
+		kept, err = a.sweep(ctx, s, e, published, failure)
 		return err
 	}
 	var err error
@@ -178,6 +183,31 @@ func (a *attempt) prune(ctx context.Context, e *cloudEndpoint, published string,
 	return nil
 }
 
+// sweep is prune's work at ngrok. It returns the endpoint that stays, if one does.
+func (a *attempt) sweep(ctx context.Context, s *ngrokaccount.Session, e *cloudEndpoint, published string, failure error) (kept ngrok.Endpoint, _ error) {
+	all, err := s.API.Endpoints(ctx)
+	if err != nil {
+		return kept, err
+	}
+	for _, have := range ngrokaccount.Owned(s, all) {
+		if have.ID == published || published == "" && a.mayStay(e, have, failure) {
+			kept = have
+		} else if err := a.deleteEndpoint(ctx, s, have); err != nil {
+			return kept, err
+		}
+	}
+	if published != "" && published != e.Status.ID {
+		if err := a.deleteInherited(ctx, s, e, all); err != nil {
+			return kept, err
+		}
+	}
+	// An ID that is still to be adopted is the only trace of its endpoint.
+	if kept.ID != "" || !slices.ContainsFunc(all, func(have ngrok.Endpoint) bool { return have.ID == e.Status.ID && have.Mark() == ngrok.Mark{} }) {
+		e.Status.ID, e.Status.AssignedURL = kept.ID, kept.URL
+	}
+	return kept, nil
+}
+
 // mayStay says whether an endpoint serves on as it is while its spec cannot be applied.
 func (a *attempt) mayStay(e *cloudEndpoint, have ngrok.Endpoint, failure error) bool {
 	reason := reconcile.Explain(failure).Reason
@@ -195,9 +225,10 @@ func (a *attempt) deleteEndpoint(ctx context.Context, s *ngrokaccount.Session, e
 	return s.API.DeleteEndpoint(ctx, endpoint)
 }
 
-func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, _ *cloudEndpoint) error {
+func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, e *cloudEndpoint) error {
 	a := &attempt{Endpoints: c.Endpoints, scope: scope}
-	return c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
+	var stranded error // CleanUp would let an object that holds nothing go without a word.
+	err := c.CleanUp(ctx, scope, func(s *ngrokaccount.Session) error {
 		all, err := s.API.Endpoints(ctx)
 		if err != nil {
 			return err
@@ -207,6 +238,11 @@ func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, _
 			if err := a.deleteEndpoint(ctx, s, endpoint); err != nil {
 				return err
 			}
+		}
+		if err := a.deleteInherited(ctx, s, e, all); reconcile.Explain(err).Reason == reasonNotAdopted {
+			stranded = reconcile.WithWayOut(err)
+		} else if err != nil {
+			return err
 		}
 		held := c.Held(scope, v1alpha1.ClaimURL)
 		if len(own) == 0 && len(held) > 0 && !slices.ContainsFunc(held, func(spec *claim.Spec) bool { return s.Lost(spec) == nil }) {
@@ -219,6 +255,7 @@ func (c cloudController) finalize(ctx context.Context, scope *reconcile.Scope, _
 		}
 		return nil
 	})
+	return cmp.Or(err, stranded)
 }
 
 // detach leaves the endpoint online, unless it was only a Service's way to its agent.
