@@ -327,3 +327,25 @@ func TestAGeneratedDomainThatIsWantedAgainWhileItGoesPassesItsReservationOn(t *t
 	east.remove(web)
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.reservedDomains()) })
 }
+
+func TestACloudEndpointIsPutBackWhenThePlanRefusesItsPooling(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a")
+	east := s.joinForNgrok("east", eastServer)
+	s.Ngrok.Account.SetPlan(ngroksim.Hobbyist())
+	hello := cloudEndpoint("hello", "https://hello.internal", answer)
+	east.create(hello)
+	east.awaitVerdict(hello, "")
+
+	east.edit(hello, func() { hello.Spec.PoolingEnabled = new(true) })
+	east.awaitVerdict(hello, "PlanLimit")
+	require.Len(t, s.cloudEndpoints(), 1)
+	east.awaitSyncRounds("cloudendpoint")
+	east.awaitState(hello, "CloudEndpointCreated", "")
+	assert.Equal(t, 1, s.ngrokCalls(http.MethodDelete, "/endpoints"), "each try interrupts it")
+
+	s.Ngrok.Account.SetPlan(ngroksim.PayAsYouGo())
+	east.edit(hello, func() { hello.Spec.Description = "upgraded" })
+	east.awaitVerdict(hello, "")
+	assert.True(t, east.traffic().online(hello.Spec.URL)[0].PoolingEnabled)
+}

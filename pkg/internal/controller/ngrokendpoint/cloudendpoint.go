@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,19 +20,29 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/claim"
 	"github.com/warren-operator/warren/pkg/internal/controller/ngrokaccount"
 	"github.com/warren-operator/warren/pkg/internal/controller/ngrokdomain"
+	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/ngrok"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
 type cloudEndpoint = ngrokv1alpha1.CloudEndpoint
 
-const reasonNotAdopted = "NotAdopted"
+const (
+	reasonNotAdopted = "NotAdopted"
+	// swapRetry is long because each try interrupts the endpoint.
+	swapRetry = 10 * time.Minute
+)
 
-type cloudController struct{ Endpoints }
+type cloudController struct {
+	Endpoints
+
+	// refusedSwaps has ngrok's answers to the changes of pooling that were lately undone.
+	refusedSwaps *cache.Expiring
+}
 
 // CloudController returns the controller of CloudEndpoints.
 func (e Endpoints) CloudController() fleet.Controller {
-	c, list := cloudController{e}, &ngrokv1alpha1.CloudEndpointList{}
+	c, list := cloudController{e, cache.NewExpiring()}, &ngrokv1alpha1.CloudEndpointList{}
 	return ngrokaccount.Controller(e.Broker, ngrokv1alpha1.GroupVersion.WithKind("CloudEndpoint").GroupKind(), list, reconcile.Definition[*cloudEndpoint]{
 		Name:       "cloudendpoint",
 		Kind:       &cloudEndpoint{},
@@ -53,7 +66,7 @@ func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *c
 		a.policyErr = reconcile.Stalled("TrafficPolicyError", "a cloud endpoint needs a traffic policy that answers or forwards; set spec.trafficPolicy")
 	}
 
-	id, failure := a.publish(ctx, e)
+	id, failure := c.publish(ctx, a, e)
 	if reconcile.Inconclusive(failure) {
 		return failure
 	}
@@ -71,7 +84,7 @@ func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *c
 }
 
 // publish puts the spec online, and returns the endpoint's ID.
-func (a *attempt) publish(ctx context.Context, e *cloudEndpoint) (id string, _ error) {
+func (c cloudController) publish(ctx context.Context, a *attempt, e *cloudEndpoint) (id string, _ error) {
 	metadata, err := contract.Metadata(e.Spec.Metadata)
 	if err != nil {
 		return "", ngrokaccount.Refuse(reconcile.Stalled("ConfigurationError", "spec.metadata: %w", err))
@@ -84,18 +97,51 @@ func (a *attempt) publish(ctx context.Context, e *cloudEndpoint) (id string, _ e
 	}
 	s := a.session
 	want := ngrok.EndpointSettings{Notes: ngrok.Notes{Description: e.Spec.Description, Metadata: s.Mark().On(metadata)}, TrafficPolicy: a.policy.String()}
-	have, err := a.existing(ctx, e)
-	switch {
-	case err != nil:
-	case have.ID == "":
-		listener := ngrok.Listener{URL: a.place.String(), Bindings: []string{a.place.Binding}, Pooled: a.pooled}
-		if have, err = s.API.CreateEndpoint(ctx, listener, want); err == nil {
-			log.FromContext(ctx).Info("Created a cloud endpoint", "url", listener.URL)
-		}
-	case have.Notes != want.Notes || parsePolicy(have.TrafficPolicy).String() != want.TrafficPolicy:
-		have, err = s.API.UpdateEndpoint(ctx, have, want)
+	own, err := a.existing(ctx, e)
+	if err != nil {
+		return "", err
 	}
-	return have.ID, err
+	i := slices.IndexFunc(own, func(have ngrok.Endpoint) bool { return have.Pooled == a.pooled })
+	switch {
+	case len(own) == 0:
+		return a.create(ctx, a.pooled, want)
+	case i < 0:
+		return c.swap(ctx, a, e, own, want)
+	case own[i].Notes != want.Notes || parsePolicy(own[i].TrafficPolicy).String() != want.TrafficPolicy:
+		updated, err := s.API.UpdateEndpoint(ctx, own[i], want)
+		return updated.ID, err
+	}
+	return own[i].ID, nil
+}
+
+func (a *attempt) create(ctx context.Context, pooled bool, settings ngrok.EndpointSettings) (id string, _ error) {
+	listener := ngrok.Listener{URL: a.place.String(), Bindings: []string{a.place.Binding}, Pooled: pooled}
+	created, err := a.session.API.CreateEndpoint(ctx, listener, settings)
+	if err == nil {
+		log.FromContext(ctx).Info("Created a cloud endpoint", "url", listener.URL)
+	}
+	return created.ID, err
+}
+
+// swap changes an endpoint's pooling, which takes a new one. The old would keep
+// that out, so it goes first, and is put back if ngrok refuses its successor.
+func (c cloudController) swap(ctx context.Context, a *attempt, e *cloudEndpoint, old []ngrok.Endpoint, want ngrok.EndpointSettings) (id string, _ error) {
+	key := names.Digest(string(e.UID), strconv.FormatInt(e.Generation, 10), want.TrafficPolicy)
+	if refusal, lately := c.refusedSwaps.Get(key); lately {
+		return "", refusal.(error)
+	}
+	for _, have := range old {
+		if err := a.deleteEndpoint(ctx, a.session, have); err != nil {
+			return "", err
+		}
+	}
+	id, err := a.create(ctx, a.pooled, want)
+	if !reconcile.NeedsUser(err) || !a.mayStay(e, old[0], err) {
+		return id, err
+	}
+	c.refusedSwaps.Set(key, err, swapRetry)
+	_, lost := a.create(ctx, old[0].Pooled, ngrok.EndpointSettings{Notes: want.Notes, TrafficPolicy: old[0].TrafficPolicy})
+	return "", cmp.Or(lost, err)
 }
 
 // standBy returns an error while the endpoint is to stay out of a pool. The edge does not try a second member.
@@ -114,22 +160,13 @@ func (a *attempt) standBy(ctx context.Context, e *cloudEndpoint) error {
 	return nil
 }
 
-// existing returns the object's endpoint at its place, if it has one that can be changed to suit.
-func (a *attempt) existing(ctx context.Context, e *cloudEndpoint) (found ngrok.Endpoint, _ error) {
+// existing returns the object's endpoints at its place.
+func (a *attempt) existing(ctx context.Context, e *cloudEndpoint) ([]ngrok.Endpoint, error) {
 	all, err := a.session.API.Endpoints(ctx)
-	for _, have := range all {
-		if place, _ := ngrokaccount.ParsePlace(have.URL, have.Bindings...); place != a.place || !a.inherited(e, have) && !a.session.Owns(have.Record) {
-			continue
-		}
-		if have.Pooled == a.pooled {
-			return have, nil
-		}
-		// Pooling cannot change, and the old endpoint would keep the new one out.
-		if err := a.deleteEndpoint(ctx, a.session, have); err != nil {
-			return found, err
-		}
-	}
-	return found, err
+	return slices.DeleteFunc(all, func(have ngrok.Endpoint) bool {
+		place, _ := ngrokaccount.ParsePlace(have.URL, have.Bindings...)
+		return place != a.place || !a.inherited(e, have) && !a.session.Owns(have.Record)
+	}), err
 }
 
 // inherited says whether an endpoint is the one that ngrok-operator left to the object, and has yet to be marked.
