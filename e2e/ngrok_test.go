@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-operator/warren/e2e/internal/sim"
 	"github.com/warren-operator/warren/e2e/internal/sim/ngroksim"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
@@ -598,4 +599,25 @@ func TestAServiceStaysAtItsURLUntilTheNextIsServed(t *testing.T) {
 			assert.Equal(t, []string{"sql.ngrok.app:443"}, east.awaitPublished(postgres, 1))
 		})
 	}
+}
+
+func TestALostAuthtokenIsRevokedOnlyOnceItsSuccessorIsStored(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	east.expose("postgres")
+	token, first := secret(east.awaitAgentName()), s.Ngrok.Account.Credentials()[0].ID
+	s.Ngrok.Inject(sim.Fault{Method: http.MethodPost, Path: "/credentials", Status: http.StatusBadGateway, Times: 2})
+
+	east.delete(token)
+
+	east.await(token, func(c *assert.CollectT) {
+		minted := s.Ngrok.Account.Credentials()
+		require.Len(c, minted, 1)
+		assert.NotEqual(c, first, minted[0].ID)
+		assert.Equal(c, *minted[0].Token, string(token.Data["authtoken"]))
+	})
+	eventually(t, func(c *assert.CollectT) {
+		writes := s.providerWrites()
+		assert.Equal(c, "/credentials/"+first, writes[len(writes)-1].Path)
+	})
 }

@@ -65,7 +65,12 @@ func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stor
 		}
 	}
 
-	if err := s.supersede(ctx, minted, ""); err != nil {
+	// A running agent still has the oldest, which goes once its successor is stored. Any others never reached it.
+	inUse := ""
+	if i := slices.IndexFunc(minted, func(c ngrok.Credential) bool { return c.Mark().Name == s.Agent() }); i >= 0 {
+		inUse = minted[i].ID
+	}
+	if err := s.supersede(ctx, minted, inUse); err != nil {
 		return Authtoken{}, err
 	}
 	created, err := s.API.Mint(ctx, s.tokenNotes(), sets.List(s.acl(nil, p, admitted)))
@@ -76,6 +81,12 @@ func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stor
 	case shared.Value == "":
 		err = reconcile.Stalled("PlanLimit", "the ngrok plan has no ACLs, so no authtoken can be limited to this cluster; upgrade it, or add an unrestricted one as %s beside the API key of %s", authtokenKey, s.Access)
 	default:
+		if inUse != "" {
+			// No later call looks for it.
+			if err := s.API.SetACL(ctx, inUse, nil); err != nil {
+				return Authtoken{}, err
+			}
+		}
 		s.broker.withoutACLs.Set(s.Holder.KeyDigest, nil, planMemory)
 		return shared, nil
 	}
