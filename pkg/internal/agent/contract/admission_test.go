@@ -1,6 +1,7 @@
 package contract_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +28,7 @@ func TestURLsAreTakenAsPeopleTypeThem(t *testing.T) {
 		"shop.example.com":               "https://shop.example.com",
 		"tls://*.example.com:443":        "tls://*.example.com",
 		"https://bücher.example":         "https://xn--bcher-kva.example",
+		"https://Bu\u0308cher.example":   "https://xn--bcher-kva.example",
 		"tcp://1.tcp.ngrok.io:20000":     "tcp://1.tcp.ngrok.io:20000",
 		"http://db.internal:8080":        "http://db.internal:8080",
 	} {
@@ -51,7 +53,7 @@ func TestUpstreamShorthandsAreExpanded(t *testing.T) {
 }
 
 func FuzzACleanURLIsItsOwnCleanForm(f *testing.F) {
-	for _, seed := range []string{"https://a.b:443", "tcp://[::1]:1", "*.Ü.x", "tls://", "a:0", "1.2.3.4."} {
+	for _, seed := range []string{"https://a.b:443", "tcp://[::1]:1", "*.Ü.x", "tls://", "a:0", "1.2.3.4.", strings.Repeat("\xee", 2000) + "\ue38e"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

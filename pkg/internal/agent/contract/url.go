@@ -7,11 +7,10 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
-	"golang.org/x/net/idna"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 )
 
 // URL is a place to listen or to forward to. Its port is always filled in.
@@ -21,10 +20,7 @@ type URL struct {
 	Port   uint16
 }
 
-var (
-	defaultPorts = map[string]uint16{"http": 80, "https": 443, "tls": 443, "tcp": 0}
-	hostPattern  = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?$`)
-)
+var defaultPorts = map[string]uint16{"http": 80, "https": 443, "tls": 443, "tcp": 0}
 
 // ParseURL reads an endpoint's URL. A bare host means https. One that leaves the
 // host to ngrok is refused: each replica would get another, at each start.
@@ -92,8 +88,11 @@ func cleanHost(host string) (clean string, valid bool) {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.String(), address.Zone() == ""
 	}
-	clean, err := idna.ToASCII(strings.ToLower(host))
-	return clean, err == nil && hostPattern.MatchString(clean)
+	clean, err := hostname.Clean(host)
+	if strings.HasSuffix(host, ".") {
+		clean += "." // It spares an upstream the search domains.
+	}
+	return clean, err == nil
 }
 
 // IsHTTP says whether the scheme is http or https.
