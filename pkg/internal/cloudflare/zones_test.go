@@ -9,8 +9,11 @@ import (
 
 func TestAHostnameIsInTheDeepestZoneThatAnswersForIt(t *testing.T) {
 	zones := []Zone{
-		{Name: "example.com", Status: "active"}, {Name: "eu.example.com", Status: "active"}, {Name: "us.example.com", Status: "pending"},
-		{Name: "example.org", Status: "pending"}, {Name: "eu.example.org", Status: "pending"},
+		{Name: "example.com", Status: "active"},
+		{Name: "eu.example.com", Status: "active"},
+		{Name: "us.example.com", Status: "pending"},
+		{Name: "example.org", Status: "pending"},
+		{Name: "eu.example.org", Status: "pending"},
 	}
 	for range 2 {
 		for name, want := range map[string]string{

@@ -78,9 +78,9 @@ func wishOf(service *corev1.Service) (w wish) {
 }
 
 func parseURL(typed string, given bool, binding string) (*place, error) {
-	scheme, rest, _ := strings.Cut(strings.ToLower(typed), "://")
+	scheme, rest, hasScheme := strings.Cut(strings.ToLower(typed), "://")
 	switch {
-	case (!given || scheme == "tcp" && rest == "" && typed != scheme) && (binding == "" || binding == ngrokaccount.Public):
+	case (!given || scheme == "tcp" && rest == "" && hasScheme) && (binding == "" || binding == ngrokaccount.Public):
 		return nil, nil
 	case !given || scheme == "tcp" && rest == "":
 		return nil, fmt.Errorf("it needs a host, like tcp://db.internal:5432, or else to be tcp:// with the binding %s", ngrokaccount.Public)

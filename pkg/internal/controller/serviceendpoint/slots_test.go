@@ -127,7 +127,7 @@ func TestNgrokOperatorsEndpointsHaveTheLastGoodPolicy(t *testing.T) {
 }
 
 func FuzzAnAnnotationsURLIsCleanOrRefused(f *testing.F) {
-	for _, seed := range []string{"tcp://", "TCP://1.tcp.ngrok.io:20000/", "tls://DB.example.com.:443", "tcp", "tls://", "tcp://db.internal:1"} {
+	for _, seed := range []string{"tcp://", "TCP://1.tcp.ngrok.io:20000/", "tls://DB.example.com.:443", "tcp", "TCP", "tls://", "tcp://db.internal:1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, typed string) {
