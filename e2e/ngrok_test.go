@@ -621,3 +621,19 @@ func TestALostAuthtokenIsRevokedOnlyOnceItsSuccessorIsStored(t *testing.T) {
 		assert.Equal(c, "/credentials/"+first, writes[len(writes)-1].Path)
 	})
 }
+
+func TestALostAuthtokenMakesRoomForItsSuccessorOnAFullPlan(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	east.expose("postgres")
+	token, first, plan := secret(east.awaitAgentName()), s.Ngrok.Account.Credentials()[0].ID, ngroksim.PayAsYouGo()
+	plan.Credentials = 1
+	s.Ngrok.Account.SetPlan(plan)
+
+	east.expectRestored(token)
+
+	minted := s.Ngrok.Account.Credentials()
+	require.Len(t, minted, 1)
+	assert.NotEqual(t, first, minted[0].ID)
+	assert.Equal(t, *minted[0].Token, string(token.Data["authtoken"]))
+}

@@ -324,7 +324,15 @@ func TestAGeneratedDomainThatIsWantedAgainWhileItGoesPassesItsReservationOn(t *t
 	east.remove(ngrokDomain(web.Status.DomainRef.Name, ""))
 	east.awaitVerdict(first, "")
 	assert.Equal(t, reservation, s.Ngrok.Account.Domains()[0].ID)
-	east.remove(web)
+
+	// That is no way around the limit.
+	for _, extra := range []struct{ name, verdict string }{{"second", ""}, {"third", "LimitReached"}} {
+		labelled := ngrokDomain(extra.name, "web.ngrok.app")
+		labelled.Labels = map[string]string{"warren.dev/generated": "true"}
+		east.create(labelled)
+		east.awaitVerdict(labelled, extra.verdict)
+	}
+	east.remove(ngrokDomain("third", ""), ngrokDomain("second", ""), web)
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.reservedDomains()) })
 }
 

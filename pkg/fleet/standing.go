@@ -58,6 +58,14 @@ func standings(rivals []*v1alpha1.MemberCluster) map[string]standing {
 	return result
 }
 
+// formerClusterID returns the API server that a registration began with, unless it is back there.
+func formerClusterID(status v1alpha1.MemberClusterStatus, now string) string {
+	if first := cmp.Or(status.FormerClusterID, status.ClusterID); first != now {
+		return first
+	}
+	return ""
+}
+
 // seniority dates a registration that came from another API server by its arrival, so that it
 // displaces nobody. Those that came from the same one, as after a rebuild, keep their order.
 func seniority(rivals []*v1alpha1.MemberCluster) func(*v1alpha1.MemberCluster) time.Time {

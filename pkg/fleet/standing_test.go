@@ -49,3 +49,13 @@ func TestRegistrationsOfARebuiltClusterKeepTheirOrderAndComeBeforeLaterOnes(t *t
 	assert.Equal(t, map[string]standing{"first": {primary: true}, "second": {}, "later": {overlaps: "first"}},
 		standings([]*v1alpha1.MemberCluster{idle("later", 12, "a"), second, first}))
 }
+
+func TestARegistrationGetsItsAgeBackOnlyWithItsFirstAPIServer(t *testing.T) {
+	var status v1alpha1.MemberClusterStatus
+	var formers []string
+	for _, id := range []string{"own", "other", "third", "other", "own"} {
+		status.FormerClusterID, status.ClusterID = formerClusterID(status, id), id
+		formers = append(formers, status.FormerClusterID)
+	}
+	assert.Equal(t, []string{"", "own", "own", "own", ""}, formers)
+}

@@ -67,7 +67,7 @@ func (o observation) status(owner string, epoch int32, now time.Time) v1alpha1.M
 	if o.link != nil {
 		status.KubernetesVersion = o.link.version
 		if status.ClusterID != string(o.link.id) {
-			status.FormerClusterID = status.ClusterID
+			status.FormerClusterID = formerClusterID(status, string(o.link.id))
 			status.ClusterID, status.IdentifiedAt = string(o.link.id), &metav1.MicroTime{Time: now}
 		}
 	}

@@ -14,6 +14,9 @@ import (
 // CodeNoACLs is ngrok's answer to an ACL on a plan that has none.
 const CodeNoACLs = "ERR_NGROK_620"
 
+// CodeNoMoreAuthtokens is the refusal of an account that has all that its plan allows.
+const CodeNoMoreAuthtokens = "ERR_NGROK_602"
+
 var (
 	errGarbled      = errors.New("the reply was cut short or not ngrok's")
 	errUnrestricted = errors.New("an authtoken with no rules would be unrestricted")

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: dbc76c8b4875de8965644334ccf5680559887bab
+    warren.dev/content-hash: 83e02bae6d1d876d07380eb8cc64d5bf86375907
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -344,8 +344,8 @@ spec:
                 x-kubernetes-list-type: map
               formerClusterID:
                 description: |-
-                  FormerClusterID is set once the kubeconfig has led to another cluster than
-                  before. The registration's age then counts from IdentifiedAt.
+                  FormerClusterID is the first cluster that the kubeconfig led to, while it leads
+                  to another. The registration's age then counts from IdentifiedAt.
                 type: string
               identifiedAt:
                 description: |-

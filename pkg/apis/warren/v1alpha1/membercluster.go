@@ -127,8 +127,8 @@ type MemberClusterStatus struct {
 	// +optional
 	IdentifiedAt *metav1.MicroTime `json:"identifiedAt,omitempty"`
 
-	// FormerClusterID is set once the kubeconfig has led to another cluster than
-	// before. The registration's age then counts from IdentifiedAt.
+	// FormerClusterID is the first cluster that the kubeconfig led to, while it leads
+	// to another. The registration's age then counts from IdentifiedAt.
 	// +optional
 	FormerClusterID string `json:"formerClusterID,omitempty"`
 

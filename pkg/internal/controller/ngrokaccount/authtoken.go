@@ -77,6 +77,11 @@ func (s *Session) Authtoken(ctx context.Context, p Place, admitted []Place, stor
 	switch {
 	case err == nil:
 		log.FromContext(ctx).Info("Made an authtoken", "agent", s.Agent())
+	case inUse != "" && provider.HasCode(err, ngrok.CodeNoMoreAuthtokens):
+		// Only that one can make room for its successor.
+		if err = s.API.SetACL(ctx, inUse, nil); err == nil {
+			err = reconcile.Defer(time.Millisecond)
+		}
 	case !provider.HasCode(err, ngrok.CodeNoACLs):
 	case shared.Value == "":
 		err = reconcile.Stalled("PlanLimit", "the ngrok plan has no ACLs, so no authtoken can be limited to this cluster; upgrade it, or add an unrestricted one as %s beside the API key of %s", authtokenKey, s.Access)

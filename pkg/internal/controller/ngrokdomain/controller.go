@@ -87,10 +87,7 @@ func (c controller) reserve(ctx context.Context, scope *reconcile.Scope, d *doma
 	}
 	take := func() error {
 		terms.Describe = s.Describe(reserved.Record)
-		// A successor must not need room beside the Domain that it replaces.
-		terms.Counted = s.Owns(reserved.Record) || isGenerated(d) && slices.ContainsFunc(c.Claims.Get(key).Holders, func(h claim.Holder) bool {
-			return h.Cluster == s.Holder.Cluster && h.Namespace == s.Holder.Namespace && h.Account == s.Holder.Account
-		})
+		terms.Counted = s.Owns(reserved.Record) || isGenerated(d) && succeeds(s.Holder, c.Claims.Get(key))
 		return s.Take(ctx, key, terms)
 	}
 
@@ -112,6 +109,18 @@ func (c controller) reserve(ctx context.Context, scope *reconcile.Scope, d *doma
 	}
 	reserved, err = c.update(ctx, s, d, reserved, want)
 	return s, reserved, err
+}
+
+// succeeds says whether a Domain would be its namespace's second on a claim. A successor needs no room
+// beside the one that it replaces, but a spoke can label any number as generated.
+func succeeds(self claim.Holder, spec *claim.Spec) bool {
+	var beside int
+	for _, h := range spec.Holders {
+		if h.Cluster == self.Cluster && h.Namespace == self.Namespace && h.Account == self.Account {
+			beside++
+		}
+	}
+	return beside == 1
 }
 
 func (c controller) create(ctx context.Context, s *ngrokaccount.Session, host string, want ngrok.DomainSettings, take func(ngrok.Domain) error) error {
