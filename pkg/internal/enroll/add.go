@@ -115,12 +115,13 @@ func (p *Plan) store(ctx context.Context, issued token) (*corev1.Secret, error) 
 	return secret, nil
 }
 
-func (p *Plan) storeMember(ctx context.Context, hub client.Writer) (err error) {
-	if p.before.member == nil {
-		err = hub.Create(ctx, p.member.DeepCopy())
-	} else {
-		err = hub.Patch(ctx, withSettings(p.before.member, p.member), client.MergeFrom(p.before.member))
-	}
+func (p *Plan) storeMember(ctx context.Context, hub client.Writer) error {
+	err := throughWebhook(ctx, func() error {
+		if p.before.member == nil {
+			return hub.Create(ctx, p.member.DeepCopy())
+		}
+		return hub.Patch(ctx, withSettings(p.before.member, p.member), client.MergeFrom(p.before.member))
+	})
 	if err != nil {
 		return fmt.Errorf("writing MemberCluster %s: %w", client.ObjectKeyFromObject(p.member), err)
 	}
@@ -150,7 +151,9 @@ func (p *Plan) restore(ctx context.Context, stored *corev1.Secret, issued token,
 	needs.InstallCRDs = ptr.Deref(p.choices.InstallCRDs, true)
 	if err := errors.Join(
 		p.access.grant(ctx, p.access.objects(needs, p.account)),
-		p.hub.Patch(ctx, p.before.member.DeepCopy(), client.MergeFrom(withSettings(p.before.member, p.member))),
+		throughWebhook(ctx, func() error {
+			return p.hub.Patch(ctx, p.before.member.DeepCopy(), client.MergeFrom(withSettings(p.before.member, p.member)))
+		}),
 	); err != nil {
 		progress.Warn("the new settings stay: " + err.Error())
 	}

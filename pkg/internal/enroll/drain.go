@@ -33,7 +33,8 @@ func (d Drain) Apply(ctx context.Context, progress Progress) error {
 	if d.Undo {
 		patch = client.RawPatch(types.MergePatchType, []byte(`{"spec":{"drain":null}}`))
 	}
-	if err := d.Hub.Patch(ctx, Settings{}.member(d.Hub, d.Name, nil), patch); apierrors.IsNotFound(err) {
+	member := Settings{}.member(d.Hub, d.Name, nil)
+	if err := throughWebhook(ctx, func() error { return d.Hub.Patch(ctx, member, patch) }); apierrors.IsNotFound(err) {
 		return d.Hub.NoSuchCluster(d.Name)
 	} else if err != nil {
 		return fmt.Errorf("changing the MemberCluster: %w", err)
