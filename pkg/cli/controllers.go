@@ -52,7 +52,7 @@ type wiring struct {
 func (c *hubConfig) addControllers(replica *fleet.Fleet, hub stamp.Identity) error {
 	local := replica.Manager().GetLocalManager()
 	claims := claim.New(replica.HubClient(), c.namespace)
-	if err := local.Add(manager.RunnableFunc(func(ctx context.Context) error { return claims.Run(ctx, local.GetCache()) })); err != nil {
+	if err := local.Add(manager.RunnableFunc(func(ctx context.Context) error { return claims.Run(ctx, local.GetCache(), clock.RealClock{}) })); err != nil {
 		return err
 	}
 	evaluator, err := export.NewEvaluator()

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/keylock"
@@ -21,7 +25,8 @@ const (
 	// NoLimit is the limit of a holder with a credential of its own.
 	NoLimit = math.MaxInt32
 
-	maxAttempts = 8
+	maxAttempts   = 8
+	recheckPeriod = time.Minute
 )
 
 // Claims reads and writes a hub's claims. What it returns is shared, and must not be modified.
@@ -36,6 +41,38 @@ type Claims struct {
 // New returns Claims that write with a gated client. They are empty until Run.
 func New(hub client.Client, namespace string) *Claims {
 	return &Claims{index: newIndex(), hub: hub, namespace: namespace}
+}
+
+// Run follows the hub's claims until ctx ends.
+func (c *Claims) Run(ctx context.Context, watched cache.Cache, clock clock.Clock) error {
+	if err := c.watch(ctx, watched); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-clock.After(recheckPeriod):
+		}
+		if err := c.recheck(ctx, watched); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Could not confirm the claims that the watch has not shown")
+		}
+	}
+}
+
+// recheck reads again the claims that the watch has not shown. If one was made and
+// deleted while the watch was broken, no event will ever say that it has gone.
+func (c *Claims) recheck(ctx context.Context, watched client.Reader) error {
+	shown := &v1alpha1.FleetClaimList{}
+	if err := watched.List(ctx, shown, client.InNamespace(c.namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("listing the watched claims: %w", err)
+	}
+	for key := range c.missingFrom(shown.Items) {
+		if _, err := c.fetch(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Take makes h a holder of a claim, or brings its entry up to date. A new holder

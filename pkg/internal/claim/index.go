@@ -47,8 +47,8 @@ func newIndex() *index {
 	}
 }
 
-// Run follows the hub's claims, and returns once it has read them all.
-func (x *index) Run(ctx context.Context, hub cache.Informers) error {
+// watch follows the hub's claims, and returns once it has read them all.
+func (x *index) watch(ctx context.Context, hub cache.Informers) error {
 	informer, err := hub.GetInformer(ctx, &v1alpha1.FleetClaim{})
 	if err != nil {
 		return err
@@ -116,6 +116,17 @@ func (x *index) Counts() map[Usage]int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return maps.Clone(x.counts)
+}
+
+// missingFrom returns the claims that the index has and a listing lacks.
+func (x *index) missingFrom(listed []v1alpha1.FleetClaim) sets.Set[Key] {
+	x.mu.RLock()
+	missing := sets.KeySet(x.claims)
+	x.mu.RUnlock()
+	for i := range listed {
+		missing.Delete(KeyOf(&listed[i].Spec))
+	}
+	return missing
 }
 
 func sorted(claims []*Spec) []*Spec {
