@@ -108,6 +108,14 @@ func TestAnAdoptedAddressPassesToNoPortThatWasHeldBack(t *testing.T) {
 	}
 }
 
+func TestHeldBackPortsAreReadFromTheConditionAsStored(t *testing.T) {
+	stored := metav1.Condition{
+		Type:    "AllPortsServed",
+		Message: `a Service that was adopted or names its URL has one port served, and not 9187, 80; annotate it with warren.dev/all-ports="true" to publish all`,
+	}
+	assert.Equal(t, []int32{9187, 80}, heldBackIn([]metav1.Condition{stored}))
+}
+
 func TestNgrokOperatorsEndpointsHaveTheLastGoodPolicy(t *testing.T) {
 	const deny, forward = `{"actions":[{"type":"deny"}]}`, `{"actions":[{"config":{"url":"tcp://a.internal:1"},"type":"forward-internal"}]}`
 	copyIn := func(c child, rules string) string {
