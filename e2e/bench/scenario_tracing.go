@@ -14,15 +14,17 @@ import (
 )
 
 const (
-	tracingWindow = 25 * time.Second
-	tracedClasses = 500
+	tracedClasses   = 500
+	unchangedWindow = 25 * time.Second
+	// Under change the API server takes most of the CPU, and a shorter window varies by as much as the target allows.
+	changingWindow = 2 * time.Minute
 )
 
 var tracingScenario = scenario{
 	name: "tracing",
 	method: fmt.Sprintf("two hubs of one replica run side by side, one with tracing off and one exporting over HTTP at the default sampling. "+
-		"Each has a cluster with %d classes, which it first compares every second, and which are then changed as fast as the API server allows; "+
-		"%s each. Throughput is reconciles for each second of the replica's own CPU time.", tracedClasses, tracingWindow),
+		"Each has a cluster with %d classes, which it first compares every second for %s, and which are then changed as fast as the API server allows for %s. "+
+		"Throughput is reconciles for each second of the replica's own CPU time.", tracedClasses, unchangedWindow, changingWindow),
 	run: measureTracing,
 }
 
@@ -63,12 +65,12 @@ func (p pair) compare(ctx context.Context, b *bench) error {
 			return err
 		}
 	}
-	idle, err := p.throughputRow(ctx, "with nothing to change", func() error { return observe(ctx, tracingWindow) })
+	idle, err := p.throughputRow(ctx, "with nothing to change", func() error { return observe(ctx, unchangedWindow) })
 	if err != nil {
 		return err
 	}
 	busy, err := p.throughputRow(ctx, "under constant change", func() error {
-		for revision, end := 0, time.Now().Add(tracingWindow); time.Now().Before(end); revision++ {
+		for revision, end := 0, time.Now().Add(changingWindow); time.Now().Before(end); revision++ {
 			if err := inParallel(ctx, len(p)*classes, func(ctx context.Context, i int) error {
 				return p[i%len(p)].spokes[0].revise(ctx, className(i/len(p)), revision)
 			}); err != nil {
