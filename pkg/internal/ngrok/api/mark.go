@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -53,24 +54,28 @@ func (m Mark) On(metadata string) string {
 	if json.Unmarshal([]byte(metadata), &fields) != nil || fields == nil {
 		fields = map[string]json.RawMessage{}
 		if metadata != "" {
-			fields["metadata"] = encode(metadata)
+			fields["metadata"] = Encode(metadata)
 		}
 	}
 	switch _, forged := fields[markKey]; {
 	case m != Mark{}:
-		fields[markKey] = encode(m)
+		fields[markKey] = Encode(m)
 	case forged:
 		delete(fields, markKey)
 	default:
 		return metadata
 	}
-	return string(encode(fields))
+	return string(Encode(fields))
 }
 
-func encode[T string | Mark | map[string]json.RawMessage](value T) json.RawMessage {
-	var text strings.Builder
+// Encode returns JSON in the form that Warren stores at ngrok: compact, with sorted
+// keys and no escapes for HTML. The value must be text, or have come from JSON.
+func Encode(value any) json.RawMessage {
+	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) //nolint:errchkjson // Text, and JSON that has been parsed, cannot fail.
-	return json.RawMessage(strings.TrimSpace(text.String()))
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSpace(text.Bytes())
 }

@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	ngrokapi "github.com/warren-operator/warren/pkg/internal/ngrok/api"
 )
 
 const (
@@ -102,13 +104,7 @@ func (p Policy) String() string {
 	if len(p) == 0 {
 		return "{}"
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(p); err != nil {
-		panic(err) // All of it came from JSON.
-	}
-	return strings.TrimSpace(text.String())
+	return string(ngrokapi.Encode(p))
 }
 
 // WithSourceRanges turns away sources outside the ranges before any other rule runs. With no ranges all may connect.
