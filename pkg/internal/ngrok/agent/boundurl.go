@@ -32,7 +32,7 @@ type boundURL struct {
 
 // canServe reports whether the route can be served without a new bind. b may be nil.
 func (b *boundURL) canServe(r *route) bool {
-	return b != nil && b.request == r.request && (b.pooled || !r.shared)
+	return b != nil && b.request == r.request && (b.pooled || !r.admission.Shared)
 }
 
 // blocks reports whether b itself caused the error in binding a route, by holding the URL or the last of the quota. b may be nil.
@@ -40,8 +40,8 @@ func (b *boundURL) blocks(r *route, bindErr error) bool {
 	if b == nil || bindErr == nil {
 		return false
 	}
-	holdsURL := !b.pooled && b.request.url == r.request.url
-	return slices.Contains(endpointQuotaCodes, codeOf(bindErr)) || holdsURL && asProblem(bindErr).Reason == contract.URLInUse
+	refusal, holdsURL := asProblem(bindErr), !b.pooled && b.request.url == r.request.url
+	return slices.Contains(endpointQuotaCodes, refusal.Code) || holdsURL && refusal.Reason == contract.URLInUse
 }
 
 // accept forwards connections until the listener is closed. It must not return sooner, or closing the listener would block.

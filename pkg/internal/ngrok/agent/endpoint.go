@@ -144,7 +144,7 @@ func (e *endpoint) apply(desired *desiredEndpoint, s *session) error {
 
 // fallbackWouldFail reports whether the error in binding the wanted route applies to the last good route too.
 func (e *endpoint) fallbackWouldFail(wanted *route, err error) bool {
-	sameBind := wanted.request == e.lastGood.request && !wanted.shared
+	sameBind := wanted.request == e.lastGood.request && !wanted.admission.Shared
 	sameURLInUse := wanted.request.url == e.lastGood.request.url && asProblem(err).Reason == contract.URLInUse
 	return sameBind || sameURLInUse
 }

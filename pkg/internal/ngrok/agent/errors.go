@@ -47,28 +47,23 @@ var knownCodes = []struct {
 	{[]int{9029, 9031, 9041}, contract.ConfigurationError, "ngrok refused the URL or its binding"},
 }
 
-// codePattern finds an error's code. The edge's protocol has no field for it, so the SDK too reads
-// it from the text. The SDK's Error type is no substitute, as it does not reach event handlers.
 var codePattern = regexp.MustCompile(`ERR_NGROK_(\d+)`)
 
-// edgeError is an error from the edge or the SDK, with nothing secret left in it.
-type edgeError struct {
-	*contract.Problem
-	// code is zero unless the edge answered.
-	code int
-}
-
-func (e edgeError) Unwrap() error { return e.Problem }
-
-// newEdgeError types an error from the SDK. Everything else in the agent goes by the result's code or reason.
-func newEdgeError(err error, token string) edgeError {
-	var code int
-	// The edge's own code comes last, after any text that it quotes.
+// codeIn has to read an error's text, because the edge's protocol has no field for the code. The SDK's Error.Code
+// reads the text too, but takes the first code in it. The edge's own comes last, after any text that it quotes.
+func codeIn(err error) (code int) {
 	for _, match := range codePattern.FindAllStringSubmatch(err.Error(), -1) {
 		code, _ = strconv.Atoi(match[1])
 	}
+	return code
+}
+
+// newEdgeError types an error from the edge or the SDK, and leaves nothing secret in it.
+// Everything else in the agent goes by the result's code or reason.
+func newEdgeError(err error, token string) *contract.Problem {
+	code := codeIn(err)
 	reason, advice := classify(code)
-	return edgeError{problemf(reason, "%s: %s", advice, sanitize(err, token)), code}
+	return &contract.Problem{Reason: reason, Message: advice + ": " + sanitize(err, token), Code: code}
 }
 
 func classify(code int) (reason contract.Reason, advice string) {
@@ -94,12 +89,6 @@ func sanitize(err error, token string) string {
 	}
 	text := strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), token, "[authtoken]")), " ")
 	return strings.ToValidUTF8(text[:min(len(text), longest)], "")
-}
-
-// codeOf returns zero unless err is an answer from the edge.
-func codeOf(err error) int {
-	refused, _ := errors.AsType[edgeError](err)
-	return refused.code
 }
 
 func problemf(reason contract.Reason, format string, args ...any) *contract.Problem {

@@ -19,7 +19,6 @@ const caKey = "ca.crt"
 type route struct {
 	admission *ngrokv1alpha1.Admission
 	request   bindRequest
-	shared    bool
 
 	// serverTLS is set if the agent terminates the client's TLS.
 	serverTLS *tls.Config
@@ -44,7 +43,6 @@ func newRoute(d *desiredEndpoint, connectTo []ConnectTo) (*route, error) {
 	r := &route{
 		admission: admission,
 		request:   bindRequest{public.String(), admission.Binding, admission.TrafficPolicy, admission.Description, admission.Metadata},
-		shared:    admission.Shared,
 		upstream:  upstream{address: redirect(connectTo, target), proxyProtocol: map[string]byte{"1": 1, "2": 2}[admission.Upstream.ProxyProtocolVersion]},
 	}
 	var protocols []string

@@ -148,9 +148,9 @@ func (s *session) call(do func() error) error {
 // bind asks for pooling where it may. It tries without only if the edge says that the plan has none, because an
 // unpooled bind keeps every other replica off the URL. The result keeps the session open until its accept returns.
 func (s *session) bind(r *route) (*boundURL, error) {
-	pooled := r.shared || s.config.Pooling && !s.noPooling.Load()
+	pooled := r.admission.Shared || s.config.Pooling && !s.noPooling.Load()
 	listener, err := s.listen(r.request, pooled)
-	if pooled && !r.shared && codeOf(err) == codeNoPooling {
+	if err != nil && pooled && !r.admission.Shared && asProblem(err).Code == codeNoPooling {
 		s.noPooling.Store(true)
 		pooled = false
 		listener, err = s.listen(r.request, pooled)

@@ -122,7 +122,7 @@ func (m *sessionManager) sessionEnded(s *session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s == m.current && !m.closed {
-		m.problem = newEdgeError(context.Cause(s.ctx), s.token).Problem
+		m.problem = newEdgeError(context.Cause(s.ctx), s.token)
 		m.config.Log.Error(m.problem, "Lost the connection to ngrok")
 		m.retry.Send()
 	}

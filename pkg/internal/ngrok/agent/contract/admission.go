@@ -12,6 +12,7 @@ import (
 
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/names"
+	ngrokapi "github.com/warren-operator/warren/pkg/internal/ngrok/api"
 	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
 )
 
@@ -103,11 +104,7 @@ func Metadata(field *apiextensionsv1.JSON) (string, error) {
 	if err := json.Unmarshal(field.Raw, &pairs); err != nil {
 		return "", errors.New("it must be a string or a map of strings; quote numbers and booleans")
 	}
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(pairs)
-	return strings.TrimSpace(encoded.String()), err
+	return string(ngrokapi.Encode(pairs)), nil
 }
 
 // LacksRestriction reports whether an earlier admission lacks a restriction of the wanted admission: a part of the traffic policy, a check

@@ -32,6 +32,8 @@ type EndpointReport struct {
 type Problem struct { //nolint:errname // It is a field of a report first, and an error second.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
+	// Code is the n of ERR_NGROK_n if the edge answered. Only the agent needs it.
+	Code int `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.Message }
@@ -107,7 +109,7 @@ func Summarize(endpoint *ngrokv1alpha1.AgentEndpoint, live []Report) Summary {
 		}
 	}
 	if !served {
-		summary.Problem = cmp.Or(refusal, inUse, offline, &Problem{WaitingForAgent, "no agent replica serves the endpoint; look at the agent's pods if this lasts"})
+		summary.Problem = cmp.Or(refusal, inUse, offline, &Problem{Reason: WaitingForAgent, Message: "no agent replica serves the endpoint; look at the agent's pods if this lasts"})
 	}
 	return summary
 }
