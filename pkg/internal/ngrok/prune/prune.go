@@ -23,18 +23,6 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/ngrok/check"
 )
 
-// The kinds of resource that Warren marks.
-const (
-	kindEndpoint  = "cloud endpoint"
-	kindAuthtoken = "authtoken"
-	kindIPPolicy  = "IP policy"
-	kindDomain    = "domain"
-	kindAddress   = "TCP address"
-)
-
-// deletionOrder puts what uses a resource before that resource, as ngrok refuses to release a domain that is in use.
-var deletionOrder = []string{kindEndpoint, kindAuthtoken, kindIPPolicy, kindDomain, kindAddress}
-
 // Provider describes ngrok to admin/leftover.
 func Provider(api *ngrokapi.API, since time.Time) *leftover.Provider {
 	return &leftover.Provider{
@@ -84,19 +72,24 @@ func ngrokResource(hubID string, item ngrokapi.Resource) (_ leftover.Resource, o
 	if mark.Adopted {
 		r.Protected = "a user or ngrok-operator reserved it"
 	}
+	// What uses a resource is deleted before that resource, as ngrok refuses to release a domain that is in use.
 	switch item := item.(type) {
-	case ngrokapi.Address:
-		r.Kind, r.Name, r.Claim = kindAddress, item.Addr, ngrokaccount.AddressKey(item.Addr)
-	case ngrokapi.Domain:
-		r.Kind, r.Name, r.Claim = kindDomain, item.Domain, ngrokaccount.DomainKey(item.Domain)
 	case ngrokapi.Endpoint:
-		r.Kind, r.Name, r.Claim, r.Pooled = kindEndpoint, item.URL, ngrokaccount.KeyOf(v1alpha1.ClaimURL, item.URL), item.Pooled
-	case ngrokapi.IPPolicy:
-		r.Kind, r.Claim = kindIPPolicy, ngrokaccount.KeyOf(v1alpha1.ClaimIPPolicy, id)
+		r.Kind, r.DeletionOrder = "cloud endpoint", 0
+		r.Name, r.Claim, r.Pooled = item.URL, ngrokaccount.KeyOf(v1alpha1.ClaimURL, item.URL), item.Pooled
 	case ngrokapi.Credential:
-		r.Kind, r.Owner.ID = kindAuthtoken, agentOf(object)
+		r.Kind, r.DeletionOrder = "authtoken", 1
+		r.Owner.ID = agentOf(object)
+	case ngrokapi.IPPolicy:
+		r.Kind, r.DeletionOrder = "IP policy", 2
+		r.Claim, r.Referable = ngrokaccount.KeyOf(v1alpha1.ClaimIPPolicy, id), true
+	case ngrokapi.Domain:
+		r.Kind, r.DeletionOrder = "domain", 3
+		r.Name, r.Claim, r.Referable = item.Domain, ngrokaccount.DomainKey(item.Domain), true
+	case ngrokapi.Address:
+		r.Kind, r.DeletionOrder = "TCP address", 4
+		r.Name, r.Claim, r.Referable = item.Addr, ngrokaccount.AddressKey(item.Addr), true
 	}
-	r.DeletionOrder, r.Referable = slices.Index(deletionOrder, r.Kind), r.Kind != kindEndpoint && r.Kind != kindAuthtoken
 	return r, mark.Hub == hubID
 }
 
@@ -107,7 +100,7 @@ func (a ngrokAccount) Get(ctx context.Context, hubID string, r leftover.Resource
 }
 
 func (a ngrokAccount) Usage(ctx context.Context, r leftover.Resource, since time.Time) leftover.Usage {
-	if r.Kind == kindEndpoint {
+	if _, isEndpoint := r.Details.(ngrokapi.Endpoint); isEndpoint {
 		return leftover.Usage{Serves: true, Detail: "yes: it is online"}
 	}
 	online, err := a.api.Since(since).OnlineEndpoints(ctx)
@@ -123,13 +116,12 @@ func (a ngrokAccount) Usage(ctx context.Context, r leftover.Resource, since time
 // uses reports whether an endpoint that is online seems to depend on the resource.
 func uses(e ngrokapi.Endpoint, r leftover.Resource) bool {
 	url, _ := contract.ParseURL(e.URL) // A URL that cannot be parsed has no host, and matches no name.
-	switch r.Kind {
-	case kindIPPolicy:
+	switch item := r.Details.(type) {
+	case ngrokapi.IPPolicy:
 		return strings.Contains(e.TrafficPolicy, r.ID)
-	case kindAuthtoken:
+	case ngrokapi.Credential:
 		// An endpoint does not say which authtoken its agent has, so any that the ACL allows counts. An empty ACL allows all.
-		acl := r.Details.(ngrokapi.Credential).ACL
-		return !e.IsCloud() && (len(acl) == 0 || slices.ContainsFunc(acl, func(rule string) bool {
+		return !e.IsCloud() && (len(item.ACL) == 0 || slices.ContainsFunc(item.ACL, func(rule string) bool {
 			pattern := strings.TrimPrefix(rule, "bind:")
 			return pattern == "*" || pattern == url.Address() || hostname.Covers(pattern, url.Host)
 		}))
