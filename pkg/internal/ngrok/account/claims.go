@@ -81,6 +81,17 @@ type ClaimOptions struct {
 // AnyHolder is a ClaimOptions.AllowsLocalHolder that allows all.
 func AnyHolder(claim.Holder) bool { return true }
 
+// PoolingOptions lets the object share a name with other clusters, and with other objects of its own, if each asks for pooling.
+func (c *Client) PoolingOptions(ctx context.Context) ClaimOptions {
+	if !WantsPooling(c.Scope.Object()) {
+		return ClaimOptions{}
+	}
+	return ClaimOptions{Share: true, AllowsLocalHolder: func(h claim.Holder) bool {
+		other, err := ReadHolder(ctx, c.Scope.Client, h)
+		return err == nil && WantsPooling(other)
+	}}
+}
+
 // CheckClaim returns the error with which Claim would refuse the name, and claims nothing.
 func (c *Client) CheckClaim(ctx context.Context, key claim.Key, options ClaimOptions) error {
 	_, err := c.join(ctx, c.Claims.Subscribe(c.Scope, key).DeepCopy(), options)

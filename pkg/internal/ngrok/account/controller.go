@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/annotations"
@@ -35,8 +37,11 @@ func Annotation(obj metav1.Object, suffix string) (key, value string) {
 	return annotations.Ngrok(obj.GetAnnotations(), suffix)
 }
 
-// WantsPooling reports whether a Service or an AgentEndpoint asks to share its URL.
+// WantsPooling reports whether a Service or an endpoint asks to share its URL.
 func WantsPooling(obj metav1.Object) bool {
+	if cloud, isCloud := obj.(*ngrokv1alpha1.CloudEndpoint); isCloud {
+		return ptr.Deref(cloud.Spec.PoolingEnabled, false)
+	}
 	_, value := Annotation(obj, "pooling-enabled")
 	return strings.EqualFold(value, "true")
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
@@ -211,9 +212,21 @@ func (c *Client) CheckAvailable(ctx context.Context, key claim.Key, resource ngr
 
 // ownerExists reports whether the Service or Domain that a mark names is in the object's cluster.
 func (c *Client) ownerExists(ctx context.Context, m ngrokapi.Mark) bool {
-	var owner client.Object = &corev1.Service{}
-	if m.Kind == "Domain" {
-		owner = &ingressv1alpha1.Domain{}
+	_, err := ReadHolder(ctx, c.Scope.Client, holderOf(m))
+	return m.ClusterID == c.Holder.ClusterID && err == nil
+}
+
+// ReadHolder reads the Service, endpoint or Domain that a claim or a mark names.
+func ReadHolder(ctx context.Context, spoke client.Reader, h claim.Holder) (obj client.Object, _ error) {
+	switch h.Kind {
+	case AgentEndpointKind:
+		obj = &ngrokv1alpha1.AgentEndpoint{}
+	case CloudEndpointKind:
+		obj = &ngrokv1alpha1.CloudEndpoint{}
+	case "Domain":
+		obj = &ingressv1alpha1.Domain{}
+	default:
+		obj = &corev1.Service{}
 	}
-	return m.ClusterID == c.Holder.ClusterID && c.Scope.Client.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Name}, owner) == nil
+	return obj, spoke.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: h.Name}, obj)
 }

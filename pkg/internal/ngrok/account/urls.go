@@ -86,8 +86,8 @@ func (c *Client) CouldClaim(ctx context.Context, url EndpointURL) bool {
 }
 
 // ClaimURL claims a URL for an endpoint, once the account is known to have its address or domain.
-func (c *Client) ClaimURL(ctx context.Context, url EndpointURL, options ClaimOptions) error {
-	err := c.CheckGrant(url)
+func (c *Client) ClaimURL(ctx context.Context, url EndpointURL) error {
+	options, err := c.PoolingOptions(ctx), c.CheckGrant(url)
 	switch {
 	case err != nil:
 	case url.IsAddress():
@@ -215,8 +215,8 @@ func (c *Client) lookUpAddress(ctx context.Context, addr string) (ngrokapi.Addre
 }
 
 // ClaimAddress claims an address that a Service names.
-func (c *Client) ClaimAddress(ctx context.Context, url EndpointURL, options ClaimOptions) error {
-	key := AddressKey(url.Address())
+func (c *Client) ClaimAddress(ctx context.Context, url EndpointURL) error {
+	key, options := AddressKey(url.Address()), c.PoolingOptions(ctx)
 	spec := c.Claims.Subscribe(c.Scope, key)
 	isNewHolder := claim.Find(spec, c.Holder) == nil
 	if err := c.Access.Allows(c.Holder.Namespace, url.Host); err != nil && isNewHolder {

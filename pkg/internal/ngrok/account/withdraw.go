@@ -156,8 +156,7 @@ func (m *Manager) deleteIfVanished(ctx context.Context, scope *reconcile.Scope, 
 		return nil
 	}
 	for _, reader := range []client.Reader{scope.Client, scope.APIReader} {
-		err := reader.Get(ctx, client.ObjectKey{Namespace: endpoint.Namespace, Name: endpoint.Name}, &ngrokv1alpha1.CloudEndpoint{})
-		if !apierrors.IsNotFound(err) {
+		if _, err := ReadHolder(ctx, reader, endpoint); !apierrors.IsNotFound(err) {
 			return err
 		}
 	}

@@ -52,7 +52,7 @@ func (c agentController) apply(ctx context.Context, scope *reconcile.Scope, e *a
 	source, status := agentPolicy(e), &e.Status
 	want := readSpec(ctx, scope, e.Spec.URL, e.Spec.Bindings, source)
 	// A Gateway's policy guards the routes of many teams, so no earlier version of it stays in force.
-	want.pooled, want.policyReplaced = ngrokaccount.WantsPooling(e), status.TrafficPolicy != source.String() || belongsToGateway(e)
+	want.policyReplaced = status.TrafficPolicy != source.String() || belongsToGateway(e)
 	status.ObservedGeneration, status.TrafficPolicy = e.Generation, source.String()
 	if status.Admitted != nil && status.Admitted.UID != e.UID {
 		status.Admitted = nil // The status was restored from a backup.

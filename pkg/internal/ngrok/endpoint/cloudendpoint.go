@@ -10,7 +10,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -61,7 +60,7 @@ func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *c
 	source, status := cloudPolicy(e), &e.Status
 	want := readSpec(ctx, scope, e.Spec.URL, e.Spec.Bindings, source)
 	// The status does not say which policy is in force, so any edit may have named another.
-	want.pooled, want.policyReplaced = ptr.Deref(e.Spec.PoolingEnabled, false), source.ref != nil && status.ObservedGeneration != e.Generation
+	want.policyReplaced = source.ref != nil && status.ObservedGeneration != e.Generation
 	if want.policyErr == nil && len(want.policy) == 0 {
 		want.policyErr = failure.Stalled("TrafficPolicyError", "a cloud endpoint needs a traffic policy that answers or forwards; set spec.trafficPolicy")
 	}

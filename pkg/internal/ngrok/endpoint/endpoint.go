@@ -14,7 +14,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
@@ -59,6 +58,7 @@ type request struct {
 // readSpec returns what the specs of both kinds have in common.
 func readSpec(ctx context.Context, scope *reconcile.Scope, url string, bindings []string, source policySource) desiredEndpoint {
 	want := desiredEndpoint{private: contract.IsPrivate(url, bindings...), unprotected: scope.Annotations.Unprotected()}
+	want.pooled = ngrokaccount.WantsPooling(scope.Object())
 	want.url, want.urlErr = ngrokaccount.ParseEndpointURL(url, bindings...)
 	want.policy, want.policyErr = source.load(ctx, scope)
 	return want
@@ -91,9 +91,7 @@ func (r *request) claimNames(ctx context.Context) (err error) {
 	if err := r.ensureDomain(ctx); err != nil {
 		return err
 	}
-	err = r.account.ClaimURL(ctx, want.url, ngrokaccount.ClaimOptions{
-		Share: want.pooled, AllowsLocalHolder: func(other claim.Holder) bool { return want.pooled && wantsPooling(ctx, r.scope.Client, other) },
-	})
+	err = r.account.ClaimURL(ctx, want.url)
 	if failure.Is(err, ngrokaccount.DomainNotReserved) {
 		err = cmp.Or(r.domainErr, err) // The Domain's own error says why.
 	}
@@ -120,16 +118,6 @@ func (r *request) ensureDomain(ctx context.Context) error {
 	}
 	r.scope.SetOutcome(r.conditions, conditionDomain, "DomainReady", r.domainErr)
 	return nil
-}
-
-// wantsPooling reports whether another endpoint of the cluster asks to share its URL.
-func wantsPooling(ctx context.Context, spoke client.Reader, other claim.Holder) bool {
-	key := client.ObjectKey{Namespace: other.Namespace, Name: other.Name}
-	if cloud := (&cloudEndpoint{}); other.Kind == ngrokaccount.CloudEndpointKind {
-		return spoke.Get(ctx, key, cloud) == nil && ptr.Deref(cloud.Spec.PoolingEnabled, false)
-	}
-	agent := &agentEndpoint{}
-	return spoke.Get(ctx, key, agent) == nil && ngrokaccount.WantsPooling(agent)
 }
 
 // setPolicyCondition says whether the policy is in force. note is the message while it is.

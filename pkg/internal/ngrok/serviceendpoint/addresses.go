@@ -8,10 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	ngrokaccount "github.com/warren-operator/warren/pkg/internal/ngrok/account"
@@ -155,28 +153,19 @@ func (a addressClient) reserveForPort(ctx context.Context, port corev1.ServicePo
 
 // claimOwn claims an address that is marked for the Service, and so was counted against the limit when it was reserved.
 func (a addressClient) claimOwn(ctx context.Context, address ngrokapi.Address) error {
-	options := a.claimOptions(ctx)
+	options := a.account.PoolingOptions(ctx)
 	options.Counted, options.Record = true, a.account.RecordResource(address.Record)
 	return a.account.Claim(ctx, keyOf(address), options)
 }
 
 // claimAndMark makes an address that was reserved for something else the Service's.
 func (a addressClient) claimAndMark(ctx context.Context, p portAddress, adopted bool, record func(*claim.Spec)) (ngrokapi.Address, error) {
-	options := a.claimOptions(ctx)
+	options := a.account.PoolingOptions(ctx)
 	options.Record = record
 	if err := a.account.Claim(ctx, keyOf(p.address), options); err != nil {
 		return p.address, err
 	}
 	return ngrokapi.Update(ctx, a.account.API, p.address, a.notes(p.port, adopted))
-}
-
-// claimOptions lets Services share an address if all of them ask for pooling.
-func (a addressClient) claimOptions(ctx context.Context) ngrokaccount.ClaimOptions {
-	pooled := ngrokaccount.WantsPooling(a.service)
-	return ngrokaccount.ClaimOptions{Share: pooled, AllowsLocalHolder: func(h claim.Holder) bool {
-		other := &corev1.Service{}
-		return pooled && a.account.Scope.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: h.Name}, other) == nil && ngrokaccount.WantsPooling(other)
-	}}
 }
 
 // notes returns the description and the marked metadata of a port's address.
@@ -240,16 +229,11 @@ func (a addressClient) isServedByOthers(ctx context.Context, addr string) (bool,
 	if err != nil {
 		return false, err
 	}
-	own := client.ObjectKey{Namespace: a.service.Namespace, Name: endpointName(a.service, url, false)}
 	for _, h := range spec.Holders {
-		if h.ClusterID != a.account.Holder.ClusterID || h.Namespace != own.Namespace || h.Name != own.Name {
+		if h.ClusterID != a.account.Holder.ClusterID || h.Namespace != a.service.Namespace || h.Name != endpointName(a.service, url, false) {
 			return true, nil
 		}
-		var endpoint client.Object = &ngrokv1alpha1.AgentEndpoint{}
-		if h.Kind == cloudKind {
-			endpoint = &ngrokv1alpha1.CloudEndpoint{}
-		}
-		if err := a.account.Scope.APIReader.Get(ctx, own, endpoint); !apierrors.IsNotFound(err) {
+		if _, err := ngrokaccount.ReadHolder(ctx, a.account.Scope.APIReader, h); !apierrors.IsNotFound(err) {
 			return true, err // The endpoint was orphaned, and still serves.
 		}
 	}

@@ -132,7 +132,7 @@ func (c *controller) planAndClaim(ctx context.Context, scope *reconcile.Scope, s
 	switch url := p.namedURL; {
 	case url == nil:
 	case url.IsAddress():
-		err = account.ClaimAddress(ctx, *url, addresses.claimOptions(ctx))
+		err = account.ClaimAddress(ctx, *url)
 	case url.NeedsDomain() && account.CheckGrant(*url) == nil:
 		// A domain outside the grants is left to the endpoint, which reports that and has the grace period.
 		_, err = c.domains.Ensure(ctx, scope, url.Host)
