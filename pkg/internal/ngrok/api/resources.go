@@ -6,6 +6,7 @@ import (
 
 	sdk "github.com/ngrok/ngrok-api-go/v7"
 
+	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
@@ -64,10 +65,8 @@ type Domain struct {
 	CertificateStatus        *sdk.ReservedDomainCertStatus `json:"certificate_management_status"`
 }
 
-// ResolvesTo is an IP address or a point of presence.
-type ResolvesTo struct {
-	Value string `json:"value"`
-}
+// ResolvesTo is an IP address or a point of presence. The API has it in the same form as a Domain.
+type ResolvesTo = ingressv1alpha1.ResolvesTo
 
 // DomainSettings are the fields of a domain that can change. If ResolvesTo is nil, it is left as it is.
 type DomainSettings struct {

@@ -30,9 +30,7 @@ func setStatus(scope *reconcile.Scope, d *domain, host string, reserved ngrokapi
 		// The ID stays empty, as ngrok-operator would release that reservation with the Domain if the cluster went back to it.
 		status.ID, status.CoveredByWildcardDomain, status.WildcardID = "", reserved.Domain, reserved.ID
 	}
-	for _, target := range reserved.ResolvesTo {
-		status.ResolvesTo = append(status.ResolvesTo, ingressv1alpha1.ResolvesTo(target))
-	}
+	status.ResolvesTo = append(status.ResolvesTo, reserved.ResolvesTo...)
 	if reserved.Certificate != nil {
 		status.Certificate = &ingressv1alpha1.Certificate{ID: reserved.Certificate.ID}
 	}
