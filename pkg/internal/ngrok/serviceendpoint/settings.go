@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -133,4 +134,20 @@ func sourceRanges(service *corev1.Service) (ranges []netip.Prefix, _ error) {
 func policyName(service *corev1.Service) string {
 	_, name := ngrokaccount.Annotation(service, "traffic-policy")
 	return name
+}
+
+// regionAnnotation overrides the MemberCluster's region for one Service.
+const regionAnnotation = "warren.dev/ngrok-region"
+
+// regionOf returns the region for a Service's new addresses. It is empty if neither the Service nor its cluster names one.
+func regionOf(service *corev1.Service, cluster v1alpha1.NgrokSettings) (v1alpha1.NgrokRegion, error) {
+	text, annotated := service.Annotations[regionAnnotation]
+	if !annotated {
+		return cluster.Region, nil
+	}
+	region := v1alpha1.NgrokRegion(strings.ToLower(strings.TrimSpace(text)))
+	if !slices.Contains(v1alpha1.NgrokRegions(), region) {
+		return "", failure.Stalled("InvalidAnnotation", "annotation %s: %.40q is not one of %v", regionAnnotation, text, v1alpha1.NgrokRegions())
+	}
+	return region, nil
 }

@@ -14,10 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/migrate"
 	ngrokaccount "github.com/warren-operator/warren/pkg/internal/ngrok/account"
+	ngrokapi "github.com/warren-operator/warren/pkg/internal/ngrok/api"
+	ngrokdomain "github.com/warren-operator/warren/pkg/internal/ngrok/domain"
 	ngrokendpoint "github.com/warren-operator/warren/pkg/internal/ngrok/endpoint"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -148,4 +151,52 @@ func clearStatus(ctx context.Context, scope *reconcile.Scope, service *corev1.Se
 		meta.RemoveStatusCondition(&service.Status.Conditions, conditionType)
 	}
 	return recordURL(ctx, scope, nil, nil)
+}
+
+// describeMisplaced returns a message about the routes' addresses that are outside the wanted region, or "" if there are none.
+// Such an address is kept: ngrok cannot move it, and its clients know no other.
+func describeMisplaced(want v1alpha1.NgrokRegion, routes []route, addresses []ngrokapi.Address) string {
+	var misplaced []string
+	for _, r := range routes {
+		i := slices.IndexFunc(addresses, func(a ngrokapi.Address) bool { return a.Addr == r.url.Address() })
+		if want != "" && i >= 0 && addresses[i].Region != want {
+			misplaced = append(misplaced, fmt.Sprintf("%s is in %s", addresses[i].Addr, addresses[i].Region))
+		}
+	}
+	if len(misplaced) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the region is %s, but %s, and an address cannot move; for a new address, create a Service of another name and move the clients to it",
+		want, strings.Join(misplaced, ", "))
+}
+
+// clientHostnames returns the hostname that clients connect to for each route. It is empty while the route's domain is not reserved.
+func clientHostnames(ctx context.Context, scope *reconcile.Scope, routes []route) (hostnames map[endpointURL]string, err error) {
+	hostnames = map[endpointURL]string{}
+	for _, r := range routes {
+		if !r.url.NeedsDomain() {
+			hostnames[r.url] = r.url.Host
+		} else if hostnames[r.url], err = ngrokdomain.DNSTarget(ctx, scope, r.url.Host); err != nil {
+			return nil, err
+		}
+	}
+	return hostnames, nil
+}
+
+// ingressOf returns a Service's status.loadBalancer.ingress. A route enters it when it is first online, and then stays through
+// any outage, because external-dns deletes the record of an entry that goes. It leaves if the Service loses the right to its URL.
+func ingressOf(service *corev1.Service, routes []route, children []child, hostnames map[endpointURL]string) (ingress []corev1.LoadBalancerIngress) {
+	for _, r := range routes {
+		hostname, port := hostnames[r.url], int32(r.url.Port)
+		wasPublished := slices.ContainsFunc(service.Status.LoadBalancer.Ingress, func(entry corev1.LoadBalancerIngress) bool {
+			return entry.Hostname == hostname && len(entry.Ports) == 1 && entry.Ports[0].Port == port
+		})
+		hops := endpointsOnRoute(service, r, children)
+		online := len(hops) > 0 && !slices.ContainsFunc(hops, func(c child) bool { return !c.online })
+		denied := slices.ContainsFunc(children, func(c child) bool { return c.url == r.url && c.denied })
+		if hostname != "" && (online || wasPublished && !denied) {
+			ingress = append(ingress, corev1.LoadBalancerIngress{Hostname: hostname, Ports: []corev1.PortStatus{{Port: port, Protocol: corev1.ProtocolTCP}}})
+		}
+	}
+	return ingress
 }
