@@ -67,7 +67,7 @@ func (s *Scope) apply(ctx context.Context, want client.Object, exclusive []Field
 	}
 	key, cached, live := client.ObjectKeyFromObject(want), emptyLike(want), emptyLike(want)
 	if s.Client.Get(ctx, key, cached) == nil && cached.GetDeletionTimestamp() == nil && compare(cached, config, exclusive).upToDate() {
-		s.repairs.report(s, cached)
+		s.RepairsOf(cached, "", childPace).report(cached)
 		s.NotePodRefusal(cached)
 		return nil
 	}
@@ -84,9 +84,10 @@ func (s *Scope) apply(ctx context.Context, want client.Object, exclusive []Field
 	if err := s.checkWritable(live, want); err != nil {
 		return err
 	}
-	defer s.repairs.report(s, live)
+	repairs := s.RepairsOf(live, "", childPace)
+	defer repairs.report(live)
 	diff := compare(live, config, exclusive)
-	if diff.upToDate() || (diff.isRepair() && !s.repairs.allow(live.GetUID(), s.Now())) {
+	if diff.upToDate() || (diff.isRepair() && !repairs.Allow()) {
 		return nil
 	}
 	err = s.update(ctx, want, live, config, diff)
@@ -97,7 +98,7 @@ func (s *Scope) apply(ctx context.Context, want client.Object, exclusive []Field
 		err = s.update(ctx, want, live, config, diff)
 	}
 	if diff.isRepair() && (err == nil || apierrors.IsConflict(err)) {
-		s.repairs.count(live.GetUID(), diff, s.Now())
+		repairs.Count(diff.describeEdit())
 	}
 	return explainRefusal(want, logWrite(ctx, "update", want, err))
 }

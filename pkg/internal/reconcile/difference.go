@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -159,9 +160,9 @@ func (d difference) transferReclaimed(child metav1.Object) error {
 	return nil
 }
 
-// edit returns a field that someone has changed, added or removed, and who did. A removal leaves no manager.
-func (d difference) edit() (field, manager string) {
-	field = d.lost.String()
+// describeEdit names a field that someone has changed, added or removed, and who did. A removal leaves no manager.
+func (d difference) describeEdit() string {
+	field, manager := d.lost.String(), ""
 	for _, other := range d.others {
 		other.fields.Leaves().Iterate(func(path fieldpath.Path) {
 			shared := min(len(path), len(d.lost))
@@ -170,7 +171,7 @@ func (d difference) edit() (field, manager string) {
 			}
 		})
 	}
-	return strings.TrimPrefix(field, "."), cmp.Or(manager, "unknown")
+	return fmt.Sprintf("field manager %q keeps changing %s", cmp.Or(manager, "unknown"), strings.TrimPrefix(field, "."))
 }
 
 // Field is a path in an object, such as Field{"spec", "paused"}. It includes everything below it.

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 
@@ -57,11 +58,12 @@ type controller[T client.Object] struct {
 
 	defaults Settings
 	statuses *status.Store
-	edits    editHistory
+	// lastEdits has a lastEdit for each object, by cluster and UID.
+	lastEdits *lru.Cache
 }
 
 func newController[T client.Object](env reconcile.Env, statuses *status.Store, defaults Settings, owner ownerKind[T]) fleet.Controller {
-	c := &controller[T]{ownerKind: owner, defaults: defaults, statuses: statuses}
+	c := &controller[T]{ownerKind: owner, defaults: defaults, statuses: statuses, lastEdits: lru.New(rememberedEdits)}
 	built := reconcile.Controller(env, reconcile.Definition[T]{
 		Name:       "keyvault-" + strings.ToLower(owner.kind.Kind),
 		Kind:       owner.empty,
@@ -71,7 +73,6 @@ func newController[T client.Object](env reconcile.Env, statuses *status.Store, d
 		Finalize:   c.finalize,
 		Detach:     c.detach,
 		Dependents: dependents[T],
-		Stopped:    c.edits.forgetCluster,
 		ReportFailure: func(ctx context.Context, scope *reconcile.Scope, err error) {
 			statuses.Record(ctx, scope, status.Of(err))
 		},
@@ -119,7 +120,6 @@ func (c *controller[T]) cleanUp(ctx context.Context, scope *reconcile.Scope, obj
 		}
 	}
 	c.statuses.Remove(ctx, scope)
-	c.edits.forget(scope.Member.Name, client.ObjectKeyFromObject(object))
 	return nil
 }
 

@@ -4,24 +4,20 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-const (
-	// maxAttempts is how many times in a row an edit is made while something reverts it at once.
-	maxAttempts = 4
-	// revertWindow is how long an edit must last for the count to start again. Without the edit the certificate
-	// is not served, so a deployment now and then, which also reverts it, must never make Warren give up.
-	revertWindow = 2 * time.Minute
-)
+// editPace is slow, because a GitOps tool may take minutes to revert an edit. Without the edit the certificate
+// is not served, so a deployment now and then, which also reverts it, must never make Warren wait.
+var editPace = reconcile.Pace{FirstDelay: 4 * time.Minute, SettleTime: 2 * time.Minute}
+
+// rememberedEdits is for how many objects of a kind the last edit is remembered.
+const rememberedEdits = 10_000
 
 // edit is a change to the Secrets that a user's object names.
 type edit struct {
@@ -31,6 +27,12 @@ type edit struct {
 	field, digest string
 }
 
+// lastEdit is what Warren last wanted to change in an object. It tells a restored reference from a new one.
+type lastEdit struct {
+	digest   string
+	heldBack bool
+}
+
 // updateReferences makes the edit that the object needs, unless something keeps reverting it. A GitOps
 // tool does that when its manifest sets the same list, and the two would otherwise take turns for ever.
 func (c *controller[T]) updateReferences(ctx context.Context, scope *reconcile.Scope, object T, results []result, deleting []*class) error {
@@ -38,24 +40,27 @@ func (c *controller[T]) updateReferences(ctx context.Context, scope *reconcile.S
 	if err != nil {
 		return err
 	}
-	cluster, key := scope.Member.Name, client.ObjectKeyFromObject(object)
-	last := c.edits.last(cluster, key)
+	key := scope.Member.Name + "/" + string(object.GetUID())
+	remembered, _ := c.lastEdits.Get(key)
+	last, _ := remembered.(lastEdit)
 	if e == nil {
-		if last.stopped {
-			c.edits.forget(cluster, key) // The user has ended the conflict, so a later revert is repaired again.
+		if last.heldBack {
+			// The user has ended the conflict, so a later revert is repaired at once.
+			scope.RepairsOf(object, last.digest, editPace).Reset()
+			c.lastEdits.Remove(key)
 		}
 		return nil
 	}
-	next := last.followedBy(object, e.digest, scope.Now())
-	if next.attempts > maxAttempts {
-		c.edits.record(cluster, key, last.givenUp())
-		return failure.Stalled("FieldConflict", "something keeps reverting Warren's change to %s, so Warren has stopped making it; %s", e.field, manifestRemedy(results))
+	repairs := scope.RepairsOf(object, e.digest, editPace)
+	if !repairs.Allow() {
+		c.lastEdits.Add(key, lastEdit{digest: e.digest, heldBack: true})
+		return failure.Stalled("FieldConflict", "something keeps reverting Warren's change to %s, so Warren has stopped making it for a while; %s", e.field, manifestRemedy(results))
 	}
 	if err := scope.Client.Patch(ctx, object, e.patch); err != nil {
 		return fmt.Errorf("updating the %s: %w", c.kind.Kind, err)
 	}
-	c.edits.record(cluster, key, next)
-	if next.restores && next.attempts <= 2 {
+	c.lastEdits.Add(key, lastEdit{digest: e.digest})
+	if inARow := repairs.Count(""); inARow <= 2 && last.digest == e.digest {
 		scope.RecordEvent(ctx, true, "ReferenceRestored", fmt.Sprintf("something reverted Warren's change to %s, so Warren made it again; %s", e.field, manifestRemedy(results)))
 	}
 	return nil
@@ -77,71 +82,4 @@ func manifestRemedy(results []result) string {
 		return "take Warren's Secret out of the manifest that is applied"
 	}
 	return "in the manifest that is applied, such as the one in Git, name " + strings.Join(secrets, " and ")
-}
-
-// editRecord describes the last edit that Warren made to an object.
-type editRecord struct {
-	uid types.UID
-	// basedOn is the resource version that was edited.
-	basedOn, digest string
-	at              time.Time
-	// restores says that the edit before it was the same, and had been reverted.
-	restores bool
-	// attempts counts the same edits in a row, each made within revertWindow of the one before.
-	attempts int
-	// stopped says that Warren has given up on this edit, however long ago.
-	stopped bool
-}
-
-// followedBy returns the record that making an edit now would leave.
-func (r editRecord) followedBy(object client.Object, digest string, now time.Time) editRecord {
-	next := editRecord{uid: object.GetUID(), basedOn: object.GetResourceVersion(), digest: digest, at: now, attempts: 1}
-	// A cache that has yet to show the last edit still has the version that it was based on.
-	next.restores = r.uid == next.uid && r.digest == digest && r.basedOn != next.basedOn
-	if next.restores && (r.stopped || now.Sub(r.at) < revertWindow) {
-		next.attempts = r.attempts + 1
-	}
-	return next
-}
-
-func (r editRecord) givenUp() editRecord {
-	r.stopped = true
-	return r
-}
-
-// editHistory has the last edit of each object. It is kept in memory, so a cluster's
-// next owner makes its own attempts. The zero value is ready to use.
-type editHistory struct {
-	mu       sync.Mutex
-	clusters map[string]map[client.ObjectKey]editRecord
-}
-
-func (h *editHistory) last(cluster string, object client.ObjectKey) editRecord {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.clusters[cluster][object]
-}
-
-func (h *editHistory) record(cluster string, object client.ObjectKey, r editRecord) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.clusters == nil {
-		h.clusters = map[string]map[client.ObjectKey]editRecord{}
-	}
-	if h.clusters[cluster] == nil {
-		h.clusters[cluster] = map[client.ObjectKey]editRecord{}
-	}
-	h.clusters[cluster][object] = r
-}
-
-func (h *editHistory) forget(cluster string, object client.ObjectKey) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.clusters[cluster], object)
-}
-
-func (h *editHistory) forgetCluster(cluster multicluster.ClusterName) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.clusters, cluster.String())
 }
