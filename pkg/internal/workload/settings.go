@@ -80,6 +80,13 @@ func WithoutEmpty(s v1alpha1.PodSettings) v1alpha1.PodSettings {
 	return s
 }
 
+// Deployment returns a Deployment of pods that follow the settings. The caller adds its replicas and strategy.
+func (s Settings) Deployment(object metav1.ObjectMeta, selector *metav1.LabelSelector, template corev1.PodTemplateSpec) *appsv1.Deployment {
+	d := &appsv1.Deployment{ObjectMeta: object, Spec: appsv1.DeploymentSpec{Selector: selector, Template: template}}
+	s.Apply(d)
+	return d
+}
+
 // Apply puts the settings into a Deployment whose template has a Pod. The labels and annotations that the template has already win.
 func (s Settings) Apply(d *appsv1.Deployment) {
 	template := &d.Spec.Template

@@ -60,14 +60,9 @@ func (in inputs) deployment(settings workload.Settings) *appsv1.Deployment {
 	} else {
 		workload.RunAs(&pod, tunnel.FallbackUser)
 	}
-	deployment := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: in.object.Name, Labels: in.selector()},
-		Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(1)), Selector: &metav1.LabelSelector{MatchLabels: in.selector()},
-			Template: corev1.PodTemplateSpec{ObjectMeta: template, Spec: pod},
-		},
-	}
-	settings.Apply(deployment)
+	object, selector := metav1.ObjectMeta{Name: in.object.Name, Labels: in.selector()}, &metav1.LabelSelector{MatchLabels: in.selector()}
+	deployment := settings.Deployment(object, selector, corev1.PodTemplateSpec{ObjectMeta: template, Spec: pod})
+	deployment.Spec.Replicas = new(int32(1))
 	return deployment
 }
 

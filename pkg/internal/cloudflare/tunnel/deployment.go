@@ -114,14 +114,11 @@ func (in connectorInputs) unpatched(settings workload.Settings) *appsv1.Deployme
 	if in.config != "" {
 		template.Annotations[configAnnotation] = names.Digest(in.config)
 	}
-	deployment := &appsv1.Deployment{ObjectMeta: childMeta(in.object), Spec: appsv1.DeploymentSpec{
-		Replicas: cmp.Or(in.object.Spec.Size, new(max(minReplicas, ptr.Deref(in.running.Spec.Replicas, 0)))),
-		Selector: pods, Template: template,
-	}}
+	deployment := settings.Deployment(childMeta(in.object), pods, template)
+	deployment.Spec.Replicas = cmp.Or(in.object.Spec.Size, new(max(minReplicas, ptr.Deref(in.running.Spec.Replicas, 0))))
 	if in.hasManyRules() {
 		deployment.Annotations = map[string]string{manyRulesAnnotation: "true"}
 	}
-	settings.Apply(deployment)
 	return deployment
 }
 

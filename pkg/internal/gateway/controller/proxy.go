@@ -112,20 +112,12 @@ func proxyDeployment(gateway *gatewayv1.Gateway, settings workload.Settings, par
 	pod.TerminationGracePeriodSeconds = new(int64(gracePeriod))
 	// The sysctl lets the proxy listen on 80 and 443 with no capability. The restricted Pod Security Standard allows it.
 	pod.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"}}
-	deployment := &appsv1.Deployment{
-		ObjectMeta: childMeta(gateway, name),
-		Spec: appsv1.DeploymentSpec{
-			Replicas:             parameters.Replicas,
-			RevisionHistoryLimit: new(int32(2)),
-			Selector:             &metav1.LabelSelector{MatchLabels: selector},
-			Strategy:             workload.SurgeStrategy(intstr.FromString("25%")),
-			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(template.Labels, selector), Annotations: template.Annotations},
-				Spec:       pod,
-			},
-		},
-	}
-	settings.Apply(deployment)
+	deployment := settings.Deployment(childMeta(gateway, name), &metav1.LabelSelector{MatchLabels: selector}, corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(template.Labels, selector), Annotations: template.Annotations},
+		Spec:       pod,
+	})
+	deployment.Spec.Replicas, deployment.Spec.RevisionHistoryLimit = parameters.Replicas, new(int32(2))
+	deployment.Spec.Strategy = workload.SurgeStrategy(intstr.FromString("25%"))
 	return deployment
 }
 

@@ -62,21 +62,13 @@ func desiredDeployment(c *class, o options, have *appsv1.Deployment) (*appsv1.De
 		annotations[ownerAnnotations[owner.Kind]] = owner.Name
 	}
 
-	d := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: c.Name, Labels: ownLabels, Annotations: records},
-		Spec: appsv1.DeploymentSpec{
-			Replicas:             new(int32(1)),
-			RevisionHistoryLimit: new(int32(historyLimit)),
-			Selector:             selector,
-			// The old pod stays until the new one has mounted the class.
-			Strategy: workload.SurgeStrategy(intstr.FromInt32(1)),
-			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: annotations},
-				Spec:       podSpec(c, o),
-			},
-		},
-	}
-	o.cluster.With(o.own).Apply(d)
+	d := o.cluster.With(o.own).Deployment(metav1.ObjectMeta{Name: c.Name, Labels: ownLabels, Annotations: records}, selector, corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: annotations},
+		Spec:       podSpec(c, o),
+	})
+	d.Spec.Replicas, d.Spec.RevisionHistoryLimit = new(int32(1)), new(int32(historyLimit))
+	// The old pod stays until the new one has mounted the class.
+	d.Spec.Strategy = workload.SurgeStrategy(intstr.FromInt32(1))
 
 	template := &d.Spec.Template
 	spec, specErr := json.Marshal(c.Spec)
