@@ -89,6 +89,18 @@ func ObjectName(text string) (string, error) {
 	return name, nil
 }
 
+// ObjectNames parses each item of a list with ObjectName.
+func ObjectNames(items []string) (names []string, _ error) {
+	for _, item := range items {
+		name, err := ObjectName(item)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
 // Duration parses a duration that is not negative.
 var Duration = DurationAtLeast(0)
 

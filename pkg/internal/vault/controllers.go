@@ -35,15 +35,7 @@ func (b *builder) BindFlags(flags *pflag.FlagSet) {
 }
 
 func parseClasses(text string) ([]string, error) {
-	var classes []string
-	for item := range strings.SplitSeq(text, ",") {
-		name, err := flagvalue.ObjectName(item)
-		if err != nil {
-			return nil, err
-		}
-		classes = append(classes, name)
-	}
-	return classes, nil
+	return flagvalue.ObjectNames(strings.Split(text, ","))
 }
 
 func parseVaultGrant(text string) (v1alpha1.VaultGrant, error) {

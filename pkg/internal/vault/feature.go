@@ -31,8 +31,6 @@ var Feature = feature.Description{
 		{GroupVersionKind: schema.GroupVersion(secretsstorev1.GroupVersion).WithKind("SecretProviderClass"), Finalizer: reconcile.DetachFinalizer},
 		{GroupVersionKind: networkingv1.SchemeGroupVersion.WithKind("Ingress"), Finalizer: reconcile.DetachFinalizer},
 		{GroupVersionKind: schema.GroupVersion(gatewayv1.GroupVersion).WithKind("Gateway"), Finalizer: reconcile.DetachFinalizer},
-		{GroupVersionKind: nginxIngressController, Finalizer: reconcile.DetachFinalizer, ClusterScoped: true},
+		{GroupVersionKind: keyvault.NginxKind, Finalizer: reconcile.DetachFinalizer, ClusterScoped: true},
 	},
 }
-
-var nginxIngressController = schema.GroupVersionKind{Group: "approuting.kubernetes.azure.com", Version: "v1alpha1", Kind: "NginxIngressController"}

@@ -10,15 +10,14 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
-const (
-	nginxGroup = "approuting.kubernetes.azure.com"
-	nginxKind  = "NginxIngressController"
-	nginxCRD   = "nginxingresscontrollers." + nginxGroup
-)
+const nginxCRD = "nginxingresscontrollers.approuting.kubernetes.azure.com"
+
+// NginxKind is the add-on's kind for an ingress controller, which may name a default certificate.
+var NginxKind = schema.GroupVersionKind{Group: "approuting.kubernetes.azure.com", Version: "v1alpha1", Kind: "NginxIngressController"}
 
 var nginxOwner = ownerKind[*nginx]{
 	empty:         &nginx{},
-	kind:          schema.GroupKind{Group: nginxGroup, Kind: nginxKind},
+	kind:          NginxKind.GroupKind(),
 	crd:           nginxCRD,
 	clusterScoped: true,
 	wanted:        func(n *nginx) bool { return isSet(n.Spec.DefaultSSLCertificate.KeyVaultURI) },
@@ -64,9 +63,8 @@ func (l *nginxList) DeepCopyObject() runtime.Object {
 
 // AddToScheme adds NginxIngressController.
 func AddToScheme(scheme *runtime.Scheme) error {
-	version := schema.GroupVersion{Group: nginxGroup, Version: "v1alpha1"}
-	scheme.AddKnownTypeWithName(version.WithKind(nginxKind), &nginx{})
-	scheme.AddKnownTypeWithName(version.WithKind(nginxKind+"List"), &nginxList{})
-	metav1.AddToGroupVersion(scheme, version)
+	scheme.AddKnownTypeWithName(NginxKind, &nginx{})
+	scheme.AddKnownTypeWithName(NginxKind.GroupVersion().WithKind(NginxKind.Kind+"List"), &nginxList{})
+	metav1.AddToGroupVersion(scheme, NginxKind.GroupVersion())
 	return nil
 }

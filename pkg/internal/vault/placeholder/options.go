@@ -130,17 +130,7 @@ func splitList(text string) []string {
 	return slices.DeleteFunc(found, func(item string) bool { return strings.TrimSpace(item) == "" })
 }
 
-func parseNames(text string) ([]string, error) {
-	var names []string
-	for _, item := range splitList(text) {
-		name, err := flagvalue.ObjectName(item)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, name)
-	}
-	return names, nil
-}
+func parseNames(text string) ([]string, error) { return flagvalue.ObjectNames(splitList(text)) }
 
 // parseLabels takes a=b,c=d or a map in YAML. No label can hold a colon, which tells the two apart.
 func parseLabels(text string) (map[string]string, error) {
