@@ -5,6 +5,8 @@ package hostname
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
+	"net/url"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -45,4 +47,15 @@ func Within(name, domain string) bool { return name == domain || strings.HasSuff
 // OfService returns a Service's full name in a cluster's DNS. An empty clusterDomain means cluster.local.
 func OfService(name, namespace, clusterDomain string) string {
 	return name + "." + namespace + ".svc." + cmp.Or(strings.TrimSuffix(clusterDomain, "."), "cluster.local")
+}
+
+// IsLoopbackURL reports whether a URL leads to whichever machine dials it.
+func IsLoopbackURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	address, _ := netip.ParseAddr(host)
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") || address.IsLoopback() || address.IsUnspecified()
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
@@ -22,6 +22,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
 	"github.com/warren-operator/warren/pkg/internal/feature"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 )
 
 // Addition is a request to register a cluster, or to register it again.
@@ -78,7 +79,7 @@ func (a Addition) Plan(ctx context.Context, progress Progress) (p *Plan, err err
 	if p.proxy, err = p.chooseProxy(a.Spoke, progress); err != nil {
 		return nil, err
 	}
-	if p.proxy == nil && isLoopback(p.address.Server) {
+	if p.proxy == nil && hostname.IsLoopbackURL(p.address.Server) {
 		progress.Warn(p.address.Server + " is a loopback address, which a hub in a pod cannot reach; if yours is in one, pass --server")
 	}
 	p.member = a.member(a.Hub, a.Name, p.existing.member)
@@ -202,16 +203,6 @@ func address(ctx context.Context, hub kubeclient.Hub, replicas []kubeclient.Repl
 // runsInPods reports whether the hub runs in pods. It assumes so unless no replica has a pod of its name.
 func runsInPods(ctx context.Context, hub kubeclient.Hub, replicas []kubeclient.Replica) bool {
 	return len(replicas) == 0 || slices.ContainsFunc(replicas, func(replica kubeclient.Replica) bool {
-		err := hub.Get(ctx, hub.Key(replica.Name), &corev1.Pod{})
-		return err == nil || client.IgnoreNotFound(err) != nil
+		return !apierrors.IsNotFound(hub.Get(ctx, hub.Key(replica.Name), &corev1.Pod{}))
 	})
-}
-
-func isLoopback(server string) bool {
-	parsed, err := url.Parse(server)
-	if err != nil {
-		return false
-	}
-	ip := net.ParseIP(parsed.Hostname())
-	return strings.EqualFold(parsed.Hostname(), "localhost") || ip.IsLoopback() || ip.IsUnspecified()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 )
 
@@ -30,7 +31,7 @@ func (p *Plan) chooseProxy(spoke *kubeclient.Cluster, progress Progress) (proxy 
 			"run the hub with --kubeconfig-allow=proxy-url (the chart's kubeconfigs.allow), then run this command again", spoke.Name, why, p.address.Server))
 		return nil, nil
 	}
-	if isLoopback(proxy.String()) {
+	if hostname.IsLoopbackURL(proxy.String()) {
 		progress.Warn("the proxy " + proxy.Host + " is at a loopback address, which a hub in a pod cannot reach; if yours is in one, pass --keep-proxy-url=false")
 	}
 	return proxy, nil

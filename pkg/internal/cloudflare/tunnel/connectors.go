@@ -77,16 +77,17 @@ func (r *reconciler) applyConnectors(ctx context.Context, req connectorRequest) 
 	}
 
 	// Cloudflare sends a request to the closest connector, so each must be able to serve every rule.
-	var unservable *unservableRule
+	var rejectsConfig bool
+	var ruleErr error
 	starting := !found || ptr.Deref(running.Spec.Replicas, 1) == 0
 	if req.routes != nil {
-		unservable = findUnservableRule(req.routes, staged.Deployment, req.caPool)
+		rejectsConfig, ruleErr = checkServable(req.routes, staged.Deployment, req.caPool)
 	} else if starting && !in.local() && !WantsNew(r.object.Spec) {
 		return pods, nil
 	}
-	if pods.blocked = unservable != nil && (starting || unservable.rejectsConfig); pods.blocked {
+	if pods.blocked = ruleErr != nil && (starting || rejectsConfig); pods.blocked {
 		// Pods that run may still have an earlier configuration, which new ones would not get.
-		return pods, unservable.err()
+		return pods, ruleErr
 	}
 	if !staged.Held {
 		staged.Deployment.ResourceVersion = in.running.ResourceVersion
@@ -94,7 +95,7 @@ func (r *reconciler) applyConnectors(ctx context.Context, req connectorRequest) 
 			return pods, err
 		}
 	}
-	return pods, errors.Join(r.scope.Apply(ctx, disruptionBudget(r.object, staged.Deployment)), r.removeConfig(ctx, in), unservable.err())
+	return pods, errors.Join(r.scope.Apply(ctx, disruptionBudget(r.object, staged.Deployment)), r.removeConfig(ctx, in), ruleErr)
 }
 
 // configOf returns the connectors' file, if they have one. A remote tunnel gets

@@ -72,7 +72,8 @@ func TestAPatchCanProvideForSomeoneElsesRule(t *testing.T) {
 		for _, patch := range []string{"", patch} {
 			deployment, err := inputsWith(v1alpha2.TunnelSpec{DeployPatch: patch}).deployment(defaults)
 			require.NoError(t, err)
-			assert.Equal(t, patch == "", findUnservableRule(&routing.SyncResult{ForeignRules: []cloudflareapi.Rule{rule}}, deployment, nil) != nil, rule.Service)
+			_, err = checkServable(&routing.SyncResult{ForeignRules: []cloudflareapi.Rule{rule}}, deployment, nil)
+			assert.Equal(t, patch == "", err != nil, rule.Service)
 		}
 	}
 }

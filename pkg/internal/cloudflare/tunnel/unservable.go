@@ -2,9 +2,6 @@ package tunnel
 
 import (
 	"cmp"
-	"fmt"
-	"net/netip"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -16,30 +13,20 @@ import (
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/routing"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 )
 
-// unservableRule is a rule on an existing tunnel that works only on the machine for which someone wrote it.
-type unservableRule struct {
-	rule cloudflareapi.Rule
-	// needs is what a pod lacks for the rule.
-	needs string
-	// rejectsConfig says that cloudflared rejects the whole configuration because of the rule.
-	rejectsConfig bool
-}
-
-// err returns nil for no rule.
-func (u *unservableRule) err() error {
-	if u == nil {
-		return nil
-	}
+// unservable returns the error for a rule on an existing tunnel that works only on the machine for which someone wrote it.
+func unservable(rule cloudflareapi.Rule, needs string) error {
 	return failure.Stalled("RuleNotServable", "the tunnel's rule for %s needs %s, which a pod does not have, and Cloudflare may send its requests to any connector; "+
-		"use a tunnel of its own for this cluster, change that rule at Cloudflare, or provide for it in spec.deployPatch", routing.RequestsOf(u.rule), u.needs)
+		"use a tunnel of its own for this cluster, change that rule at Cloudflare, or provide for it in spec.deployPatch", routing.RequestsOf(rule), needs)
 }
 
-// findUnservableRule returns one of other people's rules that a Deployment's pods could not serve, the worst first.
-func findUnservableRule(synced *routing.SyncResult, deployment *appsv1.Deployment, pool map[string][]byte) (found *unservableRule) {
+// checkServable returns an error for one of other people's rules that a Deployment's pods could not serve, the worst first.
+// rejectsConfig says that cloudflared rejects the whole configuration because of that rule.
+func checkServable(synced *routing.SyncResult, deployment *appsv1.Deployment, pool map[string][]byte) (rejectsConfig bool, err error) {
 	if ptr.Deref(deployment.Spec.Replicas, 1) == 0 {
-		return nil
+		return false, nil
 	}
 	pod := deployment.Spec.Template.Spec
 	for _, rule := range synced.ForeignRules {
@@ -48,15 +35,15 @@ func findUnservableRule(synced *routing.SyncResult, deployment *appsv1.Deploymen
 		readsCAs := isSocket || slices.Contains([]string{"http", "https", "ws", "wss"}, scheme)
 		switch file := cmp.Or(rule.Origin.CAPool, synced.Config.Origin.CAPool); {
 		case readsCAs && file != "" && !hasFile(pod, pool, file):
-			return &unservableRule{rule: rule, needs: "the file " + file, rejectsConfig: true}
-		case found != nil:
+			return true, unservable(rule, "the file "+file)
+		case err != nil:
 		case isSocket && !hasFile(pod, pool, socket):
-			found = &unservableRule{rule: rule, needs: "the socket " + socket}
-		case isLoopback(rule.Service) && !pod.HostNetwork && len(pod.Containers)+len(pod.InitContainers) == 1:
-			found = &unservableRule{rule: rule, needs: fmt.Sprintf("%s on its own machine", rule.Service)}
+			err = unservable(rule, "the socket "+socket)
+		case hostname.IsLoopbackURL(rule.Service) && !pod.HostNetwork && len(pod.Containers)+len(pod.InitContainers) == 1:
+			err = unservable(rule, rule.Service+" on its own machine")
 		}
 	}
-	return found
+	return false, err
 }
 
 // imageCABundle is the one file of cloudflared's image that a rule might name.
@@ -71,14 +58,4 @@ func hasFile(pod corev1.PodSpec, pool map[string][]byte, file string) bool {
 	return file == imageCABundle || slices.ContainsFunc(connectorOf(&pod).VolumeMounts, func(mount corev1.VolumeMount) bool {
 		return mount.MountPath != credsDir && strings.HasPrefix(file+"/", path.Clean(mount.MountPath)+"/")
 	})
-}
-
-func isLoopback(service string) bool {
-	u, err := url.Parse(service)
-	if err != nil {
-		return false
-	}
-	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
-	address, _ := netip.ParseAddr(host)
-	return host == "localhost" || strings.HasSuffix(host, ".localhost") || address.IsLoopback() || address.IsUnspecified()
 }
