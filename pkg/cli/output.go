@@ -17,11 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
+	"github.com/warren-operator/warren/pkg/internal/admin/enroll"
 	"github.com/warren-operator/warren/pkg/internal/flagvalue"
 )
 
 // format is a value of --output. The empty format is the text for people.
-type format string
+type format = string
 
 const (
 	formatJSON format = "json"
@@ -30,15 +31,11 @@ const (
 )
 
 func bindOutput(cmd *cobra.Command, into *format, formats ...format) {
-	var choices []string
-	for _, f := range formats {
-		choices = append(choices, string(f))
-	}
-	cmd.Flags().FuncP("output", "o", "print in another `format`: "+strings.Join(choices, ", "), func(text string) (err error) {
+	cmd.Flags().FuncP("output", "o", "print in another `format`: "+strings.Join(formats, ", "), func(text string) (err error) {
 		*into, err = flagvalue.OneOf(formats...)(strings.TrimSpace(text))
 		return err
 	})
-	completeChoices(cmd, "output", choices...)
+	completeChoices(cmd, "output", formats...)
 }
 
 // printAs prints a value as JSON or YAML, or else with forPeople.
@@ -62,17 +59,13 @@ func printAs[T any](out io.Writer, f format, value T, forPeople func(io.Writer, 
 
 const indent = "  "
 
-// progress keeps warnings off standard output, which may be piped.
-type progress struct {
-	out, errOut io.Writer
+// progressOf keeps warnings off standard output, which may be piped.
+func progressOf(cmd *cobra.Command) enroll.Progress {
+	return enroll.Progress{
+		Step: func(text string) { fmt.Fprintln(cmd.OutOrStdout(), indent+printable(text)) },
+		Warn: func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", printable(text)) },
+	}
 }
-
-func progressOf(cmd *cobra.Command) progress {
-	return progress{out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr()}
-}
-
-func (p progress) Step(text string) { fmt.Fprintln(p.out, indent+printable(text)) }
-func (p progress) Warn(text string) { fmt.Fprintln(p.errOut, "Warning:", printable(text)) }
 
 // confirm asks a question unless --yes was given, and fails unless the answer is yes. The end of the input and an interrupt count as no.
 func confirm(cmd *cobra.Command, yes bool, question string) error {

@@ -20,9 +20,8 @@ import (
 const pollInterval = 200 * time.Millisecond
 
 // Progress is told what happens, as it happens.
-type Progress interface {
-	Step(text string)
-	Warn(text string)
+type Progress struct {
+	Step, Warn func(text string)
 }
 
 // registration is what the hub holds under one name.

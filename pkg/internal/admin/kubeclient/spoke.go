@@ -96,22 +96,19 @@ func (s Spoke) Namespaces() []string {
 }
 
 // Objects returns the served objects of several kinds. A kind whose CRD is missing has none.
-func (s Spoke) Objects(ctx context.Context, kinds ...client.ObjectList) (all []client.Object, _ error) {
-	for _, kind := range kinds {
-		objects, err := s.ObjectsOf(ctx, kind)
-		if client.IgnoreNotFound(err) != nil {
-			return nil, explain(s.Name, s.Config.Host, err)
-		}
-		all = append(all, objects...)
-	}
-	return all, nil
+func (s Spoke) Objects(ctx context.Context, kinds ...client.ObjectList) ([]client.Object, error) {
+	return s.objectsIgnoring(ctx, kinds, apierrors.IsNotFound)
 }
 
 // PermittedObjects is like Objects, but a kind that the hub may not list has no objects.
-func (s Spoke) PermittedObjects(ctx context.Context, kinds ...client.ObjectList) (all []client.Object, _ error) {
+func (s Spoke) PermittedObjects(ctx context.Context, kinds ...client.ObjectList) ([]client.Object, error) {
+	return s.objectsIgnoring(ctx, kinds, func(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) })
+}
+
+func (s Spoke) objectsIgnoring(ctx context.Context, kinds []client.ObjectList, ignored func(error) bool) (all []client.Object, _ error) {
 	for _, kind := range kinds {
 		objects, err := s.ObjectsOf(ctx, kind)
-		if client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
+		if err != nil && !ignored(err) {
 			return nil, explain(s.Name, s.Config.Host, err)
 		}
 		all = append(all, objects...)

@@ -48,14 +48,14 @@ var failingStatuses = []metav1.Condition{
 
 // gatewayFailure reads the listeners too, since a Gateway is Programmed as long as one of them works.
 func gatewayFailure(gateway *gatewayv1.Gateway) (_ metav1.Condition, failing bool) {
-	own := failedConditions(gateway.Status.Conditions)
-	failed := slices.Clone(own)
+	failed := failedConditions("", gateway.Status.Conditions)
+	own := slices.Clone(failed)
 	for _, listener := range gateway.Status.Listeners {
+		subject := "listener " + string(listener.Name) + ": "
 		// Each listener repeats a failure of the whole Gateway.
-		particular := slices.DeleteFunc(failedConditions(listener.Conditions), func(c metav1.Condition) bool {
-			return slices.ContainsFunc(own, func(whole metav1.Condition) bool { return whole.Message == c.Message })
-		})
-		failed = append(failed, withSubject("listener "+string(listener.Name), particular)...)
+		failed = append(failed, slices.DeleteFunc(failedConditions(subject, listener.Conditions), func(c metav1.Condition) bool {
+			return slices.ContainsFunc(own, func(whole metav1.Condition) bool { return subject+whole.Message == c.Message })
+		})...)
 	}
 	return merge(failed)
 }
@@ -65,26 +65,20 @@ func routeFailure(route *translate.Route) (_ metav1.Condition, failing bool) {
 	var failed []metav1.Condition
 	for _, parent := range route.Status.Parents {
 		if gateway, ok := route.Parent(parent.ParentRef); ok && parent.ControllerName == translate.ControllerName {
-			failed = append(failed, withSubject("Gateway "+gateway.String(), failedConditions(parent.Conditions))...)
+			failed = append(failed, failedConditions("Gateway "+gateway.String()+": ", parent.Conditions)...)
 		}
 	}
 	return merge(failed)
 }
 
-func failedConditions(conditions []metav1.Condition) (failed []metav1.Condition) {
+// failedConditions puts the subject before each message.
+func failedConditions(subject string, conditions []metav1.Condition) (failed []metav1.Condition) {
 	for _, bad := range failingStatuses {
 		if found := meta.FindStatusCondition(conditions, bad.Type); found != nil && found.Status == bad.Status {
-			failed = append(failed, metav1.Condition{Reason: found.Reason, Message: cmp.Or(found.Message, found.Reason)})
+			failed = append(failed, metav1.Condition{Reason: found.Reason, Message: subject + cmp.Or(found.Message, found.Reason)})
 		}
 	}
 	return failed
-}
-
-func withSubject(subject string, conditions []metav1.Condition) []metav1.Condition {
-	for i := range conditions {
-		conditions[i].Message = subject + ": " + conditions[i].Message
-	}
-	return conditions
 }
 
 // merge returns the first reason, with each message once.
