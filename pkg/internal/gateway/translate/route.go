@@ -2,6 +2,7 @@ package translate
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -159,12 +160,9 @@ func header(name string, value snapshot.Text) snapshot.Field {
 }
 
 func mapSlice[From, To any](items []From, convert func(From) To) []To {
-	if len(items) == 0 {
-		return nil
-	}
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
+	converted := slices.Grow([]To(nil), len(items))
+	for _, item := range items {
+		converted = append(converted, convert(item))
 	}
 	return converted
 }

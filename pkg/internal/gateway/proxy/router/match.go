@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
@@ -152,10 +153,7 @@ func (v *virtualHost) add(m *match) {
 
 // insertByPrecedence puts a match after those of equal precedence.
 func insertByPrecedence(matches []*match, m *match) []*match {
-	i := len(matches)
-	for i > 0 && byPrecedence(m, matches[i-1]) < 0 {
-		i--
-	}
+	i := sort.Search(len(matches), func(i int) bool { return byPrecedence(m, matches[i]) < 0 })
 	return slices.Insert(matches, i, m)
 }
 
