@@ -32,23 +32,31 @@ func flood(w http.ResponseWriter, r *http.Request, start string, piece func(n in
 	<-r.Context().Done()
 }
 
+// afterEmptyList answers a list with no Services, and the watch that follows with answer.
+func afterEmptyList(answer http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if rig.IsWatch(r) {
+			answer(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"apiVersion":"v1","kind":"ServiceList","metadata":{"resourceVersion":"1"}}`)
+	}
+}
+
 // floods are answers to requests for Services, by the limit that each passes.
 var floods = map[string]http.HandlerFunc{
 	"the replies being read from it passed the limit of 64 MiB": func(w http.ResponseWriter, r *http.Request) {
-		if rig.IsWatch(r) {
-			w.WriteHeader(http.StatusBadRequest) // The informer falls back on a list.
-			return
-		}
 		flood(w, r, `{"kind":"`, func(int) string { return padding })
 	},
-	"one watch event passed the limit of 8 MiB": func(w http.ResponseWriter, r *http.Request) {
+	"one watch event passed the limit of 8 MiB": afterEmptyList(func(w http.ResponseWriter, r *http.Request) {
 		flood(w, r, `{"type":"`, func(int) string { return padding })
-	},
-	"the objects cached for it passed the limit of 128 MiB": func(w http.ResponseWriter, r *http.Request) {
+	}),
+	"the objects cached for it passed the limit of 128 MiB": afterEmptyList(func(w http.ResponseWriter, r *http.Request) {
 		flood(w, r, "", func(n int) string {
 			return fmt.Sprintf(`{"type":"ADDED","object":{"apiVersion":"v1","kind":"Service","metadata":{"name":"s%d"},"spec":{"ports":[%s]}}}`, n, manyPorts)
 		})
-	},
+	}),
 }
 
 func TestASpokeThatSendsTooMuchStopsAloneAndItsConditionNamesTheLimit(t *testing.T) {

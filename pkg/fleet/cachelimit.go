@@ -11,9 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
-
-	"github.com/warren-operator/warren/pkg/internal/relist"
 )
 
 // newLimitedInformer returns an informer whose objects count towards the connection's limit until it stops.
@@ -82,20 +79,12 @@ func (m *cacheMeter) watch(ctx context.Context, options metav1.ListOptions) (wat
 	if err != nil {
 		return nil, err
 	}
-	if ptr.Deref(options.SendInitialEvents, false) {
-		m.beginList()
-	}
 	return watch.Filter(events, func(event watch.Event) (_ watch.Event, keep bool) {
 		switch event.Type {
 		case watch.Added, watch.Modified:
 			return event, m.resize(event.Object, func(int64) int64 { return cachedSize(event.Object) }) == nil
 		case watch.Deleted:
 			return event, m.resize(event.Object, func(int64) int64 { return 0 }) == nil
-		case watch.Bookmark:
-			if relist.EndsListing(event) {
-				m.endList()
-			}
-			return event, true
 		default:
 			return event, true
 		}

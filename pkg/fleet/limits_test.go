@@ -123,13 +123,12 @@ func TestAWatchedObjectCountsOnceAndUntilItIsDeleted(t *testing.T) {
 }
 
 func TestTheOldObjectsCountUntilANewListingIsComplete(t *testing.T) {
-	held, next, stream := mebibytes(3), "", watch.NewRaceFreeFake()
+	held, next := mebibytes(3), ""
 	cached := held.child("the cache", 2*mebibyte)
 	source := &toolscache.ListWatch{
 		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 			return &corev1.SecretList{ListMeta: metav1.ListMeta{Continue: next}, Items: []corev1.Secret{*secretOfOneMebibyte("a")}}, nil
 		},
-		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return stream, nil },
 	}
 	meter := newCacheMeter(source, cached, held)
 	mebibytesAfterPage := func(token string) int64 {
@@ -142,17 +141,6 @@ func TestTheOldObjectsCountUntilANewListingIsComplete(t *testing.T) {
 	assert.EqualValues(t, 2, mebibytesAfterPage("more"))
 	assert.EqualValues(t, 2, mebibytesAfterPage("more"), "an abandoned listing is forgotten")
 	assert.EqualValues(t, 1, mebibytesAfterPage(""))
-
-	events, err := meter.watch(t.Context(), metav1.ListOptions{SendInitialEvents: new(true)})
-	require.NoError(t, err)
-	defer events.Stop()
-	mebibytesAfterBookmark := func(annotations map[string]string) int64 {
-		stream.Action(watch.Bookmark, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}})
-		<-events.ResultChan()
-		return held.used.Load() / mebibyte
-	}
-	assert.EqualValues(t, 1, mebibytesAfterBookmark(nil))
-	assert.Zero(t, mebibytesAfterBookmark(map[string]string{metav1.InitialEventsAnnotationKey: "true"}))
 
 	mebibytesAfterPage("")
 	mebibytesAfterPage("more")

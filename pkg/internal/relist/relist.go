@@ -6,14 +6,13 @@
 // the only safe course is to list again whenever a watch was cut short. The hub, the agent and the proxy
 // build their informers on [AfterInterruption]. Errors go to the informer, which retries.
 //
-// The same wrapper makes an informer list in pages if a streamed listing never ends, as behind a proxy that drops bookmarks.
+// Such an informer always lists in pages. A streamed listing ends with a bookmark, which some proxies drop.
 package relist
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,20 +30,27 @@ const timeoutSlack = 5 * time.Second
 // maxThrottledGap is how long a watch may be put off by HTTP 429 and still be resumed. A longer gap could hide a restore.
 const maxThrottledGap = 5 * time.Minute
 
-// pageSize keeps each page of a list far below the hub's limit on the size of responses.
-const pageSize = 500
+// pageSize keeps a page under the hub's limit on the size of responses, even if each object has the 256 KiB of annotations
+// that Kubernetes allows.
+const pageSize = 200
 
 // AfterInterruption wraps the source of one informer. The informer then resumes only a
 // watch that ran until its timeout, and otherwise lists what the API server has now.
-func AfterInterruption(source cache.ListerWatcher, clock clock.WithDelayedExecution) *cache.ListWatch {
+func AfterInterruption(source cache.ListerWatcher, clock clock.PassiveClock) Source {
 	s := &relistingSource{source: cache.ToListerWatcherWithContext(source), clock: clock}
-	return &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
+	return Source{&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}}
 }
 
-// relistingSource needs no lock, because an informer makes one call at a time. Only streamStalled is set from elsewhere.
+// Source is what an informer or a reflector lists and watches.
+type Source struct{ *cache.ListWatch }
+
+// IsWatchListSemanticsUnSupported tells client-go not to ask for a streamed listing.
+func (Source) IsWatchListSemanticsUnSupported() bool { return true }
+
+// relistingSource needs no lock, because an informer makes one call at a time.
 type relistingSource struct {
 	source cache.ListerWatcherWithContext
-	clock  clock.WithDelayedExecution
+	clock  clock.PassiveClock
 
 	// justListed says that the last call was a list that succeeded.
 	justListed bool
@@ -52,13 +58,13 @@ type relistingSource struct {
 	timesOutAt time.Time
 	// throttledSince is set while a watch that would miss nothing is refused with HTTP 429.
 	throttledSince time.Time
-	// streamStalled says that a streamed listing has stalled, so that no other is tried.
-	streamStalled atomic.Bool
 }
 
 func (s *relistingSource) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	options.Limit = pageSize
-	list, err := s.source.ListWithContext(ctx, withoutMinimumVersion(options))
+	// The latest state is asked for, because a restored API server may not reach the version that the informer last saw
+	// for hours. At version "0" it may ignore the page size.
+	options.ResourceVersion, options.Limit = "", pageSize
+	list, err := s.source.ListWithContext(ctx, options)
 	s.justListed = err == nil
 	if options.Continue != "" && apierrors.IsResourceExpired(err) {
 		// The error is not wrapped. On an expiry the informer would ask for all objects in one response, and take the first
@@ -71,19 +77,16 @@ func (s *relistingSource) list(ctx context.Context, options metav1.ListOptions) 
 func (s *relistingSource) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	missesNothing, gapBegan := s.mayResume(), cmp.Or(s.throttledSince, s.clock.Now())
 	s.justListed, s.timesOutAt, s.throttledSince = false, time.Time{}, time.Time{}
-	start := s.start
-	if ptr.Deref(options.SendInitialEvents, false) {
-		start, missesNothing = s.startStream, true
-	}
 
 	// The watch is tried even if it will be discarded, so that during an outage the informer backs off as usual.
-	started, err := start(ctx, options)
+	started, err := s.source.WatchWithContext(ctx, options)
 	if missesNothing && apierrors.IsTooManyRequests(err) {
 		s.throttledSince = gapBegan
 	}
 	if err != nil {
 		return nil, err
 	}
+	started = drainOnStop{started}
 	if !missesNothing {
 		started.Stop()
 		return expired(), nil
@@ -97,21 +100,6 @@ func (s *relistingSource) watch(ctx context.Context, options metav1.ListOptions)
 func (s *relistingSource) mayResume() bool {
 	timedOut := s.clock.Since(s.timesOutAt).Abs() <= timeoutSlack
 	return s.justListed || timedOut || s.clock.Since(s.throttledSince) <= maxThrottledGap
-}
-
-func (s *relistingSource) start(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	started, err := s.source.WatchWithContext(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return drainOnStop{started}, nil
-}
-
-// withoutMinimumVersion asks for the latest state, because a restored API server may not reach the
-// version that the informer last saw for hours. At version "0" it may ignore the page size.
-func withoutMinimumVersion(options metav1.ListOptions) metav1.ListOptions {
-	options.ResourceVersion = ""
-	return options
 }
 
 // drainOnStop empties a watch when it is stopped. controller-runtime passes metadata watches through watch.Filter, whose

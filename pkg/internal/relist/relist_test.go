@@ -41,7 +41,7 @@ func (s *server) source() *cache.ListWatch {
 	}
 }
 
-func resumes(t *testing.T, source *cache.ListWatch) bool {
+func resumes(t *testing.T, source Source) bool {
 	t.Helper()
 	w, err := source.WatchWithContext(t.Context(), metav1.ListOptions{ResourceVersion: "7", TimeoutSeconds: new(int64(watchTimeout.Seconds()))})
 	require.NoError(t, err)
@@ -116,9 +116,26 @@ func TestListingAgainAsksForNoVersionThatARestoreMayHaveUndone(t *testing.T) {
 		_, err := source.ListWithContext(t.Context(), metav1.ListOptions{ResourceVersion: version})
 		require.NoError(t, err)
 	}
-	_, err := source.WatchWithContext(t.Context(), metav1.ListOptions{ResourceVersion: "900", SendInitialEvents: new(true)})
-	require.NoError(t, err)
-	assert.Equal(t, []string{"", "", ""}, api.versions)
+	assert.Equal(t, []string{"", ""}, api.versions)
+}
+
+func TestAnInformerNeedsNoBookmarkToSync(t *testing.T) {
+	informer := cache.NewSharedIndexInformer(AfterInterruption(&cache.ListWatch{
+		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+			return &corev1.SecretList{Items: []corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "listed"}}}}, nil
+		},
+		WatchFuncWithContext: func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			assert.Nil(t, options.SendInitialEvents)
+			return watch.NewRaceFreeFake(), nil
+		},
+	}, testingclock.NewFakeClock(time.Now())), &corev1.Secret{}, 0, nil)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+
+	go informer.RunWithContext(ctx)
+
+	require.True(t, cache.WaitFor(ctx, "", informer.HasSyncedChecker()))
+	assert.Equal(t, []string{"listed"}, informer.GetStore().ListKeys())
 }
 
 func TestAListingIsAlwaysPagedAndNeverPassesForCompleteWhenItExpires(t *testing.T) {
