@@ -3,11 +3,9 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -38,14 +36,16 @@ const rewatchAfter = 2 * time.Second
 const minWatchTimeout = 5 * time.Minute
 
 // References caches the objects that Scope.Lookup has read, and no others of their kinds.
-// One metadata watch for each kind and cluster, which stores nothing, invalidates the entries.
+// One metadata watch for each kind and cluster, which stores nothing, says when to read an object again.
 type References struct {
-	tracker  Tracker[reference]
+	// A reading lasts while its object has subscribers, and a watch while its stream has.
+	objects  Tracker[reference]
+	streams  Tracker[stream]
 	starting keylock.Locks[stream]
 	clock    clock.WithDelayedExecution
 
-	mu      sync.Mutex
-	streams map[stream]*openStream
+	// readings maps a reference to its *reading, and watches maps a stream to its *openWatch.
+	readings, watches sync.Map
 }
 
 // stream names a watch. Its namespace is empty unless the cluster is namespace-scoped.
@@ -61,21 +61,19 @@ type reference struct {
 	key client.ObjectKey
 }
 
-type openStream struct {
-	// stop is nil while no watch runs.
-	stop    context.CancelFunc
-	entries map[client.ObjectKey]*atomic.Pointer[reading]
-}
+type openWatch struct{ stop context.CancelFunc }
 
-// reading is the cached result of a read. It has no object if it has been invalidated.
+// reading is the cached result of a read. It is empty while that read is under way.
 type reading struct {
 	object runtime.Object
 	err    error
+	// watch was open before the read. The reading is valid under no other, which may have missed a change.
+	watch *openWatch
 	// release stops counting the object as cached for its cluster. It is nil if there is no object.
 	release func()
 }
 
-// discard is called once, by whoever removes the reading from its entry or fails to store it there.
+// discard is called once, by whoever removes the reading from References or fails to store it there.
 func (r *reading) discard() {
 	if r.release != nil {
 		r.release()
@@ -84,8 +82,8 @@ func (r *reading) discard() {
 
 // NewReferences returns References that hold nothing.
 func NewReferences() *References {
-	r := &References{clock: clock.RealClock{}, streams: map[stream]*openStream{}}
-	r.tracker.OnLastUnsubscribe = r.drop
+	r := &References{clock: clock.RealClock{}}
+	r.objects.OnLastUnsubscribe, r.streams.OnLastUnsubscribe = r.forget, r.stopWatching
 	return r
 }
 
@@ -113,23 +111,32 @@ func (s *Scope) EndpointSlices(ctx context.Context, service client.ObjectKey) ([
 	return list.Items, err
 }
 
-// readReference fills into from References, and calls read only if the key has no valid entry there.
+// readReference fills into from References, and calls read only if the key has no valid reading there.
 func (s *Scope) readReference(ctx context.Context, kind client.Object, key client.ObjectKey, into runtime.Object, read func(runtime.Object) error) error {
 	if s.references == nil {
 		return read(into)
 	}
-	entry, err := s.references.subscribe(ctx, s, kind, key)
+	gvk, err := s.Client.GroupVersionKindFor(kind)
 	if err != nil {
 		return err
 	}
-	last := entry.Load()
-	if last.object == nil || reflect.TypeOf(last.object) != reflect.TypeOf(into) {
-		fresh := &reading{object: into.DeepCopyObject()}
+	ref := reference{stream{cluster: s.cluster, kind: gvk}, key}
+	if len(s.Member.Spec.Namespaces) > 0 {
+		ref.namespace = key.Namespace
+	}
+	watching, err := s.references.subscribe(ctx, s, ref)
+	if err != nil {
+		return err
+	}
+	stored, _ := s.references.readings.LoadOrStore(ref, &reading{})
+	last := stored.(*reading)
+	if last.watch != watching || reflect.TypeOf(last.object) != reflect.TypeOf(into) {
+		fresh := &reading{object: into.DeepCopyObject(), watch: watching}
 		if fresh.err = read(fresh.object); fresh.err != nil && !apierrors.IsNotFound(fresh.err) {
 			return fresh.err
 		}
 		fresh.release = fleet.CountAsCached(ctx, fresh.object)
-		if entry.CompareAndSwap(last, fresh) {
+		if s.references.readings.CompareAndSwap(ref, last, fresh) {
 			last.discard()
 		} else {
 			fresh.discard() // The object changed meanwhile.
@@ -142,87 +149,56 @@ func (s *Scope) readReference(ctx context.Context, kind client.Object, key clien
 	return last.err
 }
 
-// subscribe returns a key's entry, once a watch is running that would notice any change to the object.
-func (r *References) subscribe(ctx context.Context, scope *Scope, kind client.Object, key client.ObjectKey) (*atomic.Pointer[reading], error) {
-	gvk, err := scope.Client.GroupVersionKindFor(kind)
-	if err != nil {
-		return nil, err
-	}
-	ref := reference{stream{cluster: scope.cluster, kind: gvk}, key}
-	if len(scope.Member.Spec.Namespaces) > 0 {
-		ref.namespace = key.Namespace
-	}
-	r.tracker.Subscribe(scope, ref)
-
+// subscribe returns the watch that would notice any change to the referenced object, and first opens one if need be.
+func (r *References) subscribe(ctx context.Context, scope *Scope, ref reference) (*openWatch, error) {
+	r.objects.Subscribe(scope, ref)
+	r.streams.Subscribe(scope, ref.stream)
 	unlock, err := r.starting.Lock(ctx, ref.stream)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	open, entry, watching := r.entryFor(ref)
-	if !watching {
-		err = r.watch(ctx, ref.stream, open)
+	if open, found := r.watches.Load(ref.stream); found {
+		return open.(*openWatch), nil
 	}
-	return entry, err
+	return r.watch(ctx, ref.stream)
 }
 
-func (r *References) entryFor(ref reference) (open *openStream, entry *atomic.Pointer[reading], watching bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.streams[ref.stream] == nil {
-		r.streams[ref.stream] = &openStream{entries: map[client.ObjectKey]*atomic.Pointer[reading]{}}
+func (r *References) forget(ref reference) {
+	if last, found := r.readings.LoadAndDelete(ref); found {
+		last.(*reading).discard()
 	}
-	open = r.streams[ref.stream]
-	if open.entries[ref.key] == nil {
-		open.entries[ref.key] = &atomic.Pointer[reading]{}
-		open.entries[ref.key].Store(&reading{})
-	}
-	return open, open.entries[ref.key], open.stop != nil
 }
 
-// drop removes an entry that has lost its last subscriber, and stops the watch with its last entry.
-func (r *References) drop(ref reference) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if open := r.streams[ref.stream]; open != nil {
-		if entry := open.entries[ref.key]; entry != nil {
-			entry.Swap(&reading{}).discard()
-		}
-		if delete(open.entries, ref.key); len(open.entries) == 0 {
-			delete(r.streams, ref.stream)
-			if open.stop != nil {
-				open.stop()
-			}
-		}
+func (r *References) stopWatching(s stream) {
+	if open, found := r.watches.LoadAndDelete(s); found {
+		open.(*openWatch).stop()
 	}
 }
 
 // watch starts a watch from the current resource version, and resumes it each time that it times out.
-func (r *References) watch(ctx context.Context, s stream, open *openStream) error {
+func (r *References) watch(ctx context.Context, s stream) (*openWatch, error) {
 	mapping, err := s.cluster.GetRESTMapper().RESTMapping(s.kind.GroupKind(), s.kind.Version)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	all, err := metadata.NewForConfigAndClient(s.cluster.GetConfig(), s.cluster.GetHTTPClient())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	resource := all.Resource(mapping.Resource).Namespace(s.namespace)
-	var version string
 	// The source refuses to resume a watch that was cut short, which would miss what a restore of the cluster's etcd undid.
 	source := relist.AfterInterruption(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			now, err := resource.List(ctx, metav1.ListOptions{Limit: 1})
-			if err == nil {
-				version = now.ResourceVersion
-			}
-			return now, err
+			return resource.List(ctx, metav1.ListOptions{Limit: 1})
 		},
 		WatchFuncWithContext: resource.Watch,
 	}, r.clock)
-	if _, err := source.ListWithContext(ctx, metav1.ListOptions{}); err != nil {
-		return err
+	listed, err := source.ListWithContext(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
 	}
+	version := listed.(metav1.ListInterface).GetResourceVersion()
 	// The watch outlives this reconcile, and ends with its last subscriber. client-go would log that end as an error.
 	watching, stop := context.WithCancel(log.IntoContext(context.Background(), logr.Discard()))
 	watchFrom := func(version string) (watch.Interface, error) {
@@ -234,22 +210,29 @@ func (r *References) watch(ctx context.Context, s stream, open *openStream) erro
 	changes, err := watchFrom(version)
 	if interrupted := !stopWaiting(); interrupted || err != nil {
 		stop()
-		return cmp.Or(err, ctx.Err())
+		return nil, cmp.Or(err, ctx.Err())
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	open.stop = stop
+	open := &openWatch{stop}
+	r.watches.Store(s, open)
 	go func() {
-		for err == nil && r.relay(s, open, changes, &version) {
+		defer stop()
+		for err == nil && r.relay(s, changes, &version) {
 			changes, err = watchFrom(version)
 		}
-		r.invalidateAll(watching, s, open)
+		select {
+		case <-watching.Done():
+		case <-time.After(rewatchAfter):
+			// Anything may have changed unseen. The next lookup starts another watch, under which it reads again.
+			r.watches.CompareAndDelete(s, open)
+			r.streams.Notify(s)
+		}
 	}()
-	return nil
+	return open, nil
 }
 
-// relay invalidates the entries that a watch reports changed, and advances version. It reports whether the watch ended with no error.
-func (r *References) relay(s stream, open *openStream, changes watch.Interface, version *string) bool {
+// relay forgets the objects that a watch reports changed, requeues their subscribers, and advances version.
+// It reports whether the watch ended with no error.
+func (r *References) relay(s stream, changes watch.Interface, version *string) bool {
 	defer changes.Stop()
 	for change := range changes.ResultChan() {
 		changed, ok := change.Object.(*metav1.PartialObjectMetadata)
@@ -259,40 +242,12 @@ func (r *References) relay(s stream, open *openStream, changes watch.Interface, 
 		if *version = changed.ResourceVersion; change.Type == watch.Bookmark {
 			continue
 		}
-		key := client.ObjectKeyFromObject(changed)
+		ref := reference{s, client.ObjectKeyFromObject(changed)}
 		if s.kind.Group == discoveryv1.GroupName {
-			key.Name = changed.Labels[discoveryv1.LabelServiceName]
+			ref.key.Name = changed.Labels[discoveryv1.LabelServiceName]
 		}
-		r.invalidate(s, open, key)
+		r.forget(ref)
+		r.objects.Notify(ref)
 	}
 	return true
-}
-
-// invalidateAll requeues every subscriber of a watch that cannot be resumed.
-func (r *References) invalidateAll(ctx context.Context, s stream, open *openStream) {
-	select {
-	case <-ctx.Done():
-		return
-	case <-time.After(rewatchAfter):
-	}
-
-	// Anything may have changed unseen. The next lookup starts another watch.
-	r.mu.Lock()
-	open.stop()
-	open.stop = nil
-	keys := slices.Collect(maps.Keys(open.entries))
-	r.mu.Unlock()
-	for _, key := range keys {
-		r.invalidate(s, open, key)
-	}
-}
-
-func (r *References) invalidate(s stream, open *openStream, key client.ObjectKey) {
-	r.mu.Lock()
-	entry := open.entries[key]
-	r.mu.Unlock()
-	if entry != nil {
-		entry.Swap(&reading{}).discard()
-		r.tracker.Notify(reference{s, key})
-	}
 }

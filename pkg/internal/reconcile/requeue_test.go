@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -187,8 +188,10 @@ func (w *watched) await(count *atomic.Int32, want int32) {
 func (w *watched) expectNothingLeft() {
 	w.t.Helper()
 	w.await(&w.open, 0)
-	assert.Empty(w.t, w.references.streams)
-	assert.Empty(w.t, w.references.tracker.subscribers)
+	assert.Empty(w.t, maps.Collect(w.references.watches.Range))
+	assert.Empty(w.t, maps.Collect(w.references.readings.Range))
+	assert.Empty(w.t, w.references.objects.subscribers)
+	assert.Empty(w.t, w.references.streams.subscribers)
 }
 
 func TestALookupIsRepeatedOnlyOnceItsObjectHasChanged(t *testing.T) {
