@@ -3,10 +3,9 @@ package providerapi
 import (
 	"context"
 	"errors"
-	"maps"
-	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/warren-operator/warren/pkg/fleet"
@@ -40,9 +39,8 @@ type Inventories[T any] struct {
 	// locks keep a slow listing from overwriting a change that it missed.
 	locks keylock.Locks[Key]
 
-	mu       sync.Mutex
-	listings map[Key]listing[T]
-	backoffs map[operation]backoff
+	// listings has a listing for each Key, and backoffs a backoff for each operation.
+	listings, backoffs *cache.Expiring
 }
 
 type listing[T any] struct {
@@ -66,7 +64,9 @@ type backoff struct {
 
 // NewInventories returns empty Inventories.
 func NewInventories[T any](clock clock.PassiveClock) *Inventories[T] {
-	return &Inventories[T]{clock: clock, listings: map[Key]listing[T]{}, backoffs: map[operation]backoff{}}
+	in := &Inventories[T]{clock: clock, listings: cache.NewExpiring(), backoffs: cache.NewExpiring()}
+	in.listings.AllowExpiredGet = true // The expiry only frees memory. It is Read's caller who says how old is too old.
+	return in
 }
 
 // Read returns an inventory, and lists it first if it is older than since.
@@ -80,7 +80,7 @@ func (in *Inventories[T]) Read(ctx context.Context, key Key, since time.Time, li
 		}
 		asOf := in.clock.Now()
 		if value, err = list(); err == nil {
-			in.set(key, &listing[T]{value, asOf})
+			in.listings.Set(key, listing[T]{value, asOf}, idleExpiry)
 		}
 		return err
 	})
@@ -94,7 +94,7 @@ func (in *Inventories[T]) AsOf(key Key) time.Time {
 }
 
 // Forget makes the next Read list again.
-func (in *Inventories[T]) Forget(key Key) { in.set(key, nil) }
+func (in *Inventories[T]) Forget(key Key) { in.listings.Delete(key) }
 
 // Change makes a write, which returns the inventory as it then is. A write that
 // fails may have landed, or shows that the inventory was wrong, so the next Read
@@ -103,9 +103,9 @@ func (in *Inventories[T]) Change(ctx context.Context, key Key, name string, writ
 	return in.attempt(ctx, operation{key, name}, func(l listing[T], known bool) (err error) {
 		switch l.value, err = write(l.value); {
 		case err == nil && known:
-			in.set(key, &l)
+			in.listings.Set(key, l, idleExpiry-in.clock.Since(l.asOf))
 		case !wasRateLimited(err):
-			in.set(key, nil)
+			in.listings.Delete(key)
 		}
 		return err
 	})
@@ -118,43 +118,26 @@ func (in *Inventories[T]) attempt(ctx context.Context, op operation, call func(l
 		return err
 	}
 	defer unlock()
-	in.mu.Lock()
-	last := in.backoffs[op]
-	in.mu.Unlock()
+	stored, _ := in.backoffs.Get(op)
+	last, _ := stored.(backoff)
 	if in.clock.Now().Before(last.until) {
 		return last.err
 	}
 
 	err = call(in.get(op.Key))
-
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	now := in.clock.Now()
-	maps.DeleteFunc(in.listings, func(_ Key, l listing[T]) bool { return now.Sub(l.asOf) > idleExpiry })
-	maps.DeleteFunc(in.backoffs, func(_ operation, s backoff) bool { return now.Sub(s.until) > idleExpiry })
 	failed, ok := errors.AsType[*failure.Error](err)
 	if !ok || ctx.Err() != nil || errors.Is(err, fleet.ErrNotOwner) {
-		delete(in.backoffs, op) // The call succeeded, or failed for this caller alone.
+		in.backoffs.Delete(op) // The call succeeded, or failed for this caller alone.
 		return err
 	}
 	pause := min(max(firstPause, 2*last.pause), longestPause)
-	in.backoffs[op] = backoff{err: err, pause: pause, until: now.Add(max(pause, failed.RetryAfter))}
+	wait := max(pause, failed.RetryAfter)
+	in.backoffs.Set(op, backoff{err: err, pause: pause, until: in.clock.Now().Add(wait)}, wait+idleExpiry)
 	return err
 }
 
 func (in *Inventories[T]) get(key Key) (listing[T], bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	l, ok := in.listings[key]
+	stored, _ := in.listings.Get(key)
+	l, ok := stored.(listing[T])
 	return l, ok
-}
-
-func (in *Inventories[T]) set(key Key, l *listing[T]) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if l == nil {
-		delete(in.listings, key)
-	} else {
-		in.listings[key] = *l
-	}
 }
