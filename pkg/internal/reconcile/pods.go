@@ -3,15 +3,14 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
@@ -29,22 +28,11 @@ func (s *Scope) Pods(ctx context.Context, d *appsv1.Deployment) ([]corev1.Pod, e
 	return pods.Items, err
 }
 
-// PodFailure returns a problem with pods as a typed error, or nil if there is none.
-func PodFailure(problem *workload.Problem) error {
-	if problem == nil {
-		return nil
-	}
-	if problem.Transient {
-		return failure.Waiting(problem.Reason, "%s", problem.Message)
-	}
-	return failure.Stalled(problem.Reason, "%s", problem.Message)
-}
-
 // NotePodRefusal sets the ChildProblem if a child is a Deployment whose pods are refused. That counts even while
 // earlier pods serve, because nothing could replace those once they are evicted. Apply calls it for its child.
 func (s *Scope) NotePodRefusal(child client.Object) {
 	if d, ok := child.(*appsv1.Deployment); ok && *s.childProblem == nil {
-		*s.childProblem = PodFailure(workload.AdmissionProblem(d))
+		*s.childProblem = workload.AdmissionProblem(d)
 	}
 }
 
@@ -56,12 +44,13 @@ var admissionDenial = regexp.MustCompile(`admission webhook ".*" denied the requ
 func explainRefusal(child client.Object, err error) error {
 	_, isDeployment := child.(*appsv1.Deployment)
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && isDeployment && admissionDenial.MatchString(status.Error()) {
-		return PodFailure(workload.Refusal(describe(child)+" is refused", status.Error()))
+		return workload.Refusal(describe(child)+" is refused", status.Error())
 	}
 	return err
 }
 
 // EditedOrRefused is BeyondStatus for a Deployment, except that it also counts a change in why its pods are refused.
 func EditedOrRefused(before, after client.Object) bool {
-	return BeyondStatus(before, after) || !ptr.Equal(workload.AdmissionProblem(before.(*appsv1.Deployment)), workload.AdmissionProblem(after.(*appsv1.Deployment)))
+	was, is := workload.AdmissionProblem(before.(*appsv1.Deployment)), workload.AdmissionProblem(after.(*appsv1.Deployment))
+	return BeyondStatus(before, after) || fmt.Sprint(was) != fmt.Sprint(is)
 }

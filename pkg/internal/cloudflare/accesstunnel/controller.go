@@ -90,7 +90,7 @@ func checkPod(ctx context.Context, scope *reconcile.Scope, name string) error {
 		return err
 	}
 	pods, err := scope.Pods(ctx, running)
-	return cmp.Or(err, reconcile.PodFailure(workload.Diagnose(running, pods)), failure.Waiting("PodNotReady", "Deployment %s has no ready pod yet", name))
+	return cmp.Or(err, workload.Diagnose(running, pods), failure.Waiting("PodNotReady", "Deployment %s has no ready pod yet", name))
 }
 
 // readToken returns a digest of the service token, so that the pods roll when it changes.

@@ -16,7 +16,6 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/conditions"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/names"
-	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
@@ -112,7 +111,7 @@ func (r *reconciler) localConnectors(ctx context.Context, pods connectorPods, po
 	case pods.deployment.Status.ReadyReplicas == 0:
 		return routing.ConnectorStatus{Err: cmp.Or(podsErr, err, notConnected(r.object.Spec.Protocol, pods.deployment, all))}
 	}
-	return routing.ConnectorStatus{Outdated: true, Err: cmp.Or(podsErr, err, reconcile.PodFailure(workload.Diagnose(pods.deployment, current)),
+	return routing.ConnectorStatus{Outdated: true, Err: cmp.Or(podsErr, err, workload.Diagnose(pods.deployment, current),
 		failure.Waiting("ConfigPending", "no ready pod of Deployment %s has the tunnel's latest rules yet", r.object.Name))}
 }
 
@@ -129,7 +128,7 @@ func hasConfig(pod metav1.ObjectMeta, config string) bool {
 // notConnected returns the nearest cause for a tunnel that has no connection.
 func notConnected(protocol string, d *appsv1.Deployment, pods []corev1.Pod) error {
 	if problem := workload.Diagnose(d, pods); problem != nil {
-		return reconcile.PodFailure(problem)
+		return problem
 	}
 	if ptr.Deref(d.Spec.Replicas, 1) == 0 {
 		return failure.Waiting("NotConnected", "the tunnel has no connector, and its Deployment has no replicas; raise spec.size")

@@ -114,7 +114,7 @@ func (r *reconciliation) diagnose(ctx context.Context) string {
 		r.scope.RequeueAfter(podPollPeriod)
 		pods, _ := r.scope.Pods(ctx, deployment) // Without the pods, the diagnosis is only less specific.
 		if problem := workload.Diagnose(deployment, pods); problem != nil {
-			return problem.Message
+			return problem.Error()
 		}
 	}
 	return fmt.Sprintf("Deployment %s has no ready pod", name)

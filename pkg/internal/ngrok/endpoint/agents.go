@@ -283,7 +283,8 @@ func (a *agents) explain(ctx context.Context, scope *reconcile.Scope, agent stri
 		cause = workload.Diagnose(d, pods)
 		a.diagnoses.Set(key, cause, diagnosisTTL)
 	}
-	return cmp.Or(reconcile.PodFailure(cause.(*workload.Problem)), errorOf(problem))
+	podErr, _ := cause.(error)
+	return cmp.Or(podErr, errorOf(problem))
 }
 
 // deleteIdle deletes the namespace's agents that no endpoint needs. current is the reconciled endpoint, which the cache may not show yet.

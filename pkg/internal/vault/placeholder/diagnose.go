@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warren-operator/warren/pkg/internal/failure"
-	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/vault/status"
 	"github.com/warren-operator/warren/pkg/internal/workload"
 )
@@ -65,31 +64,27 @@ func (o observation) checkMount(now time.Time) error {
 	failedMount := o.warnings["FailedMount"].Message
 	switch {
 	case o.mounted():
-		return o.checkContainer()
+		// The container still matters, since a pod that never gets ready never replaces the previous pod.
+		return workload.ContainerProblem(o.pod)
 	case o.driverMissing:
 		driver := driverOf(o.class)
 		return failure.Stalled("DriverMissing", "the cluster has no CSIDriver %s, so nothing can be mounted; %s%s", driver.name, driver.ifMissing, quote("the pod says", failedMount))
 	case o.pod == nil && o.refusal != nil:
-		return reconcile.PodFailure(o.refusal)
+		return o.refusal
 	case o.pod != nil && len(mountName(o.pod.Name, o.class)) > validation.DNS1123SubdomainMaxLength:
 		return failure.Stalled("NameTooLong", "the driver cannot mount a class with so long a name; keep it to %d characters", MaxClassName)
 	case failedMount != "":
 		return failure.Stalled("MountFailed", "%s", failedMount)
 	case o.pod != nil && workload.SchedulingProblem(o.pod) != nil:
 		// The failure is stalled even if it may pass, so that its event is a Warning and gets noticed.
-		problem := workload.SchedulingProblem(o.pod)
-		return failure.Stalled(problem.Reason, "%s", problem.Message)
+		problem := failure.Classify(workload.SchedulingProblem(o.pod))
+		return failure.Stalled(problem.Reason, "%s", problem.Error())
 	case now.Sub(o.since) < startTimeout, o.pod == nil && o.progressing:
 		return errStarting
 	case o.pod == nil:
 		return failure.Waiting("NotMounted", "Deployment %s has no current pod; see `kubectl describe` of it", o.class.Name)
 	}
-	return cmp.Or(o.checkContainer(), failure.Waiting("NotMounted", "pod %s has not mounted the class; see `kubectl describe` of it", o.pod.Name))
-}
-
-// checkContainer matters even once the class is mounted, since a pod that never gets ready never replaces the previous pod.
-func (o observation) checkContainer() error {
-	return reconcile.PodFailure(workload.ContainerProblem(o.pod))
+	return cmp.Or(workload.ContainerProblem(o.pod), failure.Waiting("NotMounted", "pod %s has not mounted the class; see `kubectl describe` of it", o.pod.Name))
 }
 
 func (o observation) checkSync(now time.Time) error {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/util/cert"
 	secretsstorev1 "sigs.k8s.io/secrets-store-csi-driver/apis/v1"
 
+	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/vault/status"
-	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -65,7 +65,7 @@ func TestAClassReportsTheFirstThingThatIsWrong(t *testing.T) {
 		}, "DriverMissing", "no CSIDriver secrets-store-gke.csi.k8s.io, so nothing can be mounted; enable GKE's Secret Manager add-on"},
 		"no sync on GKE": {func(o *observation) { o.neverSynced(); o.class.Spec.Provider = "gke" }, "SecretNotSynced", "only mounts files"},
 		"a quota": {func(o *observation) {
-			o.pod, o.refusal = nil, &workload.Problem{Reason: "PodRefused", Message: "exceeded quota"}
+			o.pod, o.refusal = nil, failure.Stalled("PodRefused", "exceeded quota")
 		}, "PodRefused", "exceeded quota"},
 		"between two pods":     {func(o *observation) { o.pod = nil }, "Starting", ""},
 		"no pod for long":      {func(o *observation) { o.pod, o.progressing = nil, false }, "NotMounted", "Deployment tls"},

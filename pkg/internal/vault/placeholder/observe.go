@@ -25,7 +25,7 @@ type observation struct {
 	deployment *appsv1.Deployment
 	secrets    []Secret
 	// refusal is why the Deployment can make no pod.
-	refusal *workload.Problem
+	refusal error
 	// progressing is the Deployment's Progressing condition. While it holds, a missing pod is expected to appear.
 	progressing bool
 	// recorded is the Deployment's syncAnnotation.
