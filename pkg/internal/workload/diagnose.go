@@ -26,12 +26,20 @@ func Diagnose(d *appsv1.Deployment, pods []corev1.Pod) error {
 	return problem
 }
 
+// Condition returns a Deployment's condition of a type if it has this status, and otherwise nil.
+func Condition(d *appsv1.Deployment, of appsv1.DeploymentConditionType, status corev1.ConditionStatus) *appsv1.DeploymentCondition {
+	for _, condition := range d.Status.Conditions {
+		if condition.Type == of && condition.Status == status {
+			return &condition
+		}
+	}
+	return nil
+}
+
 // AdmissionProblem returns why the API server refuses a Deployment's pods, quoting the policy or the quota.
 func AdmissionProblem(d *appsv1.Deployment) error {
-	for _, condition := range d.Status.Conditions {
-		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			return Refusal(fmt.Sprintf("Deployment %s cannot make its pod", d.Name), condition.Message)
-		}
+	if refused := Condition(d, appsv1.DeploymentReplicaFailure, corev1.ConditionTrue); refused != nil {
+		return Refusal(fmt.Sprintf("Deployment %s cannot make its pod", d.Name), refused.Message)
 	}
 	return nil
 }

@@ -42,3 +42,13 @@ func RoleBinding(object metav1.ObjectMeta, namespace, serviceAccount string) *rb
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: serviceAccount}},
 	}
 }
+
+// Container returns a pod's container of a name. If there is none, as after a user's patch, it returns an empty one.
+func Container(pod *corev1.PodSpec, name string) *corev1.Container {
+	for i := range pod.Containers {
+		if pod.Containers[i].Name == name {
+			return &pod.Containers[i]
+		}
+	}
+	return &corev1.Container{}
+}

@@ -132,8 +132,8 @@ func (in connectorInputs) patched(deployment *appsv1.Deployment) (*appsv1.Deploy
 		return nil, failure.Stalled("InvalidSpec", "spec.deployPatch must be a strategic merge patch of a Deployment: %w", err)
 	}
 	patched.Name = in.object.Name
-	connector := connectorOf(&patched.Spec.Template.Spec)
-	workload.FitResources(&connector.Resources, connectorOf(&deployment.Spec.Template.Spec).Resources)
+	connector := workload.Container(&patched.Spec.Template.Spec, containerName)
+	workload.FitResources(&connector.Resources, workload.Container(&deployment.Spec.Template.Spec, containerName).Resources)
 	for i, variable := range connector.Env {
 		// The merge leaves Warren's source beside a value that the patch gives, and Kubernetes refuses a variable with both.
 		if variable.Value != "" {
@@ -205,19 +205,9 @@ func (in connectorInputs) pod(image string) corev1.PodSpec {
 	return pod
 }
 
-// connectorOf returns cloudflared's container, which is empty if a patch has removed it.
-func connectorOf(pod *corev1.PodSpec) *corev1.Container {
-	for i := range pod.Containers {
-		if pod.Containers[i].Name == containerName {
-			return &pod.Containers[i]
-		}
-	}
-	return &corev1.Container{}
-}
-
 // ImageOf returns the image of a Deployment's cloudflared container.
 func ImageOf(deployment *appsv1.Deployment) string {
-	return connectorOf(&deployment.Spec.Template.Spec).Image
+	return workload.Container(&deployment.Spec.Template.Spec, containerName).Image
 }
 
 func disruptionBudget(object *v1alpha2.Tunnel, deployment *appsv1.Deployment) *policyv1.PodDisruptionBudget {

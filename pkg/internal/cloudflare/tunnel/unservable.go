@@ -14,6 +14,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/routing"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/hostname"
+	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 // unservable returns the error for a rule on an existing tunnel that works only on the machine for which someone wrote it.
@@ -55,7 +56,7 @@ func hasFile(pod corev1.PodSpec, pool map[string][]byte, file string) bool {
 		_, found := pool[path.Base(file)]
 		return found
 	}
-	return file == imageCABundle || slices.ContainsFunc(connectorOf(&pod).VolumeMounts, func(mount corev1.VolumeMount) bool {
+	return file == imageCABundle || slices.ContainsFunc(workload.Container(&pod, containerName).VolumeMounts, func(mount corev1.VolumeMount) bool {
 		return mount.MountPath != credsDir && strings.HasPrefix(file+"/", path.Clean(mount.MountPath)+"/")
 	})
 }

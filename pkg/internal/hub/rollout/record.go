@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/names"
+	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 // recordAnnotation holds a Deployment's record in JSON.
@@ -36,7 +37,8 @@ func recordOf(d *appsv1.Deployment, container string) record {
 	if r, found := readRecord(d); found {
 		return r
 	}
-	return record{Image: imageOf(d, container), Default: imageOf(d, container)}
+	image := workload.Container(&d.Spec.Template.Spec, container).Image
+	return record{Image: image, Default: image}
 }
 
 func (r record) writeTo(d *appsv1.Deployment) error {
@@ -51,15 +53,6 @@ func runsDefault(d *appsv1.Deployment, image string) bool {
 		return r.Default == image
 	}
 	return slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return c.Image == image })
-}
-
-func imageOf(d *appsv1.Deployment, container string) string {
-	for _, c := range d.Spec.Template.Spec.Containers {
-		if c.Name == container {
-			return c.Image
-		}
-	}
-	return ""
 }
 
 // digestOf leaves out the number of replicas, which can change without a new template.

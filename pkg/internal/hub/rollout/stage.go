@@ -46,7 +46,7 @@ func (r Rollouts) Stage(ctx context.Context, scope *reconcile.Scope, w Workload,
 	if err != nil {
 		return staged, err
 	}
-	next := record{Image: imageOf(own, w.Container), Latest: w.FleetImage()}
+	next := record{Image: workload.Container(&own.Spec.Template.Spec, w.Container).Image, Latest: w.FleetImage()}
 	if next.Digest, err = digestOf(own); err != nil {
 		return staged, err
 	}

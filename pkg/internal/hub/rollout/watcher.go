@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,6 +20,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
+	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 const (
@@ -102,9 +102,7 @@ func progressOf(d *appsv1.Deployment, image string) v1alpha1.RolloutProgress {
 		return v1alpha1.RolloutRolling
 	case status.UpdatedReplicas == wanted && status.Replicas == wanted && status.AvailableReplicas == wanted:
 		return v1alpha1.RolloutDone
-	case slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
-		return c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse
-	}):
+	case workload.Condition(d, appsv1.DeploymentProgressing, corev1.ConditionFalse) != nil:
 		return v1alpha1.RolloutFailed
 	}
 	return v1alpha1.RolloutRolling

@@ -231,17 +231,13 @@ func (a *agents) ensureDeployment(ctx context.Context, scope *reconcile.Scope, n
 
 func (a *agents) deployment(name string, settings workload.Settings) *appsv1.Deployment {
 	selector, pod := agentMeta(name).Labels, contract.Pod(name, settings.Image, a.settings.ServerAddr)
-	want := &appsv1.Deployment{ObjectMeta: agentMeta(name), Spec: appsv1.DeploymentSpec{
-		// Replicas is left out, so that neither a user's scaling nor setScale's is undone.
-		Selector: &metav1.LabelSelector{MatchLabels: selector},
-		// A successor is waiting before a replica stops.
-		Strategy: workload.SurgeStrategy(intstr.FromInt32(1)),
-		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: selector},
-			Spec:       pod,
-		},
-	}}
-	settings.Apply(want)
+	// Replicas is left out, so that neither a user's scaling nor setScale's is undone.
+	want := settings.Deployment(agentMeta(name), &metav1.LabelSelector{MatchLabels: selector}, corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: selector},
+		Spec:       pod,
+	})
+	// A successor is waiting before a replica stops.
+	want.Spec.Strategy = workload.SurgeStrategy(intstr.FromInt32(1))
 	return want
 }
 

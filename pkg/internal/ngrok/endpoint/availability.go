@@ -21,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 // budgetRecheck is how often an agent's disruption budget is read. Budgets are not watched,
@@ -82,20 +83,16 @@ func scaleOf(d *appsv1.Deployment) agentScale {
 
 // unavailableFor returns how long a Deployment has lacked one of its pods.
 func unavailableFor(d *appsv1.Deployment, now time.Time) time.Duration {
-	for _, condition := range d.Status.Conditions {
-		if condition.Type == appsv1.DeploymentAvailable && condition.Status == corev1.ConditionFalse {
-			return now.Sub(condition.LastTransitionTime.Time)
-		}
+	if unavailable := workload.Condition(d, appsv1.DeploymentAvailable, corev1.ConditionFalse); unavailable != nil {
+		return now.Sub(unavailable.LastTransitionTime.Time)
 	}
 	return 0
 }
 
 // overQuotaFor returns how long a ResourceQuota has refused a Deployment's pod. Only the message tells a quota from a policy.
 func overQuotaFor(d *appsv1.Deployment, now time.Time) time.Duration {
-	for _, condition := range d.Status.Conditions {
-		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue && strings.Contains(condition.Message, "exceeded quota") {
-			return now.Sub(condition.LastTransitionTime.Time)
-		}
+	if refused := workload.Condition(d, appsv1.DeploymentReplicaFailure, corev1.ConditionTrue); refused != nil && strings.Contains(refused.Message, "exceeded quota") {
+		return now.Sub(refused.LastTransitionTime.Time)
 	}
 	return 0
 }

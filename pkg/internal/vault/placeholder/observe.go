@@ -3,7 +3,6 @@ package placeholder
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -85,9 +84,7 @@ func (o *observation) read(ctx context.Context, scope *reconcile.Scope, reads *r
 }
 
 func isProgressing(d *appsv1.Deployment) bool {
-	return slices.ContainsFunc(d.Status.Conditions, func(condition appsv1.DeploymentCondition) bool {
-		return condition.Type == appsv1.DeploymentProgressing && condition.Status == corev1.ConditionTrue
-	})
+	return workload.Condition(d, appsv1.DeploymentProgressing, corev1.ConditionTrue) != nil
 }
 
 // currentPod returns the newest pod that was made from the template and has not ended.
