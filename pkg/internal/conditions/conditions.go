@@ -2,6 +2,7 @@
 package conditions
 
 import (
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -33,6 +34,15 @@ func Shorten(message string) string {
 		message = message[:maxMessage-len(ellipsis)] + ellipsis
 	}
 	return strings.ToValidUTF8(message, "")
+}
+
+// ListSome joins the first few names for a message, and counts the rest.
+func ListSome(names []string) string {
+	const shown = 5
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }
 
 // CurrentReady returns the Ready condition if it describes this generation, and otherwise nil.

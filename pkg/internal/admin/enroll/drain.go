@@ -3,7 +3,6 @@ package enroll
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,10 +12,8 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
 )
-
-// namesShown is how many names a message lists.
-const namesShown = 5
 
 // Drain is a request to move shared names away from a cluster, or to let them back.
 type Drain struct {
@@ -46,7 +43,7 @@ func (d Drain) Apply(ctx context.Context, progress Progress) error {
 	progress.Step(d.Name + " is marked as drained")
 	shared, sole, err := d.hostnames(ctx)
 	if len(sole) > 0 {
-		progress.Warn("no other cluster serves " + listSome(sole) + "; a drain moves only what is shared")
+		progress.Warn("no other cluster serves " + conditions.ListSome(sole) + "; a drain moves only what is shared")
 	}
 	if err != nil || d.Timeout == 0 {
 		return err
@@ -56,7 +53,7 @@ func (d Drain) Apply(ctx context.Context, progress Progress) error {
 		return len(shared) == 0, err
 	})
 	if wait.Interrupted(err) && len(shared) > 0 {
-		return fmt.Errorf("%s is drained, but still has %s; a hostname stays until another of its clusters is healthy, and its TunnelBindings say why none is", d.Name, listSome(shared))
+		return fmt.Errorf("%s is drained, but still has %s; a hostname stays until another of its clusters is healthy, and its TunnelBindings say why none is", d.Name, conditions.ListSome(shared))
 	} else if err == nil {
 		progress.Step("No hostname that it shares is assigned to it any more")
 	}
@@ -76,11 +73,4 @@ func (d Drain) hostnames(ctx context.Context) (shared, sole []string, err error)
 		}
 	}
 	return shared, sole, err
-}
-
-func listSome(names []string) string {
-	if len(names) > namesShown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:namesShown], ", "), len(names)-namesShown)
-	}
-	return strings.Join(names, ", ")
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -22,14 +21,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ngrokv1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1"
+	"github.com/warren-operator/warren/pkg/internal/conditions"
 )
 
 const (
 	operatorName      = "ngrok-operator"
 	ingressController = "k8s.ngrok.com/ingress-controller"
 	gatewayController = "ngrok.com/gateway-controller"
-	// maxNamed is how many objects an error names.
-	maxNamed = 5
 )
 
 var (
@@ -54,11 +52,11 @@ func Ready(ctx context.Context, spoke client.Reader) error {
 		return fmt.Errorf("the whole cluster must be readable to see what relies on %s: %w", operatorName, err)
 	}
 	if len(dependants) > 0 {
-		return fmt.Errorf("%s's Ingress, Gateway and bindings features and its ngrok.com endpoints are not Warren's, and are used by %s; `warren check` lists all", operatorName, nameSome(dependants))
+		return fmt.Errorf("%s's Ingress, Gateway and bindings features and its ngrok.com endpoints are not Warren's, and are used by %s; `warren check` lists all", operatorName, conditions.ListSome(dependants))
 	}
 	running, err := runningDeployments(ctx, spoke)
 	if err == nil && len(running) > 0 {
-		err = fmt.Errorf("%s is still running; scale %s to zero", operatorName, nameSome(running))
+		err = fmt.Errorf("%s is still running; scale %s to zero", operatorName, conditions.ListSome(running))
 	}
 	return err
 }
@@ -71,13 +69,6 @@ func checkPoliciesReadable(ctx context.Context, spoke client.Reader) error {
 		return nil
 	}
 	return client.IgnoreNotFound(err)
-}
-
-func nameSome(all []string) string {
-	if len(all) > maxNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(all[:maxNamed], ", "), len(all)-maxNamed)
-	}
-	return strings.Join(all, ", ")
 }
 
 // runningDeployments includes the operator's agents, which hold no Lease but write endpoints' status.
