@@ -1,6 +1,7 @@
 package features
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/crds"
@@ -88,6 +90,16 @@ func TestAProviderHasItsFeaturesNameAndAVerifier(t *testing.T) {
 		if f.API != nil {
 			assert.EqualValues(t, f.Name, f.API.Name)
 			assert.NotNil(t, f.NewAdmin(feature.AdminSettings{APIURL: "http://127.0.0.1:1"}).Verifier, f.Name)
+		}
+	}
+}
+
+// The skeleton takes an object's kind from its Go type, to check its annotations and to name it in messages.
+func TestEveryKindHasTheNameOfItsGoType(t *testing.T) {
+	_, scheme := All.Kinds()
+	for kind, goType := range scheme.AllKnownTypes() {
+		if reflect.PointerTo(goType).Implements(reflect.TypeFor[client.Object]()) {
+			assert.Equal(t, kind.Kind, goType.Name(), goType.PkgPath())
 		}
 	}
 }

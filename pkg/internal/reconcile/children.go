@@ -142,7 +142,7 @@ func logWrite(ctx context.Context, verb string, child client.Object, err error) 
 
 func describe(obj client.Object) string { return kindNameOf(obj) + " " + obj.GetName() }
 
-// kindNameOf needs no scheme, because a kind has the name of its Go type.
+// kindNameOf needs no scheme, because a kind has the name of its Go type. A test in package features keeps that so.
 func kindNameOf(obj client.Object) string { return reflect.TypeOf(obj).Elem().Name() }
 
 func emptyLike(obj client.Object) client.Object {

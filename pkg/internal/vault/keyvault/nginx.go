@@ -29,8 +29,10 @@ var nginxOwner = ownerKind[*nginx]{
 	},
 }
 
-// nginx has the fields that Warren reads of an NginxIngressController. Warren writes only its finalizers.
-type nginx struct {
+type nginx = NginxIngressController
+
+// NginxIngressController has the fields that Warren reads of the add-on's kind. Warren writes only its finalizers.
+type NginxIngressController struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 
@@ -42,7 +44,8 @@ type nginx struct {
 	} `json:"spec"`
 }
 
-func (n *nginx) DeepCopyObject() runtime.Object {
+// DeepCopyObject implements runtime.Object.
+func (n *NginxIngressController) DeepCopyObject() runtime.Object {
 	return &nginx{TypeMeta: n.TypeMeta, ObjectMeta: *n.DeepCopy(), Spec: n.Spec}
 }
 
