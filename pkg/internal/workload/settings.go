@@ -80,16 +80,9 @@ func WithoutEmpty(s v1alpha1.PodSettings) v1alpha1.PodSettings {
 	return s
 }
 
-// Deployment returns a Deployment of pods that follow the settings. The caller adds its replicas and strategy.
+// Deployment returns a Deployment whose template, which must have a Pod, follows the settings. The labels
+// and annotations that the template has already win. The caller adds the replicas and the strategy.
 func (s Settings) Deployment(object metav1.ObjectMeta, selector *metav1.LabelSelector, template corev1.PodTemplateSpec) *appsv1.Deployment {
-	d := &appsv1.Deployment{ObjectMeta: object, Spec: appsv1.DeploymentSpec{Selector: selector, Template: template}}
-	s.Apply(d)
-	return d
-}
-
-// Apply puts the settings into a Deployment whose template has a Pod. The labels and annotations that the template has already win.
-func (s Settings) Apply(d *appsv1.Deployment) {
-	template := &d.Spec.Template
 	pod, container := &template.Spec, &template.Spec.Containers[0]
 	var merged v1alpha1.PodSettings
 	for _, shared := range s.layers {
@@ -104,7 +97,7 @@ func (s Settings) Apply(d *appsv1.Deployment) {
 	template.Labels, template.Annotations = labels.Merge(merged.Labels, template.Labels), labels.Merge(merged.Annotations, template.Annotations)
 	pod.NodeSelector = labels.Merge(pod.NodeSelector, merged.NodeSelector)
 	pod.Tolerations, pod.Affinity, pod.PriorityClassName = merged.Tolerations, merged.Affinity, ptr.Deref(merged.PriorityClassName, "")
-	pod.TopologySpreadConstraints = spread(merged.TopologySpreadConstraints, d.Spec.Selector)
+	pod.TopologySpreadConstraints = spread(merged.TopologySpreadConstraints, selector)
 	for _, name := range merged.ImagePullSecrets {
 		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
@@ -119,6 +112,7 @@ func (s Settings) Apply(d *appsv1.Deployment) {
 			capabilities.Drop = dropped
 		}
 	}
+	return &appsv1.Deployment{ObjectMeta: object, Spec: appsv1.DeploymentSpec{Selector: selector, Template: template}}
 }
 
 // overlay copies the fields of a struct that are not nil, including those that are empty.

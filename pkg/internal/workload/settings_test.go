@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -37,11 +36,8 @@ func proxyPod(t *testing.T, fleet, cluster string) corev1.PodTemplateSpec {
 	pod := Pod(corev1.Container{Resources: Sized("20m", "64Mi", "1Gi")})
 	pod.SecurityContext.Sysctls = []corev1.Sysctl{ownSysctl}
 	RunAs(&pod, 1002)
-	d := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "own"}},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "own"}}, Spec: pod},
-	}}
-	settings.Apply(d)
+	d := settings.Deployment(metav1.ObjectMeta{}, &metav1.LabelSelector{MatchLabels: map[string]string{"app": "own"}},
+		corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "own"}}, Spec: pod})
 	return d.Spec.Template
 }
 
