@@ -79,39 +79,33 @@ func (p *provider) engagement(name string) *engagement {
 	return nil
 }
 
-// Clusters implements shard.Runtime.
-func (p *provider) Clusters() map[string]shard.Cluster {
-	clusters := p.fleet.registry.clusters()
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	for name, w := range p.workers {
-		if c, registered := clusters[name]; registered {
-			c.Caches = *w.cacheState.Load()
-			clusters[name] = c
-		}
+// Cluster implements shard.Runtime.
+func (p *provider) Cluster(name string) (c shard.Cluster, registered bool) {
+	c, registered = p.fleet.registry.cluster(name)
+	if w := p.worker(name); w != nil {
+		c.Caches = *w.cacheState.Load()
 	}
-	return clusters
+	return c, registered
 }
 
 // Assign implements shard.Runtime.
-func (p *provider) Assign(terms map[string]*gate.LeaseTerm) {
+func (p *provider) Assign(name string, term *gate.LeaseTerm) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for name, w := range p.workers {
-		if _, assigned := terms[name]; !assigned {
-			w.stop()
-			delete(p.workers, name)
-		}
+	if p.workers[name] == nil {
+		p.workers[name] = startWorker(p.ctx, p.fleet, name)
 	}
-	for name, term := range terms {
-		if p.workers[name] == nil {
-			p.workers[name] = startWorker(p.ctx, p.fleet, name)
-		}
-		if w := p.workers[name]; w.term.Swap(term) != term {
-			w.wake.Send()
-		}
-	}
+	p.workers[name].term.Store(term)
+	p.workers[name].wake.Send()
 	p.peak = max(p.peak, len(p.workers))
+}
+
+// Unassign implements shard.Runtime.
+func (p *provider) Unassign(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.workers[name].stop()
+	delete(p.workers, name)
 	if lost := p.peak - len(p.workers); lost >= manyClusters && lost >= len(p.workers) {
 		// An idle process allocates too little for Go to return the memory of the lost caches any time soon.
 		p.peak = len(p.workers)
@@ -123,5 +117,5 @@ func (p *provider) onRegistryChange(name string) {
 	if w := p.worker(name); w != nil {
 		w.wake.Send()
 	}
-	p.fleet.driver.Wake()
+	p.fleet.driver.Wake(name)
 }

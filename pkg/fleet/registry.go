@@ -206,16 +206,12 @@ func (r *registry) get(name string) registryEntry {
 	return r.entries[name]
 }
 
-func (r *registry) clusters() map[string]shard.Cluster {
+func (r *registry) cluster(name string) (c shard.Cluster, registered bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	clusters := make(map[string]shard.Cluster, len(r.entries))
-	for name, entry := range r.entries {
-		var c shard.Cluster
-		if entry.memberCluster != nil {
-			c.Epoch = entry.memberCluster.Status.Epoch
-		}
-		clusters[name] = c
+	entry, registered := r.entries[name]
+	if entry.memberCluster != nil {
+		c.Epoch = entry.memberCluster.Status.Epoch
 	}
-	return clusters
+	return c, registered
 }

@@ -81,7 +81,7 @@ func (w *clusterWorker) sync(ctx context.Context) error {
 	w.connect(ctx, connectionConfigOf(entry, w.fleet.options.TargetNamespaces))
 	state := clusterState{registryEntry: entry, connectionState: w.reconnector.state(), engaged: w.engagement.Load() != nil}
 	if cacheState := state.cacheState(); *w.cacheState.Swap(&cacheState) != cacheState {
-		w.fleet.driver.Wake()
+		w.fleet.driver.Wake(w.name)
 	}
 
 	term := w.activeTerm()

@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -10,9 +11,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/internal/sharding/gate"
@@ -20,16 +21,18 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/wake"
 )
 
-// restFactor is how many times as long as a step took the loop then sleeps, which keeps it to a small share of one core.
-const restFactor = 20
+// stuckAfter is how long the loop may go without a step before the liveness probe fails.
+const stuckAfter = time.Minute
 
-// Runtime is the rest of the replica. Its methods must not block.
+// Runtime is the rest of the replica. Its methods must not block. Assign and Unassign are called only on a change.
 type Runtime interface {
-	// Clusters returns every registered cluster.
-	Clusters() map[string]Cluster
-	// Assign gives the clusters to keep a connection to: those that the replica owns with their lease term, and those that
-	// it prepares for with nil.
-	Assign(terms map[string]*gate.LeaseTerm)
+	// Cluster returns what the replica knows of a cluster. Call Driver.Wake whenever the result may have changed.
+	Cluster(name string) (c Cluster, registered bool)
+	// Assign asks for a connection to a cluster. The replica owns the cluster for the lease term, or only warms its caches if
+	// the term is nil.
+	Assign(name string, term *gate.LeaseTerm)
+	// Unassign says that the replica needs no connection to a cluster any more.
+	Unassign(name string)
 }
 
 // Driver runs a Machine against the hub.
@@ -43,13 +46,18 @@ type Driver struct {
 	wake     wake.Signal
 	joined   atomic.Bool
 	replicas atomic.Int64
-	unowned  atomic.Pointer[[]string]
 	// steppedAt is when the loop last ran.
 	steppedAt atomic.Pointer[time.Time]
 
+	mu sync.Mutex
+	// woken has the clusters to ask the Runtime about before the next step.
+	woken   sets.Set[string]
+	unowned sets.Set[string]
+
 	// Only Run's goroutine touches these.
-	machine   *Machine
-	fence     *gate.Fence
+	machine *Machine
+	fence   *gate.Fence
+	// terms has each cluster that the Runtime was assigned, with the term that it was given.
 	terms     map[string]*gate.LeaseTerm
 	handovers handoverTracker
 	identity  string
@@ -61,13 +69,19 @@ type Driver struct {
 func NewDriver(config Config, leases coordinationclient.LeaseInterface, clock clock.WithTickerAndDelayedExecution, runtime Runtime) *Driver {
 	return &Driver{
 		config: config, leases: leases, clock: clock, runtime: runtime,
-		inputs: make(chan input, 1024), wake: wake.NewSignal(),
+		inputs: make(chan input, 1024), wake: wake.NewSignal(), woken: sets.New[string](), unowned: sets.New[string](),
 		machine: NewMachine(config), fence: gate.NewFence(clock), terms: map[string]*gate.LeaseTerm{}, handovers: newHandoverTracker(),
 	}
 }
 
-// Wake tells the Driver that the result of Runtime.Clusters has changed.
-func (d *Driver) Wake() { d.wake.Send() }
+// Wake tells the Driver that the result of Runtime.Cluster may have changed. It never blocks. Call it for every registered
+// cluster before Run, or the Driver would take the missing ones for removed.
+func (d *Driver) Wake(cluster string) {
+	d.mu.Lock()
+	d.woken.Insert(cluster)
+	d.mu.Unlock()
+	d.wake.Send()
+}
 
 // Joined fails until the replica's first heartbeat has shown on the hub.
 func (d *Driver) Joined() error {
@@ -79,7 +93,7 @@ func (d *Driver) Joined() error {
 
 // Running fails if the loop is stuck. A hub outage does not fail it.
 func (d *Driver) Running() error {
-	if last := d.steppedAt.Load(); last != nil && d.clock.Since(*last) > time.Minute {
+	if last := d.steppedAt.Load(); last != nil && d.clock.Since(*last) > stuckAfter {
 		return errors.New("the ownership loop has not run for a minute")
 	}
 	return nil
@@ -91,23 +105,23 @@ func (d *Driver) Run(ctx context.Context, leave <-chan struct{}) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer telemetry.ClusterUnowned.Observe(d.reportUnowned)()
-	defer func() { d.handovers.sync(ctx, d.clock.Now(), nil, d.machine.leaseOf) }()
+	defer d.handovers.endAll(ctx)
 	stopWatch := d.startWatch(ctx)
-	tick := d.clock.NewTicker(d.config.renewEvery() / 10)
-	defer tick.Stop()
+	timer := d.clock.NewTimer(wake.Forever)
+	defer timer.Stop()
 
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-leave:
-			log.FromContext(ctx).Info("Handing clusters over", "clusters", len(d.terms))
+			log.FromContext(ctx).Info("Handing clusters over", "clusters", len(d.machine.held))
 			d.machine.Leave(d.clock.Now())
 			leave = nil
 		case in := <-d.inputs:
 			in(d.machine, d.clock.Now())
 		case <-d.wake:
-		case <-tick.C():
+		case <-timer.C():
 		}
 		for range len(d.inputs) {
 			(<-d.inputs)(d.machine, d.clock.Now())
@@ -115,7 +129,6 @@ func (d *Driver) Run(ctx context.Context, leave <-chan struct{}) {
 		if !d.listed && !d.machine.leaving() {
 			continue
 		}
-		began := d.clock.Now()
 		decision := d.step(ctx)
 		if decision.Done {
 			return
@@ -124,9 +137,7 @@ func (d *Driver) Run(ctx context.Context, leave <-chan struct{}) {
 			stopWatch()
 			stopWatch = d.startWatch(ctx)
 		}
-		// A step visits every cluster. Sleeping lets one step serve many events, without which a cold start takes quadratic
-		// time.
-		d.clock.Sleep(min(restFactor*d.clock.Since(began), d.config.renewEvery()/10))
+		timer.Reset(min(decision.WakeAt.Sub(d.clock.Now()), stuckAfter/2))
 	}
 }
 
@@ -137,43 +148,70 @@ func (d *Driver) startWatch(ctx context.Context) context.CancelFunc {
 }
 
 func (d *Driver) step(ctx context.Context) Decision {
-	writing := make(map[string]bool, len(d.terms))
-	for name, term := range d.terms {
-		if !term.Over() {
-			writing[name] = true
-		}
-	}
+	d.readWokenClusters()
 	now := d.clock.Now()
-	decision := d.machine.Step(now, d.runtime.Clusters(), writing)
+	decision := d.machine.Step(now)
 
 	if decision.Identity != d.identity {
 		log.FromContext(ctx).Info("Joining the fleet", "identity", decision.Identity, "replaces", d.identity)
 		d.identity = decision.Identity
 	}
-	d.runtime.Assign(d.syncTerms(ctx, decision))
+	for cluster, assignment := range decision.Assignments {
+		d.assign(ctx, cluster, assignment)
+		d.handovers.assign(ctx, now, cluster, assignment, d.machine.leaseOf(cluster))
+	}
 	d.fence.Extend(decision.FreshUntil)
-	d.handovers.sync(ctx, now, decision.Assignments, d.machine.leaseOf)
 	for _, w := range decision.Writes {
 		go d.write(ctx, w, d.handovers.traceWrite(ctx, w, decision.Identity))
 	}
+	d.publish(now, decision)
+	return decision
+}
 
+// readWokenClusters tells the Machine the present state of each cluster that Wake has named.
+func (d *Driver) readWokenClusters() {
+	d.mu.Lock()
+	woken := d.woken
+	d.woken = sets.New[string]()
+	d.mu.Unlock()
+	for name := range woken {
+		cluster, registered := d.runtime.Cluster(name)
+		d.machine.SetCluster(d.clock.Now(), name, cluster, registered)
+		term := d.terms[name]
+		d.machine.SetWriting(name, term != nil && !term.Over())
+	}
+}
+
+// publish shows the outcome of a step to the probes, the metrics and other goroutines.
+func (d *Driver) publish(now time.Time, decision Decision) {
 	d.steppedAt.Store(&now)
 	if !decision.FreshUntil.IsZero() {
 		d.joined.Store(true)
 	}
-	d.replicas.Store(int64(decision.Replicas))
+	d.replicas.Store(int64(len(decision.Heartbeats)))
 	if now.Before(decision.FreshUntil) {
-		telemetry.Replicas.Set(float64(decision.Replicas))
+		telemetry.Replicas.Set(float64(len(decision.Heartbeats)))
 	} else {
 		telemetry.Replicas.Set(0) // This replica's view is stale, and its gate is closed.
 	}
-	telemetry.ClustersUnowned.Set(float64(len(decision.Unowned)))
-	d.unowned.Store(&decision.Unowned)
-	return decision
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for cluster, unowned := range decision.Unowned {
+		if unowned {
+			d.unowned.Insert(cluster)
+		} else {
+			d.unowned.Delete(cluster)
+		}
+	}
+	telemetry.ClustersUnowned.Set(float64(len(d.unowned)))
 }
 
 func (d *Driver) reportUnowned(report telemetry.Report) {
-	for _, cluster := range ptr.Deref(d.unowned.Load(), nil) {
+	d.mu.Lock()
+	unowned := d.unowned.UnsortedList()
+	d.mu.Unlock()
+	for _, cluster := range unowned {
 		report(1, cluster)
 	}
 }
@@ -181,33 +219,41 @@ func (d *Driver) reportUnowned(report telemetry.Report) {
 // Replicas returns how many replicas have a live heartbeat.
 func (d *Driver) Replicas() int { return int(d.replicas.Load()) }
 
-// syncTerms starts, drains and ends lease terms to match a decision, and returns the argument for Runtime.Assign.
-func (d *Driver) syncTerms(ctx context.Context, decision Decision) map[string]*gate.LeaseTerm {
-	for name, term := range d.terms {
-		assignment := decision.Assignments[name]
-		if assignment.Role < Serve || assignment.Epoch != term.Epoch || decision.Identity != term.Identity {
-			term.End()
-			delete(d.terms, name)
-			telemetry.ForgetCluster(name)
-			log.FromContext(ctx).Info("No longer owning cluster", "cluster", name, "epoch", term.Epoch)
-		}
+// assign starts, drains or ends a cluster's lease term to match its new assignment, and tells the Runtime of any change.
+func (d *Driver) assign(ctx context.Context, cluster string, assignment Assignment) {
+	previous, assigned := d.terms[cluster]
+	term := previous
+	if term != nil && (assignment.Role < Serve || assignment.Epoch != term.Epoch || d.identity != term.Identity) {
+		term.End()
+		telemetry.ForgetCluster(cluster)
+		log.FromContext(ctx).Info("No longer owning cluster", "cluster", cluster, "epoch", term.Epoch)
+		term = nil
 	}
-	terms := make(map[string]*gate.LeaseTerm, len(decision.Assignments))
-	for name, assignment := range decision.Assignments {
-		switch term := d.terms[name]; {
-		case assignment.Role == Serve && term == nil:
-			term = gate.NewLeaseTerm(ctx, d.fence, name, decision.Identity, assignment.Epoch)
-			term.Since = d.clock.Now()
-			term.Move = d.handovers.complete(ctx, term.Since, name, d.machine.leaseOf(name))
-			d.terms[name] = term
-			context.AfterFunc(term.Context(), d.Wake) //nolint:contextcheck // It derives from ctx.
-			log.FromContext(telemetry.LogTrace(ctx, term.Move)).Info("Owning cluster", "cluster", name, "epoch", assignment.Epoch)
-		case assignment.Role == Drain && term != nil:
-			term.Drain(drainGrace)
-		}
-		terms[name] = d.terms[name]
+	switch {
+	case assignment.Role == Standby:
+		delete(d.terms, cluster)
+		d.runtime.Unassign(cluster)
+		d.Wake(cluster) // Its caches are cold again.
+		return
+	case assignment.Role == Serve && term == nil:
+		term = d.startTerm(ctx, cluster, assignment.Epoch)
+	case assignment.Role == Drain && term != nil:
+		term.Drain(drainGrace)
 	}
-	return terms
+	if !assigned || term != previous {
+		d.terms[cluster] = term
+		d.runtime.Assign(cluster, term)
+	}
+}
+
+func (d *Driver) startTerm(ctx context.Context, cluster string, epoch int32) *gate.LeaseTerm {
+	term := gate.NewLeaseTerm(ctx, d.fence, cluster, d.identity, epoch)
+	term.Since = d.clock.Now()
+	term.Move = d.handovers.complete(ctx, term.Since, cluster, d.machine.leaseOf(cluster))
+	d.machine.SetWriting(cluster, true)
+	context.AfterFunc(term.Context(), func() { d.Wake(cluster) }) //nolint:contextcheck // It derives from ctx.
+	log.FromContext(telemetry.LogTrace(ctx, term.Move)).Info("Owning cluster", "cluster", cluster, "epoch", epoch)
+	return term
 }
 
 func (d *Driver) write(ctx context.Context, w Write, span trace.Span) {

@@ -3,7 +3,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -111,13 +110,15 @@ type drivenReplica struct {
 	*Driver
 	client      *leaseClient
 	leave, done chan struct{}
-	terms       atomic.Pointer[map[string]*gate.LeaseTerm]
+	assigned    atomic.Pointer[gate.LeaseTerm]
+	// calls counts the calls of the Runtime's methods.
+	calls atomic.Int64
 }
 
 func startDriver(t *testing.T, server *leaseServer) *drivenReplica {
 	r := &drivenReplica{client: &leaseClient{server: server}, leave: make(chan struct{}), done: make(chan struct{})}
-	r.Assign(nil)
 	r.Driver = NewDriver(Config{Duration: leaseDuration, NewIdentity: func() string { return rand.String(10) }}, r.client, clock.RealClock{}, r)
+	r.Wake(soleCluster)
 	go func() {
 		defer close(r.done)
 		r.Run(t.Context(), r.leave)
@@ -126,15 +127,19 @@ func startDriver(t *testing.T, server *leaseServer) *drivenReplica {
 	return r
 }
 
-func (r *drivenReplica) Clusters() map[string]Cluster {
-	return map[string]Cluster{soleCluster: {Caches: Warm}}
+func (r *drivenReplica) Cluster(name string) (Cluster, bool) {
+	r.calls.Add(1)
+	return Cluster{Caches: Warm}, name == soleCluster
 }
 
-func (r *drivenReplica) Assign(terms map[string]*gate.LeaseTerm) {
-	r.terms.Store(new(maps.Clone(terms)))
+func (r *drivenReplica) Assign(_ string, term *gate.LeaseTerm) {
+	r.calls.Add(1)
+	r.assigned.Store(term)
 }
 
-func (r *drivenReplica) term() *gate.LeaseTerm { return (*r.terms.Load())[soleCluster] }
+func (r *drivenReplica) Unassign(name string) { r.Assign(name, nil) }
+
+func (r *drivenReplica) term() *gate.LeaseTerm { return r.assigned.Load() }
 
 // RoundTrip is what lies beyond the gate.
 func (r *drivenReplica) RoundTrip(*http.Request) (*http.Response, error) { return nil, errPassed }
@@ -160,6 +165,21 @@ func TestADriverIsReadyOnlyOnceItsHeartbeatShows(t *testing.T) {
 		require.Error(t, idle.Joined())
 
 		require.NoError(t, startDriver(t, server).Joined())
+	})
+}
+
+func TestAnIdleDriverLeavesItsRuntimeAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startDriver(t, newLeaseServer())
+		r.calls.Store(0)
+
+		elapse(time.Minute)
+		assert.Zero(t, r.calls.Load())
+		assert.True(t, r.mayWrite(t))
+
+		r.Wake(soleCluster)
+		synctest.Wait()
+		assert.EqualValues(t, 1, r.calls.Load(), "it asks about the cluster, and assigns nothing anew")
 	})
 }
 

@@ -27,7 +27,6 @@ type handover struct {
 	cluster string
 	// role is Prepare or Drain, and since is when the replica took that role.
 	role  Role
-	epoch int32
 	since time.Time
 	cause string
 	// parent identifies the handover's root span. root is set too if this replica started that span.
@@ -46,25 +45,28 @@ func newHandoverTracker() handoverTracker {
 	return handoverTracker{}
 }
 
-// sync begins and ends handovers to match the assignments. A handover that made this replica the owner is ended by
-// complete.
-func (t handoverTracker) sync(ctx context.Context, now time.Time, assignments map[string]Assignment, leaseOf func(string) *Lease) {
-	for cluster, h := range t {
-		if assignment := assignments[cluster]; assignment.Role != h.role || assignment.Epoch != h.epoch {
-			h.end(ctx, h.role == Drain)
-			delete(t, cluster)
-		}
+// assign ends and begins a cluster's handover to match its new assignment. A handover that made this replica the owner is
+// ended by complete.
+func (t handoverTracker) assign(ctx context.Context, now time.Time, cluster string, assignment Assignment, lease *Lease) {
+	if h := t[cluster]; h != nil {
+		h.end(ctx, h.role == Drain)
+		delete(t, cluster)
 	}
-	for cluster, assignment := range assignments {
-		if assignment.Role == Serve || t[cluster] != nil {
-			continue
-		}
-		h := &handover{cluster: cluster, role: assignment.Role, epoch: assignment.Epoch, since: now, cause: causeHandover}
-		if lease := leaseOf(cluster); assignment.Role == Drain && lease != nil && lease.Annotations[successorAnnotation] != "" {
-			h.parent = telemetry.Extract(&lease.ObjectMeta)
-		}
-		t[cluster] = h
+	if assignment.Role != Prepare && assignment.Role != Drain {
+		return
 	}
+	h := &handover{cluster: cluster, role: assignment.Role, since: now, cause: causeHandover}
+	if assignment.Role == Drain && lease != nil && lease.Annotations[successorAnnotation] != "" {
+		h.parent = telemetry.Extract(&lease.ObjectMeta)
+	}
+	t[cluster] = h
+}
+
+func (t handoverTracker) endAll(ctx context.Context) {
+	for _, h := range t {
+		h.end(ctx, h.role == Drain)
+	}
+	clear(t)
 }
 
 // traceWrite puts a handover's trace on a Write that is a step of the handover, and returns the span of that step.

@@ -45,13 +45,24 @@ func (h *heartbeat) confirm(now time.Time, lease *Lease, config Config) {
 
 func (s *step) fresh() bool { return s.now.Before(s.self.freshUntil) }
 
+// inTouch is false once this replica has clearly missed a renewal of its own.
+func (s *step) inTouch() bool { return s.now.Sub(s.self.confirmedAt) <= s.config.overdue() }
+
 // silence returns how much of the time since a moment this replica has been in touch with the hub. Peers are timed by it,
 // so that an outage of the hub counts against none of them.
 func (s *step) silence(since time.Time) time.Duration {
-	if s.now.Sub(s.self.confirmedAt) > s.config.overdue() {
+	if !s.inTouch() {
 		return 0
 	}
 	return min(s.now.Sub(since), s.now.Sub(s.self.steadySince))
+}
+
+// silenceReaches returns when the silence since a moment will be of a length, if the replica stays in touch with the hub.
+func (s *step) silenceReaches(since time.Time, length time.Duration) time.Time {
+	if since.Before(s.self.steadySince) {
+		since = s.self.steadySince
+	}
+	return since.Add(length)
 }
 
 // identityExpired reports whether peers may take this identity's clusters, or its first heartbeat has not shown in time.
@@ -108,15 +119,13 @@ func (s *step) renew() {
 func (s *step) expirePeers() {
 	for _, identity := range slices.Sorted(maps.Keys(s.peers)) {
 		p := s.peers[identity]
-		if p.alive() {
-			s.Replicas++
+		if identity == s.self.identity || s.silence(p.changedAt) < p.duration {
+			continue
 		}
+		p.dead = p.dead || p.lease == nil
 		switch {
-		case identity == s.self.identity || s.silence(p.changedAt) < p.duration:
-		case !p.dead && p.lease != nil:
-			s.write(Write{Lease: revoked(p.lease)})
 		case !p.dead:
-			p.dead = true
+			s.write(Write{Lease: revoked(p.lease)})
 		case s.holdsAny(identity):
 		case p.lease != nil:
 			s.write(Write{Lease: p.lease, Delete: true})
@@ -139,26 +148,22 @@ func (s *step) shouldQuit() bool {
 	return !s.quittingSince.IsZero()
 }
 
-// quit drains the remaining clusters and revokes this replica's own heartbeat, which frees them all in one write.
+// quit waits for the remaining clusters to drain, and revokes this replica's own heartbeat, which frees them all in one
+// write.
 func (s *step) quit() {
-	for cluster, h := range s.held {
-		if o := s.ownership(cluster); holderOf(o.lease) == s.self.identity && epochOf(o.lease) == h.epoch {
-			s.Assignments[cluster] = Assignment{Drain, h.epoch}
-		}
-	}
 	if len(s.writing) > 0 {
 		return
 	}
 	own := s.peers[s.self.identity]
-	s.Done = s.now.Sub(s.quittingSince) > drainGrace+s.config.renewEvery()
+	s.Done = s.now.Sub(s.quittingSince) > s.config.quitWithin()
 	switch {
 	case own == nil:
 		// The first heartbeat may still be on its way.
 		s.Done = s.Done || s.self.renewals == 0
 	case !own.alive():
 		s.Done = true
-	case s.pendingWrites[own.lease.Name].IsZero():
-		s.pendingWrites[own.lease.Name] = s.now.Add(s.config.renewEvery())
+	case s.pendingWrites[own.lease.Name].retryAt.IsZero():
+		s.pendingWrites[own.lease.Name] = pendingWrite{retryAt: s.now.Add(s.config.renewEvery())}
 		s.Writes = append(s.Writes, Write{Lease: revoked(own.lease)})
 	}
 }

@@ -1,6 +1,10 @@
 package shard
 
-import "time"
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
 
 // Config is what a replica knows about itself.
 type Config struct {
@@ -22,6 +26,9 @@ func (c Config) freshFor() time.Duration { return c.Duration - c.renewEvery() }
 
 // overdue is the time without a renewal after which one has clearly been missed.
 func (c Config) overdue() time.Duration { return c.Duration / 2 }
+
+// quitWithin is how long a replica that has stopped waiting for successors tries to revoke its heartbeat.
+func (c Config) quitWithin() time.Duration { return drainGrace + c.renewEvery() }
 
 const (
 	// successorGrace is how long a leaving replica keeps serving while its successors sync their caches.
@@ -83,7 +90,7 @@ type Write struct {
 // Decision is the outcome of a Step. Its Assignments must take effect before the rest.
 type Decision struct {
 	Identity string
-	// Assignments leaves out clusters on Standby.
+	// Assignments has the clusters whose Assignment has changed. Each begins on Standby.
 	Assignments map[string]Assignment
 	// FreshUntil is when this replica must have stopped writing, unless renewed.
 	FreshUntil time.Time
@@ -92,42 +99,98 @@ type Decision struct {
 	Relist bool
 	// Done says that a leaving replica may exit.
 	Done bool
+	// WakeAt is when to step again, unless there is an input before.
+	WakeAt time.Time
 
-	Replicas int
-	// Unowned has the registered clusters with no live owner.
-	Unowned []string
+	// Heartbeats has those of the live replicas, by identity.
+	Heartbeats map[string]*Lease
+	// Unowned has true for each registered cluster that is now without a live owner, and false for each that no longer is.
+	Unowned map[string]bool
 }
 
-// Machine is one replica's side of the protocol.
+// Machine is one replica's side of the protocol. Its other exported methods are inputs, after which Step is due.
+//
+// A step decides only the clusters on the agenda. So whatever a decision reads must put the cluster there when it changes:
+// an input about the cluster does, and so do a new target, a deadline, and a change of the fleetFacts.
 type Machine struct {
 	view
 
 	config Config
 	self   heartbeat
 	held   map[string]heldCluster
-	// pendingWrites has the Leases with a write that the watch has not shown yet, and when each may be written again.
-	pendingWrites map[string]time.Time
+	// writing has the clusters whose lease terms have not ended, so that a write could still pass the gate.
+	writing sets.Set[string]
+	// pendingWrites has the writes that the watch has not shown yet, by the Lease's name.
+	pendingWrites map[string]pendingWrite
 
 	// leavingSince is when the replica began to hand its clusters over, and quittingSince when it stopped waiting for
 	// successors.
 	leavingSince, quittingSince time.Time
+
+	agenda agenda
+	fleet  fleetFacts
+	// placement proposes each cluster's owner. fallback is what it would propose if the replicas that have missed a renewal
+	// were dead.
+	placement, fallback proposal
+	placementPause      time.Duration
+	// visits counts each time that a step looks at a cluster. Tests measure work by it.
+	visits int
+}
+
+type pendingWrite struct {
+	// cluster is empty for a write to a heartbeat.
+	cluster string
+	// retryAt is when the Lease may be written again.
+	retryAt time.Time
 }
 
 // NewMachine returns a Machine. Call Replace before its first Step.
 func NewMachine(config Config) *Machine {
 	return &Machine{
-		view:          view{peers: map[string]*peer{}, owners: map[string]*ownership{}},
-		config:        config,
-		self:          newHeartbeat(config),
-		held:          map[string]heldCluster{},
-		pendingWrites: map[string]time.Time{},
+		view:           newView(),
+		config:         config,
+		self:           newHeartbeat(config),
+		held:           map[string]heldCluster{},
+		writing:        sets.New[string](),
+		pendingWrites:  map[string]pendingWrite{},
+		agenda:         newAgenda(),
+		placementPause: placementPausePerCluster,
+	}
+}
+
+// SetCluster reports whether a cluster is registered, and what the replica knows of it.
+func (m *Machine) SetCluster(now time.Time, name string, cluster Cluster, registered bool) {
+	if !registered && m.owners[name] == nil {
+		return
+	}
+	o := m.ownership(name)
+	if registered != o.registered {
+		m.placement.registrationChanged()
+		m.fallback.registrationChanged()
+	}
+	o.registered, o.caches = registered, cluster.Caches
+	if registered && cluster.Epoch > o.epoch {
+		o.epoch, o.changedAt = cluster.Epoch, now
+	}
+	m.agenda.add(name)
+}
+
+// SetWriting reports whether a cluster has a lease term that has not ended. The start of a term must be reported before the
+// next Step, or the Machine could give the cluster away while its gate is open.
+func (m *Machine) SetWriting(cluster string, writing bool) {
+	if writing {
+		m.writing.Insert(cluster)
+	} else if m.writing.Has(cluster) {
+		m.writing.Delete(cluster)
+		m.agenda.add(cluster)
 	}
 }
 
 // Failed reports that a Write returned an error. The write may have been applied all the same.
 func (m *Machine) Failed(now time.Time, w Write) {
-	if _, pending := m.pendingWrites[w.Lease.Name]; pending {
-		m.pendingWrites[w.Lease.Name] = now.Add(retryDelay)
+	if pending, ok := m.pendingWrites[w.Lease.Name]; ok {
+		pending.retryAt = now.Add(retryDelay)
+		m.pendingWrites[w.Lease.Name] = pending
 	}
 }
 
@@ -146,40 +209,58 @@ type step struct {
 	*Machine
 	Decision
 
-	now      time.Time
-	clusters map[string]Cluster
-	writing  map[string]bool
+	now time.Time
 }
 
-// Step decides what to do now. writing has the clusters whose lease terms have not ended, so that a write could still pass
-// the gate.
-func (m *Machine) Step(now time.Time, clusters map[string]Cluster, writing map[string]bool) Decision {
-	for name, retryAt := range m.pendingWrites {
-		if !now.Before(retryAt) {
-			delete(m.pendingWrites, name)
+// Step decides what to do now.
+func (m *Machine) Step(now time.Time) Decision {
+	for name, pending := range m.pendingWrites {
+		if !now.Before(pending.retryAt) {
+			m.endPendingWrite(name)
 		}
 	}
-	s := &step{Machine: m, now: now, clusters: clusters, writing: writing}
-	s.Assignments = make(map[string]Assignment, len(m.held))
+	s := &step{Machine: m, now: now}
+	s.Assignments, s.Unowned = map[string]Assignment{}, map[string]bool{}
 
 	s.rejoinIfExpired()
-	s.Identity, s.FreshUntil = m.self.identity, m.self.freshUntil
 	if s.shouldQuit() {
+		s.updateFleetFacts()
+		s.decideClusters()
 		s.quit()
-		return s.Decision
+	} else {
+		s.renew()
+		s.expirePeers()
+		s.updateFleetFacts()
+		s.refreshProposals()
+		s.decideClusters()
 	}
-	s.renew()
-	s.expirePeers()
-	s.decideOwnership()
+	s.Identity, s.FreshUntil, s.Heartbeats = m.self.identity, m.self.freshUntil, m.liveHeartbeats()
+	s.WakeAt = s.nextWakeUp()
 	return s.Decision
 }
 
-// write adds a Write to the decision, unless one to the same Lease is pending. A replica whose heartbeat is not fresh
-// writes nothing, because its view of the Leases may be stale.
+// mayWrite is false while too many writes are pending. It is also false while the replica's heartbeat is not fresh,
+// because its view of the Leases may be stale.
+func (s *step) mayWrite() bool { return len(s.pendingWrites) < maxWrites && s.fresh() }
+
+// write adds a Write to the decision if it may go now. Otherwise its cluster is decided again once it may. A write to a
+// peer's heartbeat needs no reminder, since every step looks at every peer.
 func (s *step) write(w Write) {
-	if _, pending := s.pendingWrites[w.Lease.Name]; pending || len(s.pendingWrites) >= maxWrites || !s.fresh() {
-		return
+	cluster := w.Lease.Annotations[clusterAnnotation]
+	switch _, pending := s.pendingWrites[w.Lease.Name]; {
+	case pending:
+	case s.mayWrite():
+		s.pendingWrites[w.Lease.Name] = pendingWrite{cluster, s.now.Add(s.config.Duration)}
+		s.Writes = append(s.Writes, w)
+	case cluster != "":
+		s.agenda.pushBacklog(cluster)
 	}
-	s.pendingWrites[w.Lease.Name] = s.now.Add(s.config.Duration)
-	s.Writes = append(s.Writes, w)
+}
+
+// endPendingWrite lets a Lease be written again.
+func (m *Machine) endPendingWrite(lease string) {
+	if cluster := m.pendingWrites[lease].cluster; cluster != "" {
+		m.agenda.add(cluster)
+	}
+	delete(m.pendingWrites, lease)
 }

@@ -85,12 +85,12 @@ func TestAClusterWithNoLiveOwnerIsCounted(t *testing.T) {
 	s.hub.delete(ownershipName(s.clusters[0].name))
 	s.run(time.Second)
 	for _, p := range s.processes {
-		assert.Len(t, p.decision.Unowned, 1)
+		assert.Len(t, p.unowned, 1)
 	}
 
 	s.settle()
 	for _, p := range s.processes {
-		assert.Empty(t, p.decision.Unowned)
+		assert.Empty(t, p.unowned)
 	}
 }
 
@@ -121,7 +121,7 @@ func TestPlacementAloneGrantsNoRightToWrite(t *testing.T) {
 
 	s.run(4 * leaseDuration)
 
-	assert.Len(t, newcomer.decision.Assignments, 2, "placement proposes the newcomer")
+	assert.Len(t, newcomer.assignments, 2, "placement proposes the newcomer")
 	assert.Empty(t, s.owned(newcomer))
 	assert.Len(t, s.owned(owner), 4)
 }
@@ -208,7 +208,7 @@ func TestAHubOutageClosesEveryGateAndMovesNothing(t *testing.T) {
 	s.run(leaseDuration)
 	for _, p := range s.processes {
 		assert.Empty(t, s.owned(p))
-		assert.Len(t, p.decision.Assignments, 2, "its caches stay")
+		assert.Len(t, p.assignments, 2, "its caches stay")
 	}
 
 	s.run(s.hubDownUntil - s.now)

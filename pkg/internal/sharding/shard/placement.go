@@ -12,6 +12,13 @@ import (
 //
 // Loads differ by at most one. A cluster stays with its holder while the holder has room, so only the surplus moves.
 // Rendezvous hashing places the rest.
+//
+// Moving a cluster to its target does not change the result, which lets a replica keep its proposal. The move only makes
+// one accepted pairing count earlier: every other accepted pairing still fits beside it, and every refused one still
+// meets a full replica.
+//
+// Replicas of different releases run side by side during an upgrade. If they disagreed on the result, a surplus would
+// not move, so it must stay the same from one release to the next.
 func proposeOwners(holders map[string]string, replicas []string) map[string]string {
 	targets := make(map[string]string, len(holders))
 	if len(replicas) == 0 {

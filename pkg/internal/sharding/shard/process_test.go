@@ -3,24 +3,32 @@ package shard
 import (
 	"fmt"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// process is a Machine with a model of its Driver, its gate and its network.
+// process is a Machine with a model of its Driver, its gate and its network. Like a Driver, it steps only after an
+// input or at the time that the Machine asked for.
 type process struct {
 	sim      *simulation
 	machine  *Machine
 	decision Decision
+	// assignments and unowned are the sum of all decisions. assignments leaves out clusters on Standby.
+	assignments map[string]Assignment
+	unowned     sets.Set[string]
+	// told is what the Machine has been told of each registered cluster.
+	told map[string]Cluster
 
 	// Its clock shows origin at the start, and gains drift seconds a second.
 	origin time.Time
 	drift  float64
-	// idleStep is how often it steps when nothing happens. Zero is every tick, as a Driver does.
-	idleStep time.Duration
+	// polls has it step on every tick, and place and decide every cluster each time, as the previous release does.
+	polls bool
 
 	listed, listing, watching bool
 	inbox                     []delivery
 	failures                  []Write
-	steppedAt                 time.Duration
+	hasInput                  bool
 
 	fence time.Time
 	terms map[string]*gateModel
@@ -35,6 +43,8 @@ type conditions struct {
 	pausedUntil, watchStallsUntil, listsFailUntil, writesLostUntil time.Duration
 	// Registrations and reads arrive late by these, and writes land late.
 	rosterLag, readLag, writeLag time.Duration
+	// timerLag is how late it wakes for a deadline, as on a busy machine.
+	timerLag time.Duration
 	// warmUp is how long caches take to fill, and drainTakes how long a drain would take.
 	warmUp, drainTakes time.Duration
 	unreachable        string
@@ -59,6 +69,7 @@ func (s *simulation) start() *process {
 	p := &process{
 		sim: s, listing: true, origin: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC),
 		terms: map[string]*gateModel{}, connectedAt: map[string]time.Duration{},
+		assignments: map[string]Assignment{}, unowned: sets.New[string](), told: map[string]Cluster{},
 	}
 	p.machine = NewMachine(Config{Replica: "same-name", Duration: leaseDuration, NewIdentity: func() string {
 		s.identities++
@@ -74,7 +85,7 @@ func (p *process) clock() time.Time {
 
 func (p *process) leave() {
 	p.machine.Leave(p.clock())
-	p.steppedAt = -forever
+	p.hasInput = true
 }
 
 // mayWrite holds while the process is paused too, since it may resume at any moment.
@@ -103,32 +114,49 @@ func (p *process) advance() bool {
 			p.listed = true
 		})
 	}
-	hasInput := len(p.failures) > 0
+	p.hasInput = p.hasInput || len(p.failures) > 0
 	for _, w := range p.failures {
 		p.machine.Failed(p.clock(), w)
 	}
 	p.failures = nil
 	for len(p.inbox) > 0 && p.inbox[0].at <= s.now {
 		p.inbox[0].input(p.machine, p.clock())
-		p.inbox, hasInput = p.inbox[1:], true
+		p.inbox, p.hasInput = p.inbox[1:], true
 	}
-	if (!p.listed && !p.machine.leaving()) || (!hasInput && s.now-p.steppedAt < p.idleStep) {
+	if !p.listed && !p.machine.leaving() {
 		return false
 	}
-	p.step()
-	return true
+	p.tellOfClusters()
+	if p.polls {
+		p.machine.forgetShortcuts()
+	}
+	due := p.polls || p.hasInput || !p.clock().Before(p.decision.WakeAt.Add(p.timerLag))
+	if due {
+		p.step()
+	}
+	if s.audit != nil {
+		s.audit(p)
+	}
+	return due
+}
+
+// forgetShortcuts has the next step place and decide every cluster.
+func (m *Machine) forgetShortcuts() {
+	m.placement, m.fallback = proposal{}, proposal{}
+	m.reconsiderAll()
 }
 
 func (p *process) step() {
 	s := p.sim
-	writing := map[string]bool{}
-	for name, g := range p.terms {
-		if s.now < g.endsAt {
-			writing[name] = true
+	p.decision, p.hasInput = p.machine.Step(p.clock()), false
+	for name, assignment := range p.decision.Assignments {
+		p.assign(name, assignment)
+	}
+	for name, unowned := range p.decision.Unowned {
+		if p.unowned.Delete(name); unowned {
+			p.unowned.Insert(name)
 		}
 	}
-	p.decision, p.steppedAt = p.machine.Step(p.clock(), p.clusters(), writing), s.now
-	p.syncTerms()
 	if p.decision.FreshUntil.After(p.fence) {
 		p.fence = p.decision.FreshUntil
 	}
@@ -143,46 +171,59 @@ func (p *process) step() {
 	}
 }
 
-func (p *process) clusters() map[string]Cluster {
-	now, clusters := p.sim.now, map[string]Cluster{}
+// tellOfClusters gives the Machine an input for each cluster that has changed, and for each lease term that has ended.
+func (p *process) tellOfClusters() {
 	for _, c := range p.sim.clusters {
-		if now < c.registeredAt+p.rosterLag || now >= c.removedAt+p.rosterLag {
-			continue
+		cluster, registered := p.cluster(c)
+		if told, known := p.told[c.name]; told != cluster || known != registered {
+			p.machine.SetCluster(p.clock(), c.name, cluster, registered)
+			p.hasInput = true
+			if delete(p.told, c.name); registered {
+				p.told[c.name] = cluster
+			}
 		}
-		cluster := Cluster{Epoch: c.published}
-		switch since, connected := p.connectedAt[c.name]; {
-		case !connected || now < since+p.warmUp:
-		case c.name == p.unreachable:
-			cluster.Caches = Unreachable
-		default:
-			cluster.Caches = Warm
+		if g := p.terms[c.name]; (g == nil || p.sim.now >= g.endsAt) && p.machine.writing.Has(c.name) {
+			p.machine.SetWriting(c.name, false)
+			p.hasInput = true
 		}
-		clusters[c.name] = cluster
 	}
-	return clusters
 }
 
-func (p *process) syncTerms() {
+func (p *process) cluster(c *simulatedCluster) (cluster Cluster, registered bool) {
 	now := p.sim.now
-	for _, c := range p.sim.clusters {
-		assignment := p.decision.Assignments[c.name]
-		if _, connected := p.connectedAt[c.name]; assignment.Role == Standby {
-			delete(p.connectedAt, c.name)
-		} else if !connected {
-			p.connectedAt[c.name] = now
-			p.steppedAt = -forever
-		}
-		current := leaseTerm{p.decision.Identity, assignment.Epoch}
-		if g := p.terms[c.name]; g != nil && (assignment.Role < Serve || g.leaseTerm != current) {
-			delete(p.terms, c.name)
-		}
-		switch g := p.terms[c.name]; {
-		case assignment.Role == Serve && g == nil:
-			p.terms[c.name] = &gateModel{current, forever}
-		case assignment.Role == Drain && g != nil && g.endsAt == forever:
-			g.endsAt = now + min(p.drainTakes, drainGrace)
-			p.steppedAt = -forever
-		}
+	if now < c.registeredAt+p.rosterLag || now >= c.removedAt+p.rosterLag {
+		return Cluster{}, false
+	}
+	cluster.Epoch = c.published
+	switch since, connected := p.connectedAt[c.name]; {
+	case !connected || now < since+p.warmUp:
+	case c.name == p.unreachable:
+		cluster.Caches = Unreachable
+	default:
+		cluster.Caches = Warm
+	}
+	return cluster, true
+}
+
+func (p *process) assign(name string, assignment Assignment) {
+	now := p.sim.now
+	p.assignments[name] = assignment
+	if _, connected := p.connectedAt[name]; assignment.Role == Standby {
+		delete(p.connectedAt, name)
+		delete(p.assignments, name)
+	} else if !connected {
+		p.connectedAt[name] = now
+	}
+	current := leaseTerm{p.decision.Identity, assignment.Epoch}
+	if g := p.terms[name]; g != nil && (assignment.Role < Serve || g.leaseTerm != current) {
+		delete(p.terms, name)
+	}
+	switch g := p.terms[name]; {
+	case assignment.Role == Serve && g == nil:
+		p.terms[name] = &gateModel{current, forever}
+		p.machine.SetWriting(name, true)
+	case assignment.Role == Drain && g != nil && g.endsAt == forever:
+		g.endsAt = now + min(p.drainTakes, drainGrace)
 	}
 }
 

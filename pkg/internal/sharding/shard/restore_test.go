@@ -39,7 +39,7 @@ func TestARestoredHubKeepsOneWriterAndRisingEpochs(t *testing.T) {
 		for range 1 + random.IntN(3) {
 			switch last := s.processes[len(s.processes)-1]; {
 			case len(s.processes) == 1 || random.IntN(3) == 0:
-				s.join().idleStep = 0
+				s.join().timerLag = 0
 			case random.IntN(2) == 0:
 				last.leave()
 			default:

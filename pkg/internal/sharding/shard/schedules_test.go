@@ -20,7 +20,7 @@ func TestAnyScheduleOfFaultsKeepsOneWriterAndEndsEvenAndQuiet(t *testing.T) {
 		t.Run(fmt.Sprint(batch), func(t *testing.T) {
 			t.Parallel()
 			for i := range uint64(schedulesInBatch) {
-				playSchedule(t, batch*schedulesInBatch+i)
+				playSchedule(t, batch*schedulesInBatch+i, nil)
 			}
 		})
 	}
@@ -32,9 +32,10 @@ type schedule struct {
 	random *rand.Rand
 }
 
-func playSchedule(t *testing.T, seed uint64) {
+func playSchedule(t *testing.T, seed uint64, audit func(*process)) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	s := schedule{newSimulation(t, fmt.Sprint("seed ", seed), 0, 1+random.IntN(5)), random}
+	s.audit = audit
 	for range 1 + random.IntN(3) {
 		s.join()
 	}
@@ -64,7 +65,9 @@ func (s schedule) join() *process {
 	p := s.start()
 	p.origin = p.origin.Add(s.upTo(48*time.Hour) - 24*time.Hour)
 	p.drift = maxDrift * (2*s.random.Float64() - 1)
-	p.idleStep = 5 * tick // As on a busy machine, and quicker to simulate.
+	p.timerLag = s.upTo(s.upTo(5 * tick))
+	// These few clusters pause between placements for as long as thousands would.
+	p.machine.placementPause = s.upTo(2 * tick)
 	p.warmUp, p.drainTakes = s.upTo(time.Second), s.upTo(s.upTo(2*drainGrace))
 	return p
 }
@@ -140,7 +143,7 @@ func (s schedule) heal() {
 		}
 	}
 	if !staying {
-		s.join()
+		s.join().timerLag = 0
 	}
 	s.run(calmAt - s.now + leaseDuration)
 }

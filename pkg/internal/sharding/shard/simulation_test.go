@@ -36,6 +36,8 @@ type simulation struct {
 	clusters   []*simulatedCluster
 	processes  []*process
 	identities int
+	// audit, if set, is called for each running process on each tick.
+	audit func(*process)
 }
 
 type simulatedCluster struct {
@@ -190,8 +192,8 @@ func (s *simulation) unsettled() error {
 	}
 	var loads []int
 	for _, p := range s.processes {
-		if p.machine.leaving() || p.decision.Replicas != len(s.processes) || len(p.decision.Assignments) != len(s.owned(p)) {
-			return fmt.Errorf("%s is not at rest: %+v", p.decision.Identity, p.decision)
+		if p.machine.leaving() || len(p.decision.Heartbeats) != len(s.processes) || len(p.assignments) != len(s.owned(p)) {
+			return fmt.Errorf("%s is not at rest: %v", p.decision.Identity, p.assignments)
 		}
 		loads = append(loads, len(s.owned(p)))
 	}

@@ -11,8 +11,15 @@ import (
 type view struct {
 	peers  map[string]*peer      // by identity, this replica's included
 	owners map[string]*ownership // by cluster
+	// clusterOf has the cluster of each ownership Lease by the Lease's name, and holdings how many each identity holds.
+	clusterOf map[string]string
+	holdings  map[string]int
 	// newestVersion is the highest resource version of any Lease that was shown.
 	newestVersion string
+}
+
+func newView() view {
+	return view{peers: map[string]*peer{}, owners: map[string]*ownership{}, clusterOf: map[string]string{}, holdings: map[string]int{}}
 }
 
 type peer struct {
@@ -25,14 +32,21 @@ type peer struct {
 
 func (p *peer) alive() bool { return p.lease != nil && !p.dead }
 
+// ownership is what the replica knows of one cluster.
 type ownership struct {
 	lease *Lease // nil if there is none
 	// changedAt is when the Lease or the epoch was last seen to change. Any deletion that the view shows came before.
 	changedAt time.Time
-	// freeSince is when the cluster was first seen to have no live holder.
+	// freeSince is when the cluster was first seen to have no live holder, nor a former one to wait for.
 	freeSince time.Time
 	// epoch is the highest seen, on a Lease or in the MemberCluster's status.
 	epoch int32
+
+	registered bool
+	caches     CacheState
+	// assignment and unowned are as the last Decision that named the cluster had them.
+	assignment Assignment
+	unowned    bool
 }
 
 // leaseLost reports whether the Lease of the latest epoch was deleted, or undone by a restore. Its holder may not have
@@ -59,14 +73,43 @@ func (m *Machine) Observe(now time.Time, lease *Lease) {
 		if sameVersion(o.lease, lease) {
 			return
 		}
-		o.lease, o.changedAt, o.epoch = lease, now, max(o.epoch, epochOf(lease))
+		if former, known := m.clusterOf[lease.Name]; known && former != cluster {
+			m.setLease(now, former, nil) // Someone has edited the Lease to name another cluster.
+		}
+		m.setLease(now, cluster, lease)
 	}
-	delete(m.pendingWrites, lease.Name)
+	m.endPendingWrite(lease.Name)
+}
+
+// setLease replaces a cluster's ownership Lease. A nil lease says that it is gone.
+func (m *Machine) setLease(now time.Time, cluster string, lease *Lease) {
+	o := m.owners[cluster]
+	from, to := holderOf(o.lease), holderOf(lease)
+	if o.lease != nil {
+		m.endPendingWrite(o.lease.Name)
+		delete(m.clusterOf, o.lease.Name)
+		if m.holdings[from]--; m.holdings[from] == 0 {
+			delete(m.holdings, from)
+		}
+	}
+	if lease != nil {
+		m.clusterOf[lease.Name] = cluster
+		m.holdings[to]++
+	}
+	if o.registered {
+		m.placement.holderChanged(cluster, from, to)
+		m.fallback.holderChanged(cluster, from, to)
+	}
+	o.lease, o.changedAt, o.epoch = lease, now, max(o.epoch, epochOf(lease))
+	m.agenda.add(cluster)
 }
 
 // Deleted takes the name of a Lease that the watch shows as deleted.
 func (m *Machine) Deleted(now time.Time, name string) {
-	m.forget(now, func(lease *Lease) bool { return lease.Name == name })
+	m.forgetHeartbeats(now, func(lease *Lease) bool { return lease.Name == name })
+	if cluster, known := m.clusterOf[name]; known {
+		m.setLease(now, cluster, nil)
+	}
 }
 
 // Replace takes a consistent list of all Leases.
@@ -83,19 +126,23 @@ func (m *Machine) Replace(now time.Time, leases []Lease) {
 	for _, o := range m.owners {
 		o.changedAt = now // A Lease may have come and gone between two lists.
 	}
+	m.reconsiderAll()
 }
 
 func (m *Machine) forget(now time.Time, gone func(*Lease) bool) {
-	for _, p := range m.peers {
-		if p.lease != nil && gone(p.lease) {
-			delete(m.pendingWrites, p.lease.Name)
-			p.lease, p.changedAt = nil, now
+	m.forgetHeartbeats(now, gone)
+	for cluster, o := range m.owners {
+		if o.lease != nil && gone(o.lease) {
+			m.setLease(now, cluster, nil)
 		}
 	}
-	for _, o := range m.owners {
-		if o.lease != nil && gone(o.lease) {
-			delete(m.pendingWrites, o.lease.Name)
-			o.lease, o.changedAt = nil, now
+}
+
+func (m *Machine) forgetHeartbeats(now time.Time, gone func(*Lease) bool) {
+	for _, p := range m.peers {
+		if p.lease != nil && gone(p.lease) {
+			m.endPendingWrite(p.lease.Name)
+			p.lease, p.changedAt = nil, now
 		}
 	}
 }
@@ -136,13 +183,27 @@ func (v *view) candidates() []string {
 }
 
 // holdsAny reports whether any ownership Lease names the identity as its holder.
-func (v *view) holdsAny(identity string) bool {
-	for _, o := range v.owners {
-		if holderOf(o.lease) == identity {
-			return true
+func (v *view) holdsAny(identity string) bool { return v.holdings[identity] > 0 }
+
+// holders returns the holder of each registered cluster, which is empty if it has none.
+func (v *view) holders() map[string]string {
+	holders := make(map[string]string, len(v.owners))
+	for cluster, o := range v.owners {
+		if o.registered {
+			holders[cluster] = holderOf(o.lease)
 		}
 	}
-	return false
+	return holders
+}
+
+func (v *view) liveHeartbeats() map[string]*Lease {
+	heartbeats := make(map[string]*Lease, len(v.peers))
+	for identity, p := range v.peers {
+		if p.alive() {
+			heartbeats[identity] = p.lease
+		}
+	}
+	return heartbeats
 }
 
 func sameVersion(known, seen *Lease) bool {
