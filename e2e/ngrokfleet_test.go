@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-operator/warren/e2e/internal/sim"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
@@ -151,6 +153,31 @@ func TestAHostileSpokeCannotUseUpTheNgrokBudget(t *testing.T) {
 	s.awaitACL(addrOf(east.expose("postgres")))
 
 	assert.Less(t, len(s.Ngrok.Account.IPRules())-before, 100, "the calls went ahead of another cluster's")
+	for _, call := range s.Ngrok.Calls() {
+		assert.NotEqual(t, http.StatusTooManyRequests, call.Status, call)
+	}
+}
+
+func TestAnNgrokKeyThatOneReplicaUsesGetsTheWholeSteadyRate(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	s.startReplicas("b", "c")
+	s.expectAllServed()
+	var rules []string
+	for i := range 100 {
+		rules = append(rules, "allow", fmt.Sprintf("10.0.%d.0/24", i))
+	}
+
+	east.create(ipPolicy("office", rules...)) // Each rule is a call.
+
+	// Twelve calls take 7.5 s at the whole rate. At a third of it they take 15 s, even with a full burst.
+	const calls, within = 12, 10 * time.Second
+	eventually(t, func(c *assert.CollectT) {
+		writes := slices.DeleteFunc(s.Ngrok.Calls(), func(call sim.Call) bool { return !call.IsWrite() })
+		require.Greater(c, len(writes), calls)
+		latest := writes[len(writes)-1-calls:]
+		assert.Less(c, latest[calls].Time.Sub(latest[0].Time), within)
+	})
 	for _, call := range s.Ngrok.Calls() {
 		assert.NotEqual(t, http.StatusTooManyRequests, call.Status, call)
 	}

@@ -35,7 +35,7 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, identity hublease.Ident
 	if err != nil {
 		return err
 	}
-	c.shared.API.Replicas = replica.Replicas
+	c.shared.API.Replicas, c.shared.API.UseBudget = replica.Replicas, replica.UseBudget
 	hub := feature.Hub{
 		Settings: c.shared, Identity: identity, Replica: replica, Claims: claims,
 		Env: reconcile.Env{

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -125,28 +124,18 @@ func (t *budgeted) exhausted(wait time.Duration) error {
 	}
 }
 
-// limiterFor returns a budget's limiter, set for the replicas that are alive now, and how long the budget is still paused.
+// limiterFor returns a budget's limiter, set to this replica's present share, and how long the budget is still paused.
 func (t *budgeted) limiterFor(name string) (_ *rate.Limiter, held time.Duration) {
-	replicas := 1.0
-	if t.settings.Replicas != nil {
-		replicas = float64(t.settings.Replicas())
-	}
-	perSecond, burst := float64(t.quota.Steady())/t.quota.Window.Seconds()/replicas, float64(t.quota.Burst())/replicas
-	if limit := t.settings.RateLimit; limit > 0 {
-		perSecond, burst = min(perSecond, limit), min(burst, math.Ceil(limit))
-	}
-
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := t.clock.Now()
 	if t.budgets[name] == nil {
 		maps.DeleteFunc(t.budgets, func(_ string, b *budget) bool { return now.Sub(b.usedAt) > idleExpiry })
-		t.budgets[name] = &budget{limiter: rate.NewLimiter(rate.Limit(perSecond), max(1, int(burst)))}
+		t.budgets[name] = &budget{usedAt: now}
 	}
 	b := t.budgets[name]
+	t.resize(b, name, now)
 	b.usedAt = now
-	b.limiter.SetLimit(rate.Limit(perSecond))
-	b.limiter.SetBurst(max(1, int(burst)))
 	return b.limiter, b.pausedUntil.Sub(now)
 }
 

@@ -48,8 +48,10 @@ type Settings struct {
 	// RateLimit is the most requests a second for one credential. Zero leaves it to the budget.
 	RateLimit       float64
 	UserAgentSuffix string
-	// Replicas says how many replicas share each budget. If nil, there is one.
+	// Replicas says how many replicas are alive. If nil, there is one.
 	Replicas func() int
+	// UseBudget is [fleet.Fleet.UseBudget]. If nil, every replica counts as using every budget.
+	UseBudget func(name string, busyFor time.Duration) (users int, notice time.Duration)
 
 	// command is set only by ForCommand.
 	command string

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/internal/sharding/gate"
+	"github.com/warren-operator/warren/pkg/internal/sharding/usage"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 	"github.com/warren-operator/warren/pkg/internal/wake"
 )
@@ -46,6 +47,7 @@ type Driver struct {
 	wake     wake.Signal
 	joined   atomic.Bool
 	replicas atomic.Int64
+	budgets  usage.Tracker
 	// steppedAt is when the loop last ran.
 	steppedAt atomic.Pointer[time.Time]
 
@@ -161,6 +163,7 @@ func (d *Driver) step(ctx context.Context) Decision {
 		d.handovers.assign(ctx, now, cluster, assignment, d.machine.leaseOf(cluster))
 	}
 	d.fence.Extend(decision.FreshUntil)
+	d.exchangeBudgets(now, decision)
 	for _, w := range decision.Writes {
 		go d.write(ctx, w, d.handovers.traceWrite(ctx, w, decision.Identity))
 	}

@@ -183,6 +183,28 @@ func TestAnIdleDriverLeavesItsRuntimeAlone(t *testing.T) {
 	})
 }
 
+func TestDriversLearnFromTheirHeartbeatsWhoUsesABudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newLeaseServer()
+		first, second, _ := startDriver(t, server), startDriver(t, server), startDriver(t, server)
+		users := func(r *drivenReplica) int {
+			users, _ := r.UseBudget("token", time.Minute)
+			return users
+		}
+		assert.Equal(t, 3, users(first))
+		elapse(leaseDuration)
+		assert.Equal(t, 1, users(first))
+
+		assert.Equal(t, 3, users(second))
+		elapse(time.Second)
+		assert.Equal(t, 2, users(first))
+
+		second.client.hangs.Store(true)
+		elapse(leaseDuration)
+		assert.Equal(t, 1, users(first), "its heartbeat is revoked")
+	})
+}
+
 func TestAHungHubClosesTheGateAndKeepsTheLeaseTermForItsReturn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startDriver(t, newLeaseServer())
