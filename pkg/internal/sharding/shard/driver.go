@@ -228,7 +228,7 @@ func (d *Driver) assign(ctx context.Context, cluster string, assignment Assignme
 	term := previous
 	if term != nil && (assignment.Role < Serve || assignment.Epoch != term.Epoch || d.identity != term.Identity) {
 		term.End()
-		telemetry.ForgetCluster(cluster)
+		go telemetry.ForgetCluster(cluster) // It searches the series of all clusters.
 		log.FromContext(ctx).Info("No longer owning cluster", "cluster", cluster, "epoch", term.Epoch)
 		term = nil
 	}
