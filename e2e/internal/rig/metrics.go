@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"k8s.io/client-go/rest"
 )
 
 // Metrics is one scrape.
@@ -19,20 +20,33 @@ func (r *Replica) Metrics(ctx context.Context) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.parseMetrics(text)
+	return parseMetrics(r.Name, text)
 }
 
-func (r *Replica) parseMetrics(text []byte) (Metrics, error) {
+// Metrics scrapes the API server.
+func (c *Cluster) Metrics(ctx context.Context) (Metrics, error) {
+	client, err := rest.HTTPClientFor(c.admin)
+	if err != nil {
+		return nil, err
+	}
+	text, err := fetch(ctx, client, c.admin.Host+"/metrics")
+	if err != nil {
+		return nil, err
+	}
+	return parseMetrics(c.Name, text)
+}
+
+func parseMetrics(source string, text []byte) (Metrics, error) {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
 	if err != nil {
-		return nil, fmt.Errorf("reading the metrics of %s: %w", r.Name, err)
+		return nil, fmt.Errorf("reading the metrics of %s: %w", source, err)
 	}
 	var metrics Metrics
 	for _, family := range families {
 		samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
 		if err != nil {
-			return nil, fmt.Errorf("reading the metrics of %s: %w", r.Name, err)
+			return nil, fmt.Errorf("reading the metrics of %s: %w", source, err)
 		}
 		metrics = append(metrics, samples...)
 	}

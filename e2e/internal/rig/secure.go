@@ -17,7 +17,7 @@ func (h *Hub) SecureMetrics(ctx context.Context, replica *Replica) (Metrics, err
 	if err != nil {
 		return nil, err
 	}
-	return replica.parseMetrics(text)
+	return parseMetrics(replica.Name, text)
 }
 
 // FetchSecurely reads a path from the metrics port of a replica that has the SecureMetricsFlag.
