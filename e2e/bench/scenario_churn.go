@@ -17,64 +17,99 @@ const (
 
 var churnScenario = scenario{
 	name: "churn",
-	method: fmt.Sprintf("a replica that serves one cluster gains the others and, once they are Ready, loses them; then it does so again. "+
-		"It is read %.0f s after each wave has left.", recoveryWindow.Seconds()),
-	run: func(ctx context.Context, b *bench) error { return b.withFleet(ctx, warren{}, churn) },
+	method: fmt.Sprintf("a replica that serves one cluster gains the others and, once they are Ready, loses them. A second replica, of another hub, does so twice in a row, "+
+		"since a leak would grow with a second wave and what Go keeps for reuse does not. Each is read %.0f s after its last wave has left.", recoveryWindow.Seconds()),
+	run: func(ctx context.Context, b *bench) error {
+		return b.withFleet(ctx, warren{}, func(ctx context.Context, once *fleet) error {
+			return b.withFleet(ctx, warren{}, func(ctx context.Context, twice *fleet) error {
+				return b.measureChurn(ctx, &churn{fleet: once, waves: 1}, &churn{fleet: twice, waves: 2})
+			})
+		})
+	},
 }
 
-func churn(ctx context.Context, f *fleet) error {
-	if err := f.establish(ctx, 1, 1); err != nil {
-		return err
-	}
-	before, err := f.idleUsage(ctx, "before")
-	if err != nil {
-		return err
-	}
-	peak, after, err := f.passClusters(ctx)
-	if err != nil {
-		return err
-	}
-	// A leak would grow with a second wave. What Go keeps for reuse does not.
-	_, again, err := f.passClusters(ctx)
-	if err != nil {
-		return err
-	}
+// churn is one replica's way through some waves of passing clusters.
+type churn struct {
+	fleet *fleet
+	waves int
 
-	when := fmt.Sprintf("before, with and after %d passing clusters, and after as many again", f.bench.sizes.passingClusters)
-	f.bench.report.add(row{
-		work:    "Resident memory " + when,
-		warren:  fmt.Sprintf("%s, %s, %s, %s", before.resident, peak.resident, after.resident, again.resident),
-		target:  fmt.Sprintf("back within %.0f%%", 100*residentMargin),
-		verdict: metIf(after.residentBackAt(before) && again.residentBackAt(before)),
-	}, row{
-		work:   "Live heap " + when,
-		warren: fmt.Sprintf("%s, %s, %s, %s", before.liveHeap, peak.liveHeap, after.liveHeap, again.liveHeap),
-	}, row{
-		work:    "Goroutines " + when,
-		warren:  fmt.Sprintf("%d, %d, %d, %d", before.goroutines, peak.goroutines, after.goroutines, again.goroutines),
-		target:  fmt.Sprintf("back within %.0f%%", 100*goroutineMargin),
-		verdict: metIf(after.goroutinesBackAt(before) && again.goroutinesBackAt(before)),
-	})
-	// A replica that had dropped every cluster would look just as lean.
-	return f.checkReady(ctx)
+	before, peak, after usage
+	// left is when the last wave was unregistered.
+	left time.Time
+}
+
+// measureChurn has the two replicas recover side by side, which saves one recoveryWindow.
+func (b *bench) measureChurn(ctx context.Context, once, twice *churn) error {
+	both := []*churn{once, twice}
+	for _, c := range both {
+		if err := c.begin(ctx); err != nil {
+			return err
+		}
+		for range c.waves {
+			if err := c.passClusters(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	for _, c := range both {
+		if err := c.readAfterRecovery(ctx); err != nil {
+			return err
+		}
+	}
+	b.report.add(once.rows()...)
+	b.report.add(twice.rows()...)
+	return nil
+}
+
+func (c *churn) begin(ctx context.Context) (err error) {
+	if err := c.fleet.establish(ctx, 1, 1); err != nil {
+		return err
+	}
+	c.before, err = c.fleet.idleUsage(ctx, "before")
+	return err
 }
 
 // passClusters has clusters come and go.
-func (f *fleet) passClusters(ctx context.Context) (peak, after usage, err error) {
+func (c *churn) passClusters(ctx context.Context) (err error) {
+	f := c.fleet
 	if err := f.establish(ctx, 0, f.bench.sizes.passingClusters); err != nil {
-		return peak, after, err
+		return err
 	}
-	if peak, err = f.usage(ctx); err != nil {
-		return peak, after, err
+	if c.peak, err = f.usage(ctx); err != nil {
+		return err
 	}
-	if err := f.unregister(ctx, f.spokes[1:]...); err != nil {
-		return peak, after, err
+	err = f.unregister(ctx, f.spokes[1:]...)
+	c.left = time.Now()
+	return err
+}
+
+func (c *churn) readAfterRecovery(ctx context.Context) (err error) {
+	if err := observe(ctx, recoveryWindow-idleWindow-time.Since(c.left)); err != nil {
+		return err
 	}
-	if err := observe(ctx, recoveryWindow-idleWindow); err != nil {
-		return peak, after, err
+	if c.after, err = c.fleet.idleUsage(ctx, "after"); err != nil {
+		return err
 	}
-	after, err = f.idleUsage(ctx, "after")
-	return peak, after, err
+	// A replica that had dropped every cluster would look just as lean.
+	return c.fleet.checkReady(ctx)
+}
+
+func (c *churn) rows() []row {
+	when := fmt.Sprintf("before, with and after %d × %d passing clusters", c.waves, c.fleet.bench.sizes.passingClusters)
+	return []row{{
+		work:    "Resident memory " + when,
+		warren:  fmt.Sprintf("%s, %s, %s", c.before.resident, c.peak.resident, c.after.resident),
+		target:  fmt.Sprintf("back within %.0f%%", 100*residentMargin),
+		verdict: metIf(c.after.residentBackAt(c.before)),
+	}, {
+		work:   "Live heap " + when,
+		warren: fmt.Sprintf("%s, %s, %s", c.before.liveHeap, c.peak.liveHeap, c.after.liveHeap),
+	}, {
+		work:    "Goroutines " + when,
+		warren:  fmt.Sprintf("%d, %d, %d", c.before.goroutines, c.peak.goroutines, c.after.goroutines),
+		target:  fmt.Sprintf("back within %.0f%%", 100*goroutineMargin),
+		verdict: metIf(c.after.goroutinesBackAt(c.before)),
+	}}
 }
 
 func (u usage) residentBackAt(start usage) bool {
