@@ -85,7 +85,12 @@ func renewalsWithin(window, period time.Duration, replicas int) int {
 
 // growthRow compares a cost at two sizes with the sizes themselves.
 func growthRow[Cost time.Duration | mebibytes](work string, few, many int, ofFew, ofMany Cost, show func(Cost) string) row {
-	grew, allowed := float64(ofMany)/float64(ofFew), float64(many)/float64(few)
+	return growthRowWithin(float64(many)/float64(few), work, few, many, ofFew, ofMany, show)
+}
+
+// growthRowWithin allows the cost to grow by a given factor.
+func growthRowWithin[Cost time.Duration | mebibytes](allowed float64, work string, few, many int, ofFew, ofMany Cost, show func(Cost) string) row {
+	grew := float64(ofMany) / float64(ofFew)
 	return row{
 		work:    fmt.Sprintf(work, few, many),
 		warren:  fmt.Sprintf("%s, %s: %.1f times", show(ofFew), show(ofMany), grew),

@@ -75,10 +75,12 @@ func TestGrowthFasterThanTheWorkMisses(t *testing.T) {
 }
 
 func TestMemoryPerClusterLeavesOutThatOfEmptyReplicas(t *testing.T) {
-	none := coldStart{idle: usage{resident: 150, goroutines: 300}}
-	got := coldStart{clusters: 50, idle: usage{resident: 375, goroutines: 4300}}.memoryRow(none)
-	assert.Equal(t, "4.50 MiB, 80 goroutines", got.warren)
-	assert.Equal(t, missed, got.verdict)
+	none := coldStart{idle: usage{resident: 150, liveHeap: 30, goroutines: 300}, watches: 100}
+	got := coldStart{clusters: 50, idle: usage{resident: 250, liveHeap: 80, goroutines: 4300}, watches: 650}.idleRows(none)
+	assert.Equal(t, "2.00 MiB (live heap 1.00 MiB)", got[0].warren)
+	assert.Equal(t, missed, got[0].verdict)
+	assert.Equal(t, "80.0 (11.0 open watches)", got[1].warren)
+	assert.Equal(t, met, got[1].verdict)
 }
 
 func TestAFastColdStartThatLosesALeaseMisses(t *testing.T) {

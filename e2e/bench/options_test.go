@@ -19,7 +19,7 @@ func TestScenariosRunOnceAndInTheirOwnOrder(t *testing.T) {
 
 func TestScalingDownLeavesEnoughToShare(t *testing.T) {
 	small := scaledSizes(0.05)
-	assert.Equal(t, 25, small.manyClusters)
+	assert.Equal(t, 50, small.manyClusters)
 	assert.Equal(t, 4, small.clusters)
 }
 

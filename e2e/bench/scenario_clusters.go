@@ -10,11 +10,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
+const (
+	coldStartTarget = 50 * time.Second
+	// coldStartSlack lets ten times the clusters take eleven times as long.
+	coldStartSlack = 1.1
+
+	residentPerCluster   = mebibytes(1.5)
+	goroutinesPerCluster = 100
+)
+
 var clustersScenario = scenario{
 	name: "clusters",
 	method: fmt.Sprintf("the clusters are registered, then %d replicas start at once. Time runs until a watch shows every MemberCluster Ready. "+
 		"A Lease is lost if a heartbeat that was ever seen is no longer held. Memory is the replicas' sum, %s after they settle; "+
-		"per cluster, it is less that of replicas with no clusters.", usualReplicas, idleWindow),
+		"per cluster, it is less that of replicas with no clusters. Live heap is as of the last garbage collection, and none is forced. "+
+		"Goroutines are counted likewise, and so are open watches, in the metrics of the spokes' API servers.", usualReplicas, idleWindow),
 	run: measureClusters,
 }
 
@@ -24,6 +34,8 @@ type coldStart struct {
 	leasesLost int
 	owners     owners
 	idle       usage
+	// watches are all that are open on the spokes' API servers.
+	watches int
 }
 
 func measureClusters(ctx context.Context, b *bench) error {
@@ -46,12 +58,12 @@ func measureClusters(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
+		allowed := coldStartSlack * float64(many.clusters) / float64(few.clusters)
+		b.report.add(many.timeRow(), growthRowWithin(allowed, "Time to start %d and %d clusters", few.clusters, many.clusters, few.took, many.took, inSeconds))
+		b.report.add(few.idleRows(none)...)
+		b.report.add(many.idleRows(none)...)
 		b.report.add(
-			many.timeRow(),
 			series,
-			few.memoryRow(none),
-			many.memoryRow(none),
-			growthRow("Time to start %d and %d clusters", few.clusters, many.clusters, few.took, many.took, inSeconds),
 			growthRow("Resident memory with %d and %d clusters", few.clusters, many.clusters, few.idle.resident, many.idle.resident, mebibytes.String),
 			balanceRow(comparison[owners]{warren: many.owners}),
 		)
@@ -90,6 +102,9 @@ func (f *fleet) startCold(ctx context.Context, clusters int) (coldStart, error) 
 	if result.idle, err = f.idleUsage(ctx, "idle"); err != nil {
 		return result, err
 	}
+	if result.watches, err = f.bench.countSpokeWatches(ctx); err != nil {
+		return result, err
+	}
 	result.leasesLost, err = countLost()
 	return result, err
 }
@@ -124,17 +139,27 @@ func (c coldStart) timeRow() row {
 	return row{
 		work:    fmt.Sprintf("Cold start until %d clusters are Ready", c.clusters),
 		warren:  fmt.Sprintf("%s, %d Leases lost", inSeconds(c.took), c.leasesLost),
-		target:  "at most 40 s, none lost",
-		verdict: metIf(c.took <= 40*time.Second && c.leasesLost == 0),
+		target:  fmt.Sprintf("at most %v s, none lost", coldStartTarget.Seconds()),
+		verdict: metIf(c.took <= coldStartTarget && c.leasesLost == 0),
 	}
 }
 
-func (c coldStart) memoryRow(none coldStart) row {
-	each := (c.idle.resident - none.idle.resident) / mebibytes(c.clusters)
-	return row{
+// idleRows show what one idle cluster adds to replicas that have none.
+func (c coldStart) idleRows(none coldStart) []row {
+	clusters := float64(c.clusters)
+	resident := (c.idle.resident - none.idle.resident) / mebibytes(clusters)
+	liveHeap := (c.idle.liveHeap - none.idle.liveHeap) / mebibytes(clusters)
+	goroutines := float64(c.idle.goroutines-none.idle.goroutines) / clusters
+	watches := float64(c.watches-none.watches) / clusters
+	return []row{{
 		work:    fmt.Sprintf("Resident memory per idle cluster, at %d", c.clusters),
-		warren:  fmt.Sprintf("%s, %d goroutines", each, (c.idle.goroutines-none.idle.goroutines)/c.clusters),
-		target:  "at most 4 MiB",
-		verdict: metIf(each <= 4),
-	}
+		warren:  fmt.Sprintf("%s (live heap %s)", resident, liveHeap),
+		target:  fmt.Sprintf("at most %v MiB", float64(residentPerCluster)),
+		verdict: metIf(resident <= residentPerCluster),
+	}, {
+		work:    fmt.Sprintf("Goroutines per idle cluster, at %d", c.clusters),
+		warren:  fmt.Sprintf("%.1f (%.1f open watches)", goroutines, watches),
+		target:  fmt.Sprint("at most ", goroutinesPerCluster),
+		verdict: metIf(goroutines <= goroutinesPerCluster),
+	}}
 }

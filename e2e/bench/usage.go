@@ -54,3 +54,15 @@ func (f *fleet) usage(ctx context.Context) (usage, error) {
 		goroutines: totals[goroutines],
 	}, nil
 }
+
+// countSpokeWatches counts everyone's, the API servers' own included.
+func (b *bench) countSpokeWatches(ctx context.Context) (watches int, err error) {
+	for _, server := range b.spokeServers {
+		metrics, err := server.Metrics(ctx)
+		if err != nil {
+			return 0, err
+		}
+		watches += metrics.Select("apiserver_longrunning_requests", model.LabelSet{"verb": "WATCH"}).Total()
+	}
+	return watches, nil
+}
