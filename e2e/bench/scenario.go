@@ -26,7 +26,7 @@ var scenarios = slices.Concat(cloudflareScenarios, ngrokScenarios, agentScenario
 	objectsScenario,
 	tracingScenario,
 	secretsScenario,
-}, placeholderScenarios)
+}, placeholderScenarios, []scenario{servicesScenario})
 
 func scenarioNames() []string {
 	names := make([]string, len(scenarios))
