@@ -4,89 +4,55 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/warren-operator/warren/e2e/internal/rig"
 )
 
-// probe changes one class over and over, and times each result.
+// probe changes one object over and over, and times each change until it is in effect.
 type probe struct {
-	spoke    *spoke
-	class    string
+	spoke  *spoke
+	object string
+	// change gives the object a state that it has not had before.
+	change   func(ctx context.Context, revision int) error
 	revision int
 
-	// templates are those that its Deployment has had. Only one change is
-	// unanswered at a time, so a new template can only be the answer to it.
-	templates map[string]bool
-	answered  chan time.Time
+	answered chan time.Time
+	// hurried has the next change made without waiting for its turn.
+	hurried chan struct{}
+
+	mu sync.Mutex
+	// effects are those seen so far. Only one change is unanswered at a
+	// time, so a new effect can only be the answer to it.
+	effects map[string]bool
 }
 
 type probes []*probe
 
-// placeProbes gives each spoke some classes, and waits for their placeholders.
-func placeProbes(ctx context.Context, perSpoke int, spokes ...*spoke) (probes, error) {
-	var all probes
-	byServer := map[*rig.Cluster]probes{}
-	for _, s := range spokes {
-		for i := range perSpoke {
-			p := &probe{spoke: s, class: className(i), templates: map[string]bool{}, answered: make(chan time.Time, 1)}
-			all, byServer[s.server] = append(all, p), append(byServer[s.server], p)
-		}
+func newProbe(s *spoke, object string, change func(ctx context.Context, revision int) error) *probe {
+	return &probe{
+		spoke: s, object: object, change: change,
+		answered: make(chan time.Time, 1), hurried: make(chan struct{}, 1), effects: map[string]bool{},
 	}
-	for server, its := range byServer {
-		if err := its.watch(ctx, server); err != nil {
-			return nil, err
-		}
-	}
-	return all, inParallel(ctx, len(all), func(ctx context.Context, i int) error {
-		p := all[i]
-		if err := p.spoke.server.Create(ctx, p.spoke.class(p.class)); err != nil {
-			return err
-		}
-		_, err := p.awaitAnswer(ctx)
-		return err
-	})
 }
 
-func (ps probes) watch(ctx context.Context, server *rig.Cluster) error {
-	byKey := map[client.ObjectKey]*probe{}
-	for _, p := range ps {
-		byKey[client.ObjectKey{Namespace: p.spoke.namespace, Name: p.class}] = p
-	}
-	view, err := server.Watch(ctx, cache.Options{})
-	if err != nil {
-		return err
-	}
-	return onEachVersion(ctx, view, &appsv1.Deployment{}, func(deployment *appsv1.Deployment) {
-		if p := byKey[client.ObjectKeyFromObject(deployment)]; p != nil {
-			p.see(deployment, time.Now())
-		}
-	})
-}
-
-// onEachVersion shows see every version of every object of a kind, one at a time.
-func onEachVersion[Kind client.Object](ctx context.Context, view cache.Cache, kind Kind, see func(Kind)) error {
-	informer, err := view.GetInformer(ctx, kind)
-	if err != nil {
-		return err
-	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { see(object.(Kind)) },
-		UpdateFunc: func(_, object any) { see(object.(Kind)) },
-	})
-	return err
-}
-
-func (p *probe) see(deployment *appsv1.Deployment, now time.Time) {
-	if template := fmt.Sprint(deployment.Spec.Template.Annotations); !p.templates[template] {
-		p.templates[template] = true
+// see tells the probe what is in effect now.
+func (p *probe) see(effect string) {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.effects[effect] {
+		p.effects[effect] = true
 		p.answered <- now
+	}
+}
+
+// hurry has the probe make a change now, or as soon as its last one is answered.
+func (p *probe) hurry() {
+	select {
+	case p.hurried <- struct{}{}:
+	default:
 	}
 }
 
@@ -95,10 +61,20 @@ func (p *probe) awaitAnswer(ctx context.Context) (time.Time, error) {
 	case at := <-p.answered:
 		return at, nil
 	case <-time.After(patience):
-		return time.Time{}, fmt.Errorf("a change to %s in %s had no result in %s", p.class, p.spoke.name, patience)
+		return time.Time{}, fmt.Errorf("a change to %s in %s had no result in %s", p.object, p.spoke.name, patience)
 	case <-ctx.Done():
 		return time.Time{}, context.Cause(ctx)
 	}
+}
+
+// awaitAnswers waits until each probe's newly created object is in effect.
+func (ps probes) awaitAnswers(ctx context.Context) error {
+	for _, p := range ps {
+		if _, err := p.awaitAnswer(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // during has each probe make a change every period, out of step with the others,
@@ -131,7 +107,7 @@ func (p *probe) repeat(ctx context.Context, period time.Duration, over <-chan st
 	for {
 		p.revision++
 		sent := time.Now()
-		if err := p.spoke.revise(ctx, p.class, p.revision); err != nil {
+		if err := p.change(ctx, p.revision); err != nil {
 			return nil, err
 		}
 		answered, err := p.awaitAnswer(ctx)
@@ -143,6 +119,7 @@ func (p *probe) repeat(ctx context.Context, period time.Duration, over <-chan st
 		case <-over:
 			return all, nil
 		case <-ticks.C:
+		case <-p.hurried:
 		}
 	}
 }

@@ -15,6 +15,8 @@ const (
 	met    verdict = "met"
 	missed verdict = "MISSED"
 	failed verdict = "FAILED TO RUN"
+	// inconclusive says that the machine did not keep up the conditions that the target is set for.
+	inconclusive verdict = "INCONCLUSIVE"
 )
 
 func metIf(reached bool) verdict {

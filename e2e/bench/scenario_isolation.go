@@ -3,29 +3,28 @@ package main
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/api/meta"
-
-	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
 	// Many slow probes keep changes coming through a stall, so that it weighs as much as it lasts.
-	latencyProbes      = 50
+	latencyProbes      = 25
 	latencyProbePeriod = time.Second
 
-	floodRate    = 200
-	floodClasses = 100
+	// floodTarget and deadTarget are how many times a healthy cluster's p99 may grow.
+	floodTarget = 1.5
+	deadTarget  = 2
 )
 
 var isolationScenario = scenario{
 	name: "isolation",
-	method: fmt.Sprintf("one replica serves a cluster that is changed %d times a second, first alone. Then, on the other API server, "+
-		"one cluster is changed up to %d times a second and the others hang or refuse: half from their registration, and half once Ready, as sampling begins. "+
-		"The flood's API server takes from the same cores; the same flood in an unregistered cluster shows how much.", latencyProbes, floodRate),
+	method: fmt.Sprintf("one replica serves a healthy cluster whose classes are changed %d times a second, first alone. A wait runs until a watch shows the change in its placeholder. "+
+		"Then a cluster on the other API server has its %d classes changed %d times a second, on a fixed schedule: first unregistered, and again once it is registered and has its placeholders. "+
+		"The two floods are compared only if both come within %.0f%% of that rate. Last, with no flood, other clusters there hang or refuse: "+
+		"half from their registration, and half once Ready, both as sampling begins, which goes on at least until all are Unreachable.", latencyProbes, floodClasses, floodRate, 100*floodTolerance),
 	run: func(ctx context.Context, b *bench) error { return b.withFleet(ctx, warren{}, measureIsolation) },
 }
 
@@ -33,163 +32,122 @@ func measureIsolation(ctx context.Context, f *fleet) error {
 	if err := f.establish(ctx, 1, 1); err != nil {
 		return err
 	}
-	probes, err := placeProbes(ctx, latencyProbes, f.spokes[0])
+	healthy, err := placeClassProbes(ctx, latencyProbes, f.spokes[0])
 	if err != nil {
 		return err
 	}
-	window := latencyProbePeriod * time.Duration(f.bench.sizes.samples) / latencyProbes
-	alone, err := probes.during(ctx, latencyProbePeriod, func(ctx context.Context) error { return observe(ctx, window) })
+	// Waits vary most beside a flood, so the other conditions are sampled for half as long.
+	window := latencyProbePeriod * time.Duration(f.bench.sizes.floodWaits) / latencyProbes
+	alone, err := healthy.sampleFor(ctx, latencyProbePeriod, window/2)
 	if err != nil {
 		return err
 	}
-
-	bad, err := f.newBadNeighbours(ctx)
+	unserved, served, err := f.sampleBesideFloods(ctx, healthy, window)
 	if err != nil {
 		return err
 	}
-	var controlRate, besideRate float64
-	control, err := probes.during(ctx, latencyProbePeriod, func(ctx context.Context) (err error) {
-		controlRate, err = bad.flooding.flood(ctx, window)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := f.register(ctx, append(bad.aliveAtFirst, bad.flooding)...); err != nil {
-		return err
-	}
-	if _, err := f.settle(ctx); err != nil {
-		return err
-	}
-	beside, err := probes.during(ctx, latencyProbePeriod, func(ctx context.Context) (err error) {
-		if err := bad.die(ctx, f); err != nil {
-			return err
-		}
-		besideRate, err = bad.flooding.flood(ctx, window)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := await(ctx, func() error { return f.checkUnreachable(ctx, f.bench.sizes.deadClusters) }); err != nil {
-		return err
-	}
-
-	dead, err := probes.during(ctx, latencyProbePeriod, func(ctx context.Context) error { return observe(ctx, window) })
+	dead, err := f.sampleBesideDeadSpokes(ctx, healthy, window/2)
 	if err != nil {
 		return err
 	}
 
-	ratio := float64(beside.percentile(99)) / float64(alone.percentile(99))
-	f.bench.report.add(row{
-		work:    fmt.Sprintf("A healthy cluster's p99 alone, and beside %d dead spokes and one that floods", f.bench.sizes.deadClusters),
-		warren:  fmt.Sprintf("%s, %s: %.1f times", inMilliseconds(alone.percentile(99)), inMilliseconds(beside.percentile(99)), ratio),
-		target:  "at most doubled",
-		verdict: metIf(ratio <= 2),
-	})
 	f.bench.report.add(
+		floodRow(unserved, served),
+		p99Row(fmt.Sprintf("alone, and beside %d dead spokes", f.bench.sizes.deadClusters), alone, dead, deadTarget),
 		spreadRow("alone", alone),
-		spreadRow("beside the dead spokes only", dead),
-		spreadRow(fmt.Sprintf("beside an unregistered flood of %.0f a second", controlRate), control),
-		spreadRow(fmt.Sprintf("beside dead spokes and a flood of %.0f a second", besideRate), beside),
+		spreadRow("beside the dead spokes", dead),
+		spreadRow(fmt.Sprintf("beside an unserved flood of %.1f a second", unserved.rate), unserved.sample),
+		spreadRow(fmt.Sprintf("beside a served flood of %.1f a second", served.rate), served.sample),
 	)
 	return nil
 }
 
-func spreadRow(condition string, w waits) row {
-	return row{
-		work:   fmt.Sprintf("Median, p99 and longest of %d waits %s", len(w), condition),
-		warren: fmt.Sprintf("%s, %s, %s", inMilliseconds(w.percentile(50)), inMilliseconds(w.percentile(99)), inMilliseconds(w.longest())),
-	}
-}
-
-type badNeighbours struct {
-	flooding                 *spoke
-	neverAlive, aliveAtFirst []*spoke
-	// deaths end those that are aliveAtFirst.
-	deaths []func()
-}
-
-// newBadNeighbours registers none of them.
-func (f *fleet) newBadNeighbours(ctx context.Context) (bad badNeighbours, err error) {
-	spokes, err := f.newSpokes(ctx, 1+f.bench.sizes.deadClusters, f.bench.spokeServers[1])
+// sampleBesideFloods floods one cluster before and after it is registered.
+func (f *fleet) sampleBesideFloods(ctx context.Context, healthy probes, window time.Duration) (unserved, served flooded, err error) {
+	spokes, err := f.newSpokes(ctx, 1, f.bench.spokeServers[1])
 	if err != nil {
-		return bad, err
+		return unserved, served, err
 	}
-	bad.flooding = spokes[0]
-	for i, s := range spokes[1:] {
-		reroute := s.routeToHang
-		if i%2 == 1 {
-			reroute = s.routeToRefuse
-		}
-		die, err := reroute()
-		if err != nil {
-			return bad, err
-		}
-		if i < f.bench.sizes.deadClusters/2 {
-			die()
-			bad.neverAlive = append(bad.neverAlive, s)
-		} else {
-			bad.aliveAtFirst, bad.deaths = append(bad.aliveAtFirst, s), append(bad.deaths, die)
-		}
+	s := spokes[0]
+	if err := s.createClasses(ctx, floodClasses); err != nil {
+		return unserved, served, err
 	}
-	return bad, bad.flooding.createClasses(ctx, floodClasses)
+	if unserved, err = healthy.sampleBesideFlood(ctx, s, window); err != nil {
+		return unserved, served, err
+	}
+	if err := f.register(ctx, s); err != nil {
+		return unserved, served, err
+	}
+	if err := s.awaitPlaceholders(ctx, floodClasses); err != nil {
+		return unserved, served, err
+	}
+	if _, err := f.settle(ctx); err != nil {
+		return unserved, served, err
+	}
+	served, err = healthy.sampleBesideFlood(ctx, s, window)
+	return unserved, served, err
 }
 
-func (bad badNeighbours) die(ctx context.Context, f *fleet) error {
-	for _, die := range bad.deaths {
-		die()
-	}
-	return f.register(ctx, bad.neverAlive...)
-}
-
-func (s *spoke) routeToHang() (die func(), err error) {
-	proxy, err := s.server.NewProxy("")
-	if err != nil {
-		return nil, err
-	}
-	s.account = s.account.At(proxy.URL)
-	return proxy.Hang, nil
-}
-
-func (s *spoke) routeToRefuse() (die func(), err error) {
-	relay, err := s.server.NewRelay()
-	if err != nil {
-		return nil, err
-	}
-	s.account = s.account.At(relay.URL)
-	return relay.Close, nil
-}
-
-// flood waits for no results. It returns how many changes a second the API server took.
-func (s *spoke) flood(ctx context.Context, window time.Duration) (float64, error) {
-	end, limit := time.Now().Add(window), rate.NewLimiter(floodRate, 1)
-	var made atomic.Int64
-	err := inParallel(ctx, int(floodRate*window.Seconds()), func(ctx context.Context, i int) error {
-		if time.Now().After(end) {
-			return nil
-		}
-		if err := limit.Wait(ctx); err != nil {
+// awaitPlaceholders polls, because a watch would go on to add to the cost of the flood.
+func (s *spoke) awaitPlaceholders(ctx context.Context, count int) error {
+	return awaitAtServer(ctx, func() error {
+		var placeholders appsv1.DeploymentList
+		if err := s.server.List(ctx, &placeholders, client.InNamespace(s.namespace)); err != nil {
 			return err
 		}
-		made.Add(1)
-		return s.revise(ctx, className(i%floodClasses), i)
+		if len(placeholders.Items) != count {
+			return fmt.Errorf("%s has %d placeholders, not %d", s.name, len(placeholders.Items), count)
+		}
+		return nil
 	})
-	return float64(made.Load()) / window.Seconds(), err
 }
 
-// checkUnreachable shows that Warren did try the dead spokes.
-func (f *fleet) checkUnreachable(ctx context.Context, want int) error {
-	members, err := f.members(ctx)
-	unreachable := 0
-	for _, member := range members {
-		ready := meta.FindStatusCondition(member.Status.Conditions, warrenv1alpha1.ConditionReady)
-		if ready != nil && ready.Reason == warrenv1alpha1.ReasonUnreachable {
-			unreachable++
+func (f *fleet) sampleBesideDeadSpokes(ctx context.Context, healthy probes, window time.Duration) (sample, error) {
+	dead, err := f.newDeadSpokes(ctx)
+	if err != nil {
+		return sample{}, err
+	}
+	if err := f.register(ctx, dead.aliveAtFirst...); err != nil {
+		return sample{}, err
+	}
+	if _, err := f.settle(ctx); err != nil {
+		return sample{}, err
+	}
+	// Sampling lasts for the window, and beyond it until Warren has found all of them dead.
+	return healthy.sampleDuring(ctx, latencyProbePeriod, func(ctx context.Context) error {
+		if err := dead.die(ctx, f); err != nil {
+			return err
 		}
+		if err := observe(ctx, window); err != nil {
+			return err
+		}
+		return await(ctx, func() error { return f.checkUnreachable(ctx, f.bench.sizes.deadClusters) })
+	})
+}
+
+func floodRow(unserved, served flooded) row {
+	r := p99Row("beside a flood that is not served, and one that is", unserved.sample, served.sample, floodTarget)
+	if !unserved.keptRate() || !served.keptRate() {
+		r.verdict = inconclusive
 	}
-	if err == nil && unreachable != want {
-		return fmt.Errorf("%d clusters are Unreachable, not %d", unreachable, want)
+	return r
+}
+
+func p99Row(conditions string, control, tested sample, target float64) row {
+	base, grown := control.waits.percentile(99), tested.waits.percentile(99)
+	ratio := float64(grown) / float64(base)
+	return row{
+		work:    "A healthy cluster's p99 " + conditions,
+		warren:  fmt.Sprintf("%s, %s: %.2f times", inMilliseconds(base), inMilliseconds(grown), ratio),
+		target:  fmt.Sprintf("at most %v times", target),
+		verdict: metIf(ratio <= target),
 	}
-	return err
+}
+
+func spreadRow(condition string, s sample) row {
+	w := s.waits
+	return row{
+		work:   fmt.Sprintf("Median, p99 and longest of %d waits %s", len(w), condition),
+		warren: fmt.Sprintf("%s, %s, %s, with %s", inMilliseconds(w.percentile(50)), inMilliseconds(w.percentile(99)), inMilliseconds(w.longest()), s.shareOfCores()),
+	}
 }

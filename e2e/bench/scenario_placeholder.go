@@ -43,20 +43,17 @@ func createOneAtATime(ctx context.Context, f *fleet) (waits, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, seen := &probe{spoke: s, answered: make(chan time.Time, 1)}, map[string]bool{}
+	p := newProbe(s, "", nil)
 	if err := onEachVersion(ctx, view, &appsv1.Deployment{}, func(deployment *appsv1.Deployment) {
-		if !seen[deployment.Name] {
-			seen[deployment.Name] = true
-			p.answered <- time.Now()
-		}
+		p.see(deployment.Name)
 	}); err != nil {
 		return nil, err
 	}
 	var all waits
 	for i := range f.bench.sizes.manyObjects {
-		p.class = className(i)
+		p.object = className(i)
 		sent := time.Now()
-		if err := s.server.Create(ctx, s.tlsClass(p.class)); err != nil {
+		if err := s.server.Create(ctx, s.tlsClass(p.object)); err != nil {
 			return nil, err
 		}
 		answered, err := p.awaitAnswer(ctx)

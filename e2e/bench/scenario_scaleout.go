@@ -11,37 +11,43 @@ const retryWindow = 45 * time.Second
 
 var scaleOutScenario = scenario{
 	name: "scale-out",
-	method: fmt.Sprintf("two replicas join one. Each cluster also has a class whose Deployment is refused, so retries are pending. "+
-		"Two replicas worked a cluster if, in %s of its audit log, one wrote again after another had. Owners are read from the Leases.", retryWindow),
+	method: fmt.Sprintf("two replicas join one. With placeholders, each cluster is given a class whose Deployment is refused just before that, so retries are pending. "+
+		"Two replicas worked a cluster if, in %s of its audit log, one wrote again after another had. Then a fourth replica joins. Owners are read from the Leases.", retryWindow),
 	run: func(ctx context.Context, b *bench) error {
-		if err := compare(ctx, b, scaleOut, func(c comparison[scaledOut]) { b.report.add(scaleOutRows(c)...) }); err != nil {
+		if err := compare(ctx, b, scaleOut, b.reportScaleOut); err != nil {
 			return err
 		}
-		return b.withFleet(ctx, warren{}, addFourthReplica)
+		return b.measureProviderPauses(ctx, scalingOut)
 	},
 }
 
+var scalingOut = disturbance{
+	name: fmt.Sprintf("scaling from 1 to %d replicas", usualReplicas), replicas: 1, target: handoverTarget,
+	cause: func(ctx context.Context, f *fleet) error { return f.startReplicas(ctx, usualReplicas-1) },
+}
+
 type scaledOut struct {
-	waits  waits
+	pause  pause
 	owners owners
 	// shared counts the clusters that two replicas worked.
 	shared int
+	// fourthJoined is measured for Warren only.
+	fourthJoined row
 }
 
 func scaleOut(ctx context.Context, f *fleet) (result scaledOut, err error) {
-	if err := f.establish(ctx, 1, f.bench.sizes.clusters); err != nil {
-		return result, err
-	}
 	var refusedAt time.Time
-	if result.waits, err = f.waitsThrough(ctx, func(ctx context.Context) error {
+	withRetries := scalingOut
+	withRetries.cause = func(ctx context.Context, f *fleet) error {
 		if err := inParallel(ctx, len(f.spokes), func(ctx context.Context, i int) error {
 			return f.spokes[i].server.Create(ctx, f.spokes[i].class("refused"))
 		}); err != nil {
 			return err
 		}
 		refusedAt = time.Now()
-		return f.startReplicas(ctx, usualReplicas-1)
-	}); err != nil {
+		return scalingOut.cause(ctx, f)
+	}
+	if result.pause, err = pauseOf(placeholderWorkload, withRetries)(ctx, f); err != nil {
 		return result, err
 	}
 	if err := observe(ctx, retryWindow-time.Since(refusedAt)); err != nil {
@@ -50,7 +56,12 @@ func scaleOut(ctx context.Context, f *fleet) (result scaledOut, err error) {
 	if result.owners, err = f.convergedOwners(ctx); err != nil {
 		return result, err
 	}
-	result.shared, err = f.countShared()
+	if result.shared, err = f.countShared(); err != nil {
+		return result, err
+	}
+	if f.system == (warren{}) {
+		result.fourthJoined, err = f.joinRow(ctx, result.owners)
+	}
 	return result, err
 }
 
@@ -78,32 +89,16 @@ func (f *fleet) countShared() (shared int, err error) {
 	return shared, nil
 }
 
-func scaleOutRows(c comparison[scaledOut]) []row {
-	clusters := len(c.warren.owners)
-	placements := comparison[owners]{warren: c.warren.owners}
+func (b *bench) reportScaleOut(c comparison[scaledOut]) {
+	pauses, placements := comparison[pause]{warren: c.warren.pause}, comparison[owners]{warren: c.warren.owners}
 	if c.stock != nil {
-		placements.stock = &c.stock.owners
+		pauses.stock, placements.stock = &c.stock.pause, &c.stock.owners
 	}
-	return []row{
-		c.row(fmt.Sprintf("Pause on scaling from 1 to %d replicas (%d clusters)", usualReplicas, clusters),
-			func(r scaledOut) string { return showPause(r.waits) }, "at most 1 s", c.warren.waits.longest() <= time.Second),
+	b.report.add(
 		c.row(fmt.Sprintf("Clusters worked by two replicas after scaling from 1 to %d", usualReplicas),
-			func(r scaledOut) string { return fmt.Sprintf("%d of %d", r.shared, clusters) }, "0", c.warren.shared == 0),
+			func(r scaledOut) string { return fmt.Sprintf("%d of %d", r.shared, len(r.owners)) }, "0", c.warren.shared == 0),
 		balanceRow(placements),
-	}
-}
-
-func addFourthReplica(ctx context.Context, f *fleet) error {
-	if err := f.establish(ctx, usualReplicas, f.bench.sizes.clusters); err != nil {
-		return err
-	}
-	before, err := f.convergedOwners(ctx)
-	if err != nil {
-		return err
-	}
-	moved, err := f.joinRow(ctx, before)
-	if err == nil {
-		f.bench.report.add(moved)
-	}
-	return err
+		c.warren.fourthJoined,
+	)
+	b.reportPause(placeholderWorkload, scalingOut, pauses)
 }

@@ -2,22 +2,26 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
+// crashTarget is the longest pause allowed when a replica's Leases have to run out.
+const crashTarget = 5400 * time.Millisecond
+
 var sigtermScenario = scenario{
 	name:   "sigterm",
-	method: "the busiest replica is sent SIGTERM and is not replaced.",
+	method: fmt.Sprintf("the busiest of %d replicas is sent SIGTERM and is not replaced.", usualReplicas),
 	run: func(ctx context.Context, b *bench) error {
-		return comparePause(ctx, b, "SIGTERM", time.Second, terminateBusiest)
+		return b.measurePauses(ctx, disturbance{name: "SIGTERM", replicas: usualReplicas, target: handoverTarget, cause: terminateBusiest})
 	},
 }
 
 var sigkillScenario = scenario{
 	name:   "sigkill",
-	method: "the busiest replica is sent SIGKILL and is not replaced.",
+	method: fmt.Sprintf("the busiest of %d replicas is sent SIGKILL and is not replaced.", usualReplicas),
 	run: func(ctx context.Context, b *bench) error {
-		return comparePause(ctx, b, "SIGKILL", 7*time.Second, killBusiest)
+		return b.measurePauses(ctx, disturbance{name: "SIGKILL", replicas: usualReplicas, target: crashTarget, cause: killBusiest, abrupt: true})
 	},
 }
 

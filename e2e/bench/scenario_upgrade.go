@@ -2,16 +2,16 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
-	"time"
 )
 
 var upgradeScenario = scenario{
 	name:   "upgrade",
-	method: "for each replica in turn, a new one starts, and as soon as that is ready the old one is sent SIGTERM.",
+	method: fmt.Sprintf("for each of %d replicas in turn, a new one starts, and as soon as that is ready the old one is sent SIGTERM.", usualReplicas),
 	run: func(ctx context.Context, b *bench) error {
-		return comparePause(ctx, b, "a rolling upgrade", time.Second, replaceEachReplica)
+		return b.measurePauses(ctx, disturbance{name: "a rolling upgrade", replicas: usualReplicas, target: handoverTarget, cause: replaceEachReplica})
 	},
 }
 

@@ -23,8 +23,12 @@ func (b *bench) describeSetting(ctx context.Context, programs *rig.Rig) error {
 	b.report.note(fmt.Sprintf("The clusters share %d API servers, and the hub has another, all on one etcd without fsync. "+
 		"Each cluster has its own namespace, ServiceAccount, Secret, MemberCluster and connection, "+
 		"and Warren runs the features %s in each.", len(b.spokeServers), strings.Join(features, ", ")))
-	b.report.note(fmt.Sprintf("A wait runs from sending a change to a SecretProviderClass until a watch shows it in the placeholder Deployment. "+
-		"A pause is the longest wait while every cluster is changed every %s, so service may have stopped that much earlier.", pauseProbePeriod))
+	b.report.note(pauseMethod)
+	b.report.note(placeholderWorkload.describe())
+	for _, w := range providerWorkloads {
+		b.report.note(w.describe())
+	}
+	b.report.note("A share of the cores is the CPU time of the replicas, the API servers, etcd and the benchmark together.")
 	if b.stock != nil {
 		b.report.note("Stock is e2e/bench/stock: the placeholder job alone, on multicluster-runtime's kubeconfig provider and sharded " +
 			"coordinator at their defaults. Like Warren it caches only each cluster's namespace, and its replicas have random names, as pods do.")

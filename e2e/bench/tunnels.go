@@ -42,29 +42,43 @@ func (f *fleet) openTunnels(ctx context.Context) ([]tunnelSite, error) {
 	); err != nil {
 		return nil, err
 	}
-	for _, spoke := range f.spokes {
-		if err := f.hub.Connectors.RunIn(ctx, spoke.server); err != nil {
-			return nil, err
-		}
+	if err := f.runConnectors(ctx); err != nil {
+		return nil, err
 	}
 	sites := make([]tunnelSite, len(f.spokes))
-	return sites, inParallel(ctx, len(sites), func(ctx context.Context, i int) error {
-		site := &sites[i]
-		site.spoke = f.spokes[i]
-		tunnel := &cloudflarev1alpha2.Tunnel{ObjectMeta: site.meta(site.name), Spec: cloudflarev1alpha2.TunnelSpec{
-			Cloudflare: cloudflarev1alpha2.CloudflareDetails{Domain: rig.Zone}, NewTunnel: &cloudflarev1alpha2.NewTunnel{Name: site.name},
-		}}
-		if err := site.server.Create(ctx, tunnel); err != nil {
+	return sites, inParallel(ctx, len(sites), func(ctx context.Context, i int) (err error) {
+		sites[i], err = f.spokes[i].openTunnel(ctx, account, rig.Zone)
+		return err
+	})
+}
+
+// runConnectors stands in for the tunnels' pods in every spoke.
+func (f *fleet) runConnectors(ctx context.Context) error {
+	for _, spoke := range f.spokes {
+		if err := f.hub.Connectors.RunIn(ctx, spoke.server); err != nil {
 			return err
 		}
-		return awaitAtServer(ctx, func() error {
-			if err := site.server.Get(ctx, client.ObjectKeyFromObject(tunnel), tunnel); err != nil || !isTrue(tunnel.Status.Conditions) {
-				return errors.Join(err, fmt.Errorf("the tunnel of %s is not ready: %v", site.name, tunnel.Status.Conditions))
-			}
-			site.tunnel, _ = account.TunnelNamed(site.name)
-			return nil
-		})
+	}
+	return nil
+}
+
+// openTunnel needs a grant of the account to the spoke.
+func (s *spoke) openTunnel(ctx context.Context, account *cloudflaresim.Account, zone string) (tunnelSite, error) {
+	site := tunnelSite{spoke: s}
+	tunnel := &cloudflarev1alpha2.Tunnel{ObjectMeta: site.meta(s.name), Spec: cloudflarev1alpha2.TunnelSpec{
+		Cloudflare: cloudflarev1alpha2.CloudflareDetails{Domain: zone}, NewTunnel: &cloudflarev1alpha2.NewTunnel{Name: s.name},
+	}}
+	if err := s.server.Create(ctx, tunnel); err != nil {
+		return site, err
+	}
+	err := awaitAtServer(ctx, func() error {
+		if err := s.server.Get(ctx, client.ObjectKeyFromObject(tunnel), tunnel); err != nil || !isTrue(tunnel.Status.Conditions) {
+			return errors.Join(err, fmt.Errorf("the tunnel of %s is not ready: %v", s.name, tunnel.Status.Conditions))
+		}
+		return nil
 	})
+	site.tunnel, _ = account.TunnelNamed(s.name)
+	return site, err
 }
 
 func isTrue(conditions []metav1.Condition) bool {
