@@ -20,6 +20,8 @@ type Impairment struct {
 	Hang bool
 	// Delay keeps each request, and each piece of a reply, back for a while.
 	Delay time.Duration
+	// SpareReplies keeps only requests back, so that a round trip takes longer by exactly the Delay.
+	SpareReplies bool
 	// OutliveClient passes a request on even if its client has given up meanwhile.
 	OutliveClient bool
 

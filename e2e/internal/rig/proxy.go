@@ -52,7 +52,7 @@ func (c *Cluster) NewProxy(path string) (*Proxy, error) {
 		FlushInterval: -1,
 		ErrorLog:      quiet,
 		ModifyResponse: func(response *http.Response) error {
-			response.Body = heldBody{ReadCloser: response.Body, hold: func() { p.hold(response.Request) }}
+			response.Body = heldBody{ReadCloser: response.Body, hold: func() { p.holdReply(response.Request) }}
 			return nil
 		},
 	}
@@ -122,7 +122,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	if slices.ContainsFunc(p.impairmentsOf(r), func(i *activeImpairment) bool { return i.DropBookmarks }) {
 		r.URL = withoutBookmarks(r.URL)
 	}
-	p.hold(r)
+	p.hold(r, p.impairmentsOf(r))
 	p.forward.ServeHTTP(w, r)
 }
 
@@ -152,9 +152,13 @@ func (p *Proxy) track(r *http.Request, cancel context.CancelFunc) (untrack func(
 	}
 }
 
+func (p *Proxy) holdReply(r *http.Request) {
+	p.hold(r, slices.DeleteFunc(p.impairmentsOf(r), func(i *activeImpairment) bool { return i.SpareReplies }))
+}
+
 // hold keeps a request, or a piece of its reply, back for as long as the impairments ask.
-func (p *Proxy) hold(r *http.Request) {
-	for _, impairment := range p.impairmentsOf(r) {
+func (p *Proxy) hold(r *http.Request, impairments []*activeImpairment) {
+	for _, impairment := range impairments {
 		var delayed <-chan time.Time
 		if !impairment.Hang {
 			delayed = time.After(impairment.Delay)
