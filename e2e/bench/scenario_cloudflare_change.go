@@ -18,13 +18,15 @@ const (
 	measuredChanges = 10
 	// changeAftermath is left after each change, for the reconciles that follow from it.
 	changeAftermath = time.Second
+	// setUpAftermath is left after the other bindings are Ready, because each is reconciled once more 15 s after it was created.
+	setUpAftermath  = 16 * time.Second
 	mostCPUOfChange = 100 * time.Millisecond
 	mostCPUGrowth   = 2
 )
 
 var oneChangeScenario = scenario{
 	name: "one-change",
-	method: fmt.Sprintf("one replica and one Tunnel on the hub's token, whose bindings each have a hostname and share a Service. A change is one more binding. "+
+	method: fmt.Sprintf("one replica and one Tunnel on the hub's token, whose bindings each have a hostname and a Service. A change is one more binding, for a Service that exists. "+
 		"The figure is the mean of %d, of all the CPU time that the replica uses from the create until %s after the binding is Ready.", measuredChanges, changeAftermath),
 	run: func(ctx context.Context, b *bench) error { return b.withFleet(ctx, warren{}, changeBesideBindings) },
 }
@@ -80,6 +82,9 @@ func (c changeCost) String() string {
 
 // costOfChange takes a site from the bindings that it has to those that the changes are to be made beside, and makes the changes.
 func (f *fleet) costOfChange(ctx context.Context, site tunnelSite, has, beside int) (changeCost, error) {
+	if err := site.createServices(ctx, has, beside+measuredChanges); err != nil {
+		return changeCost{}, err
+	}
 	if err := site.createBindings(ctx, has, beside); err != nil {
 		return changeCost{}, err
 	}
@@ -89,7 +94,7 @@ func (f *fleet) costOfChange(ctx context.Context, site tunnelSite, has, beside i
 	if err := site.awaitBindings(ctx, beside); err != nil {
 		return changeCost{}, err
 	}
-	if _, err := f.callsUntilQuiet(ctx, 0); err != nil {
+	if err := observe(ctx, setUpAftermath); err != nil {
 		return changeCost{}, err
 	}
 	idle, idleFor, err := f.cpuDuring(ctx, func() error { return observe(ctx, idleWindow) })
@@ -110,7 +115,7 @@ func (f *fleet) costOfChange(ctx context.Context, site tunnelSite, has, beside i
 
 // publishOne creates a binding, and returns when it is Ready and its aftermath has passed.
 func (s tunnelSite) publishOne(ctx context.Context, name string) error {
-	binding := s.binding(name, sharedService)
+	binding := s.binding(name, name)
 	if err := s.server.Create(ctx, binding); err != nil {
 		return err
 	}

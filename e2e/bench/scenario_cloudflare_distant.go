@@ -55,6 +55,9 @@ func publishThrough(ctx context.Context, f *fleet, hubProxy *rig.Proxy) (time.Du
 	if err != nil {
 		return 0, err
 	}
+	if err := site.createServices(ctx, 0, distantHostnames); err != nil {
+		return 0, err
+	}
 	lift := hubProxy.Impair(rig.Impairment{Delay: hubRoundTrip, SpareReplies: true})
 	defer lift()
 
