@@ -17,7 +17,6 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/failure"
-	"github.com/warren-operator/warren/pkg/internal/keylock"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
 
@@ -35,7 +34,7 @@ type Claims struct {
 
 	hub       client.Client
 	namespace string
-	counting  keylock.Locks[Usage]
+	reserved  reservations
 }
 
 // New returns Claims that write with a gated client. They are empty until Run.
@@ -99,28 +98,17 @@ func (c *Claims) Take(ctx context.Context, key Key, h Holder, limit int) error {
 }
 
 // EditWithinLimit edits a claim like Edit. If h is not yet its holder, it first checks the limit of h's cluster, as Take does.
+// Concurrent calls write concurrently, and together stay within the limit.
 func (c *Claims) EditWithinLimit(ctx context.Context, key Key, h Holder, limit int, change func(*Spec) error) (*Spec, error) {
 	if entry := Find(c.Get(key), h); limit != NoLimit && (entry == nil || entry.Account != h.Account) {
 		usage := Usage{Account: h.Account, Cluster: h.Cluster, Type: key.Type}
-		unlock, err := c.counting.Lock(ctx, usage)
+		release, err := c.reserved.reserve(ctx, usage, limit, c.Count)
 		if err != nil {
 			return nil, err
 		}
-		defer unlock()
-		if err := c.Room(usage, limit); err != nil {
-			return nil, err
-		}
+		defer release()
 	}
 	return c.Edit(ctx, key, change)
-}
-
-// Room returns a LimitReached error if a cluster may hold no more claims of a type.
-func (c *Claims) Room(usage Usage, limit int) error {
-	if c.Count(usage) < limit {
-		return nil
-	}
-	return LimitReached.Stalled("cluster %s has reached its limit of %d for claims of type %s in ProviderAccount %s; raise the grant's limits on the hub",
-		usage.Cluster, limit, usage.Type, usage.Account)
 }
 
 // Release removes a holder. The claim is deleted with its last holder.
@@ -163,12 +151,13 @@ func (c *Claims) Edit(ctx context.Context, key Key, change func(*Spec) error) (*
 func (c *Claims) store(ctx context.Context, stored, next *v1alpha1.FleetClaim) (err error) {
 	empty := len(next.Spec.Holders) == 0 && len(next.Spec.Released) == 0
 	next.Namespace, next.Status = c.namespace, statusOf(&next.Spec)
-	storeReply := c.expectReply()
+	request := c.beginRequest(KeyOf(&next.Spec))
+	defer request.end()
 	if failsOver(stored, next) {
 		telemetry.Inject(ctx, &next.ObjectMeta)
 	}
 	switch {
-	case equality.Semantic.DeepEqual(stored.Spec, next.Spec), empty && stored.ResourceVersion == "":
+	case Equal(&stored.Spec, &next.Spec), empty && stored.ResourceVersion == "":
 		return nil
 	case empty:
 		if err = c.hub.Delete(ctx, next, client.Preconditions{ResourceVersion: &stored.ResourceVersion}); err == nil {
@@ -182,7 +171,7 @@ func (c *Claims) store(ctx context.Context, stored, next *v1alpha1.FleetClaim) (
 	}
 	if err == nil {
 		telemetry.ClaimWrites.WithLabelValues(string(next.Spec.Type)).Inc()
-		storeReply(next)
+		request.storeReply(next)
 	}
 	return err
 }
@@ -195,7 +184,8 @@ func (c *Claims) Confirm(ctx context.Context, key Key) (*Spec, error) {
 
 func (c *Claims) fetch(ctx context.Context, key Key) (*v1alpha1.FleetClaim, error) {
 	known, found := c.object(key), &v1alpha1.FleetClaim{}
-	storeReply := c.expectReply()
+	request := c.beginRequest(key)
+	defer request.end()
 	switch err := c.hub.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: key.objectName()}, found); {
 	case apierrors.IsNotFound(err):
 		c.remove(known)
@@ -203,7 +193,7 @@ func (c *Claims) fetch(ctx context.Context, key Key) (*v1alpha1.FleetClaim, erro
 	case err != nil:
 		return known, fmt.Errorf("reading the claim on %s: %w", key.Name, err)
 	}
-	storeReply(found)
+	request.storeReply(found)
 	return found, nil
 }
 

@@ -1,13 +1,12 @@
 package claim
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -29,30 +28,43 @@ type Usage struct {
 type index struct {
 	started chan struct{}
 	changes reconcile.Tracker[Key]
+	// holdingChanges notifies the holders that a claim had before a change, and those that it has after.
+	holdingChanges reconcile.Tracker[holding]
 	// usageDrops notifies when a cluster gives up a claim that counted towards a limit.
 	usageDrops reconcile.Tracker[Usage]
 
 	mu       sync.RWMutex
 	claims   map[Key]*v1alpha1.FleetClaim
-	byHolder map[Identity]sets.Set[Key]
+	byHolder groups[holding]
+	byType   groups[v1alpha1.ClaimType]
 	counts   map[Usage]int
 	// deleted has the last version of each claim that is known to be gone before the watch shows it.
 	deleted map[Key]string
 	// watched is the newest version that the watch has shown.
 	watched string
-	// changeCount counts the changes to claims, to tell whether any came between a request and its reply.
-	changeCount uint64
+	// requests has the requests for each claim that await their reply.
+	requests map[Key][]*request
+}
+
+// holding names one holder's claims of one type.
+type holding struct {
+	holder Identity
+	of     v1alpha1.ClaimType
 }
 
 func newIndex() *index {
 	return &index{
 		started: make(chan struct{}), claims: map[Key]*v1alpha1.FleetClaim{},
-		byHolder: map[Identity]sets.Set[Key]{}, counts: map[Usage]int{}, deleted: map[Key]string{},
+		byHolder: groups[holding]{}, byType: groups[v1alpha1.ClaimType]{},
+		counts: map[Usage]int{}, deleted: map[Key]string{}, requests: map[Key][]*request{},
 	}
 }
 
 // watch follows the hub's claims, and returns once it has read them all.
 func (x *index) watch(ctx context.Context, hub cache.Informers) error {
+	if err := hub.IndexField(ctx, &v1alpha1.FleetClaim{}, clusterField, clustersOf); err != nil {
+		return err
+	}
 	informer, err := hub.GetInformer(ctx, &v1alpha1.FleetClaim{})
 	if err != nil {
 		return err
@@ -81,33 +93,28 @@ func (x *index) Subscribe(scope *reconcile.Scope, key Key) *Spec {
 	return x.Get(key)
 }
 
+// SubscribeToHeld wakes the scope's object when a holder gains or loses a claim of one type, or one of those changes.
+func (x *index) SubscribeToHeld(scope *reconcile.Scope, h Holder, of v1alpha1.ClaimType) {
+	x.holdingChanges.Subscribe(scope, holding{IdentityOf(h), of})
+}
+
 // SubscribeToUsage wakes the scope's object when its cluster lets go of a claim that counts towards a limit.
 func (x *index) SubscribeToUsage(scope *reconcile.Scope, usage Usage) {
 	x.usageDrops.Subscribe(scope, usage)
 }
 
 // HeldBy returns a holder's claims of one type, by name.
-func (x *index) HeldBy(h Holder, of v1alpha1.ClaimType) (held []*Spec) {
+func (x *index) HeldBy(h Holder, of v1alpha1.ClaimType) []*Spec {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	for key := range x.byHolder[IdentityOf(h)] {
-		if key.Type == of {
-			held = append(held, &x.claims[key].Spec)
-		}
-	}
-	return sorted(held)
+	return slices.Clone(x.byHolder[holding{IdentityOf(h), of}])
 }
 
 // OfType returns all claims of a type, by name.
-func (x *index) OfType(of v1alpha1.ClaimType) (all []*Spec) {
+func (x *index) OfType(of v1alpha1.ClaimType) []*Spec {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	for key, claim := range x.claims {
-		if key.Type == of {
-			all = append(all, &claim.Spec)
-		}
-	}
-	return sorted(all)
+	return slices.Clone(x.byType[of])
 }
 
 // Count returns how many claims a cluster holds.
@@ -139,11 +146,6 @@ func (x *index) differingFrom(listed []v1alpha1.FleetClaim) sets.Set[Key] {
 		}
 	}
 	return differing
-}
-
-func sorted(claims []*Spec) []*Spec {
-	slices.SortFunc(claims, func(a, b *Spec) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Scope, b.Scope)) })
-	return claims
 }
 
 func (x *index) object(key Key) *v1alpha1.FleetClaim {
@@ -178,7 +180,7 @@ func (x *index) observeUpdate(before, after any) {
 	if was == nil || is == nil || is.Name != KeyOf(&is.Spec).objectName() {
 		return
 	}
-	reusedVersion := was.ResourceVersion == is.ResourceVersion && !equality.Semantic.DeepEqual(was.Spec, is.Spec)
+	reusedVersion := was.ResourceVersion == is.ResourceVersion && !Equal(&was.Spec, &is.Spec)
 	if !reusedVersion && !newer(was.ResourceVersion, is.ResourceVersion) {
 		x.observe(is, false)
 		return
@@ -190,20 +192,40 @@ func (x *index) observeUpdate(before, after any) {
 	})
 }
 
-// expectReply is called before a request for a claim, and returns the function that stores the reply. If no
-// claim changed in between, the reply is believed whatever its resource version, which a restore may have set back.
-func (x *index) expectReply() func(*v1alpha1.FleetClaim) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	countAtRequest := x.changeCount
-	return func(claim *v1alpha1.FleetClaim) {
-		x.apply(claim, false, func(before *v1alpha1.FleetClaim) bool {
-			if x.changeCount != countAtRequest {
-				return x.isNewer(before, claim, false, false)
-			}
-			delete(x.deleted, KeyOf(&claim.Spec))
-			return before == nil || before.ResourceVersion != claim.ResourceVersion
-		})
+// request is a request to the hub for one claim.
+type request struct {
+	index *index
+	key   Key
+	// crossed says that the claim has changed in the index since the request began.
+	crossed bool
+}
+
+// beginRequest is called before a request for a claim is sent, and the request's end after it.
+func (x *index) beginRequest(key Key) *request {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	r := &request{index: x, key: key}
+	x.requests[key] = append(x.requests[key], r)
+	return r
+}
+
+// storeReply believes a reply whatever its resource version, which a restore may have set back, unless the claim changed meanwhile.
+func (r *request) storeReply(claim *v1alpha1.FleetClaim) {
+	r.index.apply(claim, false, func(before *v1alpha1.FleetClaim) bool {
+		if r.crossed {
+			return r.index.isNewer(before, claim, false, false)
+		}
+		delete(r.index.deleted, r.key)
+		return before == nil || before.ResourceVersion != claim.ResourceVersion
+	})
+}
+
+func (r *request) end() {
+	x := r.index
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.requests[r.key] = slices.DeleteFunc(x.requests[r.key], func(other *request) bool { return other == r }); len(x.requests[r.key]) == 0 {
+		delete(x.requests, r.key)
 	}
 }
 
@@ -245,18 +267,37 @@ func (x *index) apply(claim *v1alpha1.FleetClaim, gone bool, accept func(before 
 	isChange := accept(before)
 	var freed []Usage
 	if isChange {
-		x.changeCount++
+		for _, r := range x.requests[key] {
+			r.crossed = true
+		}
 		freed = x.replace(key, before, claim, gone)
 	}
 	x.mu.Unlock()
 
-	if isChange && failsOver(before, claim) {
-		x.changes.NotifyInSpan(telemetry.Extract(&claim.ObjectMeta), key)
-	} else if isChange {
-		x.changes.Notify(key)
+	if isChange {
+		x.notify(before, claim)
 	}
 	for _, usage := range freed {
 		x.usageDrops.Notify(usage)
+	}
+}
+
+func (x *index) notify(before, after *v1alpha1.FleetClaim) {
+	var cause trace.SpanContext
+	if failsOver(before, after) {
+		cause = telemetry.Extract(&after.ObjectMeta)
+	}
+	x.changes.NotifyInSpan(cause, KeyOf(&after.Spec))
+	holdings := sets.New[holding]()
+	for _, version := range []*v1alpha1.FleetClaim{before, after} {
+		if version != nil {
+			for _, h := range version.Spec.Holders {
+				holdings.Insert(holding{IdentityOf(h), version.Spec.Type})
+			}
+		}
+	}
+	for changed := range holdings {
+		x.holdingChanges.NotifyInSpan(cause, changed)
 	}
 }
 
@@ -266,21 +307,20 @@ func (x *index) replace(key Key, before, after *v1alpha1.FleetClaim, gone bool) 
 	if before != nil {
 		for _, h := range before.Spec.Holders {
 			change[Usage{h.Account, h.Cluster, key.Type}]--
-			if id := IdentityOf(h); x.byHolder[id].Delete(key).Len() == 0 {
-				delete(x.byHolder, id)
+			if gone || Find(&after.Spec, h) == nil {
+				x.byHolder.remove(holding{IdentityOf(h), key.Type}, &before.Spec)
 			}
 		}
 	}
-	delete(x.claims, key)
-	if !gone {
+	if gone {
+		delete(x.claims, key)
+		x.byType.remove(key.Type, &after.Spec)
+	} else {
 		x.claims[key] = after
+		x.byType.put(key.Type, &after.Spec)
 		for _, h := range after.Spec.Holders {
 			change[Usage{h.Account, h.Cluster, key.Type}]++
-			if id := IdentityOf(h); x.byHolder[id] == nil {
-				x.byHolder[id] = sets.New(key)
-			} else {
-				x.byHolder[id].Insert(key)
-			}
+			x.byHolder.put(holding{IdentityOf(h), key.Type}, &after.Spec)
 		}
 	}
 	for usage, by := range change {

@@ -21,7 +21,11 @@ func versioned(version string, clusters ...string) *warrenv1alpha1.FleetClaim {
 }
 
 // put takes in the reply to a write that crossed no other change.
-func (x *index) put(claim *warrenv1alpha1.FleetClaim) { x.expectReply()(claim) }
+func (x *index) put(claim *warrenv1alpha1.FleetClaim) {
+	request := x.beginRequest(KeyOf(&claim.Spec))
+	defer request.end()
+	request.storeReply(claim)
+}
 
 func TestALateWatchUndoesNoneOfThisReplicasWrites(t *testing.T) {
 	x, key := newIndex(), KeyOf(&versioned("").Spec)
@@ -37,14 +41,17 @@ func TestALateWatchUndoesNoneOfThisReplicasWrites(t *testing.T) {
 	assert.Empty(t, x.Get(key).Holders)
 
 	x.put(versioned("4", "east"))
-	lateReply := x.expectReply()
+	late := x.beginRequest(key)
 	x.observe(versioned("3"), true)
 	assert.Len(t, x.HeldBy(Holder{ClusterID: "east"}, key.Type), 1)
 
 	x.observe(versioned("5"), true)
-	lateReply(versioned("4", "east"))
+	late.storeReply(versioned("4", "east"))
+	late.end()
 	assert.Empty(t, x.Counts(), "a reply that comes after the watch has shown the deletion")
 	assert.Empty(t, x.byHolder)
+	assert.Empty(t, x.byType)
+	assert.Empty(t, x.requests)
 	assert.Empty(t, x.deleted)
 }
 
@@ -86,4 +93,24 @@ func TestANameIsSharedOnlyAmongHoldersThatAllShare(t *testing.T) {
 	require.NoError(t, Join(spec, Holder{ClusterID: "2", Shared: true}))
 	require.NoError(t, Join(spec, Holder{Cluster: "renamed", ClusterID: "2", Shared: true}))
 	assert.Len(t, spec.Holders, 2)
+}
+
+func TestClaimsAreFoundByHolderAndByTypeInTheOrderOfTheirNames(t *testing.T) {
+	x := newIndex()
+	store := func(key Key, version string, holders ...Holder) *Spec {
+		claim := blank(key)
+		claim.ResourceVersion, claim.Spec.Holders = version, holders
+		x.observe(claim, false)
+		return &claim.Spec
+	}
+	store(shop, "1", east, west)
+	blogOfEast := store(blog, "2", east)
+	store(Key{warrenv1alpha1.ClaimTunnel, "account", "edge"}, "3", east)
+	before := x.HeldBy(east, shop.Type)
+	shopOfWest := store(shop, "4", west)
+
+	assert.Equal(t, []string{blog.Name, shop.Name}, []string{before[0].Name, before[1].Name})
+	assert.Equal(t, []*Spec{blogOfEast}, x.HeldBy(east, shop.Type))
+	assert.Equal(t, []*Spec{shopOfWest}, x.HeldBy(west, shop.Type))
+	assert.Equal(t, []*Spec{blogOfEast, shopOfWest}, x.OfType(shop.Type))
 }

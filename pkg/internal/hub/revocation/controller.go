@@ -48,21 +48,32 @@ func (r Reconciler) Controller() fleet.Controller {
 		{Object: &v1alpha1.FleetClaim{}},
 		// Every account's claims are reviewed, because one account's grants can decide who may share a name with another's.
 		account.Watch(func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
-			return claimsHeldBy(ctx, hub, changed.GetNamespace(), usesHubAccount)
+			return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()))
 		}),
 		// A cluster's labels select its grants, and its status shows when it comes to this replica.
 		{Object: &v1alpha1.MemberCluster{}, Map: func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
-			return claimsHeldBy(ctx, hub, changed.GetNamespace(), func(h claim.Holder) bool { return usesHubAccount(h) && h.Cluster == changed.GetName() })
+			if r.Env.AwaitStart(ctx) != nil {
+				return nil
+			}
+			return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()), claim.HeldInCluster(changed.GetName()))
 		}},
 	}}
 }
 
 func usesHubAccount(h claim.Holder) bool { return h.Account != "" }
 
-func claimsHeldBy(ctx context.Context, hub client.Reader, namespace string, matches func(claim.Holder) bool) []types.NamespacedName {
-	return reconcile.Matching(ctx, hub, &v1alpha1.FleetClaimList{}, namespace, func(held *v1alpha1.FleetClaim) bool {
-		return slices.ContainsFunc(held.Spec.Holders, matches)
-	})
+// claimsInHubAccounts names those of the selected claims that have a holder with a hub's credential.
+func claimsInHubAccounts(ctx context.Context, hub client.Reader, selection ...client.ListOption) (keys []types.NamespacedName) {
+	claims, err := reconcile.ListCached(ctx, hub, &v1alpha1.FleetClaimList{}, selection...)
+	if err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Could not find the claims that a change affects")
+	}
+	for _, held := range claims {
+		if slices.ContainsFunc(held.(*v1alpha1.FleetClaim).Spec.Holders, usesHubAccount) {
+			keys = append(keys, client.ObjectKeyFromObject(held))
+		}
+	}
+	return keys
 }
 
 // Reconcile reviews each holder of one claim, and comes back when the first grace period ends.

@@ -142,14 +142,14 @@ func Matching[T client.Object](ctx context.Context, cache client.Reader, list ru
 }
 
 // claimHolders maps a MemberCluster to its objects that have claims, when work on the cluster begins.
-// It reads the hub's cache, as the index of claims may still be filling and a watch must not wait.
+// It waits only while a replica that has just started reads the hub's claims for the first time.
 func (m *Manager) claimHolders(kind string) reconcile.MapFunc {
 	return func(ctx context.Context, _ client.Reader, changed client.Object) (keys []types.NamespacedName) {
 		member, _ := fleet.MemberFrom(ctx)
-		if changed.GetName() != member.Name {
+		if changed.GetName() != member.Name || m.env.AwaitStart(ctx) != nil {
 			return nil
 		}
-		claims, _ := reconcile.ListCached(ctx, m.accounts.Hub, &v1alpha1.FleetClaimList{}, client.InNamespace(m.accounts.Namespace)) // The cache fails only when it stops.
+		claims, _ := reconcile.ListCached(ctx, m.accounts.Hub, &v1alpha1.FleetClaimList{}, client.InNamespace(m.accounts.Namespace), claim.HeldInCluster(member.Name)) // The cache fails only when it stops.
 		for _, held := range claims {
 			for _, h := range held.(*v1alpha1.FleetClaim).Spec.Holders {
 				inServedNamespace := len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, h.Namespace)
