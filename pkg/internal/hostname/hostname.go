@@ -7,19 +7,15 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
 
-const maxLength = 253
+const maxLength, maxLabel = 253, 63
 
-var (
-	profile = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.CheckHyphens(false), idna.StrictDomainName(false))
-	ascii   = regexp.MustCompile(`^(\*\.)?([a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?\.)*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-)
+var profile = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.CheckHyphens(false), idna.StrictDomainName(false))
 
 // Clean returns a name in lower-case ASCII with no final dot, as the other functions expect. It may start with "*.".
 func Clean(typed string) (string, error) {
@@ -27,10 +23,22 @@ func Clean(typed string) (string, error) {
 		return "", fmt.Errorf("a hostname has at most %d characters", maxLength)
 	}
 	name, err := profile.ToASCII(strings.TrimSpace(typed))
-	if name = strings.TrimSuffix(name, "."); err != nil || !utf8.ValidString(typed) || len(name) > maxLength || !ascii.MatchString(name) {
+	if name = strings.TrimSuffix(name, "."); err != nil || !utf8.ValidString(typed) || len(name) > maxLength || !hasValidLabels(name) {
 		return "", fmt.Errorf("%q is not a hostname; write it like app.example.com or *.example.com", typed)
 	}
 	return name, nil
+}
+
+// hasValidLabels reports whether a name in lower-case ASCII is a hostname. Any label but the last may have underscores.
+// A regular expression would take most of the time that a tunnel needs to read its bindings.
+func hasValidLabels(name string) bool {
+	isInvalid := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' && r != '_' }
+	for label := range strings.SplitSeq(strings.TrimPrefix(name, "*."), ".") {
+		if label == "" || len(label) > maxLabel || label[0] == '-' || label[len(label)-1] == '-' || strings.ContainsFunc(label, isInvalid) {
+			return false
+		}
+	}
+	return !strings.Contains(name[strings.LastIndex(name, ".")+1:], "_")
 }
 
 // IsWildcard reports whether a name stands for all names below its parent domain, at any depth.

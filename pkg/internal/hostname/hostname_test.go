@@ -1,6 +1,8 @@
 package hostname
 
 import (
+	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,4 +53,15 @@ func FuzzCleaningTwiceChangesNothing(f *testing.F) {
 			assert.Equal(t, clean, again)
 		}
 	})
+}
+
+func FuzzLabelsAreCheckedAsByTheirRegularExpression(f *testing.F) {
+	valid := regexp.MustCompile(`^(\*\.)?([a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?\.)*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+	labels := []string{"", "a", "0", "A", "*", "_", "_a", "a_b", "-", "-a", "a-", "a--b", "a b", "é", "a\n", strings.Repeat("a", 63), strings.Repeat("a", 64)}
+	for _, label := range labels {
+		for _, form := range []string{"%s", "*.%s", "%s.com", "a.%s", "a.%s.com", "*.%s.com"} {
+			f.Add(fmt.Sprintf(form, label))
+		}
+	}
+	f.Fuzz(func(t *testing.T, name string) { assert.Equal(t, valid.MatchString(name), hasValidLabels(name), name) })
 }
