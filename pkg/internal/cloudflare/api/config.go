@@ -100,7 +100,7 @@ func (r Rule) Size() int {
 // Digest changes whenever the rule does.
 func (r Rule) Digest() string {
 	r.asRead, r.Origin = nil, r.Origin.canonical()
-	encoded, _ := json.Marshal(r) //nolint:errchkjson // As above.
+	encoded, _ := json.Marshal(plainRule(r)) //nolint:errchkjson // As above.
 	return names.Digest(string(encoded))
 }
 
@@ -108,6 +108,11 @@ type configDocument struct {
 	// Config is null for a tunnel that has never been configured.
 	Config  Config `json:"config"`
 	Version int64  `json:"version,omitempty"`
+}
+
+// configVersion is all that is read of the reply to a write, which repeats every rule.
+type configVersion struct {
+	Version int64 `json:"version"`
 }
 
 // Config returns a tunnel's configuration, which is empty before the first PutConfig.
@@ -138,7 +143,7 @@ func (c *Client) PutConfig(ctx context.Context, t Tunnel, config Config) (versio
 		defer c.api.tunnels.Forget(c.key(t.AccountID))
 	}
 	err = c.api.configs.Change(ctx, c.key(t.AccountID, t.ID), names.Digest(string(document)), func(Config) (Config, error) {
-		stored, err := call[configDocument](ctx, c, http.MethodPut, t.path()+"/configurations", json.RawMessage(document))
+		stored, err := call[configVersion](ctx, c, http.MethodPut, t.path()+"/configurations", json.RawMessage(document))
 		config.Version = stored.Version
 		return config, providerapi.Failure("write the rules of tunnel "+t.Name, err)
 	})

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -42,7 +43,18 @@ type plainOrigin Origin
 
 // Equal says whether the settings that Warren knows are the same.
 func (o Origin) Equal(other Origin) bool {
+	if oEmpty, otherEmpty := o.isEmpty(), other.isEmpty(); oEmpty || otherEmpty {
+		return oEmpty && otherEmpty
+	}
 	return reflect.DeepEqual(o.canonical(), other.canonical())
+}
+
+// isEmpty says whether none of the settings that Warren knows is set. That is so for most rules, which this spares the cost of reflection.
+func (o Origin) isEmpty() bool {
+	return cmp.Or(o.ConnectTimeout, o.TLSTimeout, o.TCPKeepAlive, o.KeepAliveTimeout) == nil &&
+		cmp.Or(o.NoHappyEyeballs, o.MatchSNIToHost, o.NoTLSVerify, o.DisableChunkedEncoding, o.HTTP2Origin, o.BastionMode) == nil &&
+		cmp.Or(o.HTTPHostHeader, o.OriginServerName, o.CAPool, o.ProxyAddress, o.ProxyType) == "" &&
+		o.KeepAliveConnections == nil && o.ProxyPort == 0 && o.IPRules == nil && o.Access == nil
 }
 
 // canonical returns the settings as cloudflared understands them, to which a missing access.required is false.
@@ -64,10 +76,13 @@ func (o Origin) Edit() Origin {
 }
 
 // IsZero says whether there is nothing to write.
-func (o Origin) IsZero() bool { return o.asRead == nil && o.Equal(Origin{}) }
+func (o Origin) IsZero() bool { return o.asRead == nil && o.isEmpty() }
 
 // Over returns the settings, with those of defaults where there are none.
 func (o Origin) Over(defaults Origin) Origin {
+	if defaults.isEmpty() {
+		return o
+	}
 	merged, from := reflect.ValueOf(&o).Elem(), reflect.ValueOf(defaults)
 	for i := range merged.NumField() {
 		if field := merged.Field(i); field.CanSet() && field.IsZero() {

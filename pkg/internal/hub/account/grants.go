@@ -57,7 +57,7 @@ func GrantsOf(account *v1alpha1.ProviderAccount, cluster string, clusterLabels l
 // Allows returns an error that says which part of the grants refuses a clean hostname. An empty hostname
 // asks only about the namespace, and an empty namespace about any.
 func (g Grants) Allows(namespace, name string) error {
-	if g.Account == "" || len(g.matching(namespace, name)) > 0 {
+	if g.Account == "" || slices.ContainsFunc(g.grants, func(grant v1alpha1.Grant) bool { return covers(grant, namespace, name) }) {
 		return nil
 	}
 	if err := g.Withheld(namespace, name); err != nil {
@@ -107,12 +107,16 @@ func (g Grants) matching(namespace, name string) []v1alpha1.Grant {
 
 func covering(grants []v1alpha1.Grant, namespace, name string) (matches []v1alpha1.Grant) {
 	for _, grant := range grants {
-		if (namespace == "" || len(grant.Namespaces) == 0 || slices.Contains(grant.Namespaces, namespace)) &&
-			(name == "" || len(grant.Hostnames) == 0 || slices.ContainsFunc(grant.Hostnames, func(pattern string) bool { return hostname.Covers(pattern, name) })) {
+		if covers(grant, namespace, name) {
 			matches = append(matches, grant)
 		}
 	}
 	return matches
+}
+
+func covers(grant v1alpha1.Grant, namespace, name string) bool {
+	return (namespace == "" || len(grant.Namespaces) == 0 || slices.Contains(grant.Namespaces, namespace)) &&
+		(name == "" || len(grant.Hostnames) == 0 || slices.ContainsFunc(grant.Hostnames, func(pattern string) bool { return hostname.Covers(pattern, name) }))
 }
 
 // allowsSomeNameIn reports whether the namespace is granted any hostname at or below a domain.
