@@ -3,8 +3,8 @@ package routing
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +30,39 @@ type BindingResult struct {
 	// Err is why a binding that is being deleted is still served.
 	Err        error
 	Connectors ConnectorStatus
+}
+
+// withConnectors adds the connectors' status to a result. Connectors that lack only other bindings'
+// latest rules still serve this one's, so its result stays as it was, and the binding is not reconciled.
+func (r BindingResult) withConnectors(connectors ConnectorStatus, last BindingResult) BindingResult {
+	r.Connectors = ConnectorStatus{}
+	if alreadyServed := connectors.Outdated && r.equal(last); !alreadyServed {
+		r.Connectors = connectors
+	}
+	return r
+}
+
+func (r BindingResult) equal(other BindingResult) bool {
+	return r.uid == other.uid && r.generation == other.generation && sameError(r.Err, other.Err) && r.Connectors.equal(other.Connectors) &&
+		slices.Equal(r.Kept, other.Kept) && slices.EqualFunc(r.Routes, other.Routes, Route.equal)
+}
+
+func (r Route) equal(other Route) bool {
+	sameErrors := sameError(r.Err, other.Err) && sameError(r.ZoneErr, other.ZoneErr)
+	r.Err, r.ZoneErr, other.Err, other.ZoneErr = nil, nil, nil, nil
+	return sameErrors && r == other
+}
+
+func (c ConnectorStatus) equal(other ConnectorStatus) bool {
+	return c.Outdated == other.Outdated && c.Expected == other.Expected && sameError(c.Err, other.Err)
+}
+
+// sameError compares errors as text, because each sync makes its errors anew.
+func sameError(a, b error) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return a.Error() == b.Error()
 }
 
 // ConnectorStatus says whether a tunnel's connectors serve its current rules. In the zero value they do.
@@ -68,14 +101,13 @@ type tunnelStatus struct {
 // Report stores a sync's results together with the connectors' status, so that no binding is Ready ahead
 // of its rule. It returns the connectors' status, with Expected cleared once the wait has lasted too long.
 func (s *StatusStore) Report(scope *reconcile.Scope, tunnel Ref, synced *SyncResult, connectors ConnectorStatus) ConnectorStatus {
-	next := tunnelStatus{bindings: synced.bindings}
+	last, next := s.get(scope, tunnel), tunnelStatus{bindings: synced.bindings}
 	if connectors.Expected {
-		next.outdatedSince = cmp.Or(s.get(scope, tunnel).outdatedSince, scope.Now())
+		next.outdatedSince = cmp.Or(last.outdatedSince, scope.Now())
 		connectors.Expected = scope.Now().Sub(next.outdatedSince) < propagationTime
 	}
 	for key, result := range next.bindings {
-		result.Connectors = connectors
-		next.bindings[key] = result
+		next.bindings[key] = result.withConnectors(connectors, last.bindings[key])
 	}
 	s.set(scope, tunnel, next)
 	return connectors
@@ -121,7 +153,7 @@ func (s *StatusStore) get(scope *reconcile.Scope, tunnel Ref) tunnelStatus {
 	return tunnelStatus{}
 }
 
-// set wakes the bindings whose result has changed. Results are compared as text, because each sync makes its errors anew.
+// set wakes the bindings whose result has changed.
 func (s *StatusStore) set(scope *reconcile.Scope, tunnel Ref, next tunnelStatus) {
 	key, last := tunnelKey{scope.Member.Name, tunnel}, s.get(scope, tunnel)
 	next.memberSince = scope.Member.Since
@@ -131,11 +163,11 @@ func (s *StatusStore) set(scope *reconcile.Scope, tunnel Ref, next tunnelStatus)
 		if result.uid != was.uid || result.generation != was.generation {
 			s.bindingChanges.LinkSpan(scope, binding)
 		}
-		if fmt.Sprint(result) != fmt.Sprint(was) {
+		if !result.equal(was) {
 			s.bindingChanges.Notify(binding)
 		}
 	}
-	if last.memberSince.IsZero() || fmt.Sprint(next.err) != fmt.Sprint(last.err) {
+	if last.memberSince.IsZero() || !sameError(next.err, last.err) {
 		s.tunnelChanges.Notify(key)
 	}
 }
