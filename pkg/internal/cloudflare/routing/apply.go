@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -25,20 +24,28 @@ import (
 const (
 	// maxSteps is several times what a sync needs for each zone while nothing else changes.
 	maxSteps = 32
-	// parallelClaims is how many claims are written at once.
-	parallelClaims = 8
+	// parallelClaims is how many of a tunnel's claims are written at once. The hub's API server may queue the replica's heartbeat behind them.
+	parallelClaims = 16
 	// maxProbes bounds the calls spent on finding out which records or rules fail a write.
 	maxProbes = 24
 )
 
 // converge plans, applies the plan's first step, and plans again. It returns the first plan that changes nothing.
 func (s *syncer) converge(ctx context.Context, nextPlan func(context.Context) (*plan, error)) (*plan, error) {
+	p, err := nextPlan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.convergeFrom(ctx, p, nextPlan)
+}
+
+// convergeFrom is converge for a caller that has just made the first plan.
+func (s *syncer) convergeFrom(ctx context.Context, p *plan, nextPlan func(context.Context) (*plan, error)) (_ *plan, err error) {
 	var trace election.Trace
 	defer trace.End()
-	for step := 0; step < maxSteps*max(1, len(s.in.zones)); step++ { //nolint:intrange // Planning finds the zones.
-		p, err := nextPlan(ctx)
-		if err != nil || p.changesNothing() {
-			return p, err
+	for step := 1; !p.changesNothing(); step++ {
+		if step > maxSteps*max(1, len(s.in.zones)) {
+			return nil, errors.New("the rules, records or claims changed at every step; something else may be writing them")
 		}
 		for _, change := range p.claims {
 			if move, moves := s.moveBy(change); moves {
@@ -48,14 +55,20 @@ func (s *syncer) converge(ctx context.Context, nextPlan func(context.Context) (*
 		if err := s.applyFirstStep(ctx, p); err != nil {
 			return nil, err
 		}
+		if p, err = nextPlan(ctx); err != nil {
+			return nil, err
+		}
 	}
-	return nil, errors.New("the rules, records or claims changed at every step; something else may be writing them")
+	return p, nil
 }
 
 // moveBy returns the move of a shared hostname that a change would make.
 func (s *syncer) moveBy(change claimChange) (election.Move, bool) {
 	before := s.router.Claims.Get(change.key)
-	if after := before.DeepCopy(); before.Active != "" && change.change(after) == nil {
+	if before.Active == "" {
+		return election.Move{}, false
+	}
+	if after := before.DeepCopy(); change.change(after) == nil {
 		return s.in.health.MoveOf(before, after)
 	}
 	return election.Move{}, false
@@ -172,7 +185,7 @@ func (s *syncer) confirmClaims(ctx context.Context, changes []recordChange) (unc
 		if err != nil {
 			return false, err
 		}
-		unchanged = unchanged && equality.Semantic.DeepEqual(stored, change.restsOn)
+		unchanged = unchanged && claim.Equal(stored, change.restsOn)
 	}
 	return unchanged, nil
 }

@@ -29,6 +29,8 @@ type spokeView struct {
 	grants account.Grants
 	// caFiles are the keys of the originCaPool Secret.
 	caFiles []string
+	// pauseBindings is as in the Request.
+	pauseBindings bool
 	// bindings include the bindings of other tunnels.
 	bindings []*v1alpha1.TunnelBinding
 	// paused are the bindings whose routes stay as they are, because of their policy or for want of a credential.
@@ -86,9 +88,11 @@ func (k keptHostnames) has(namespace, name string) bool {
 
 func (v spokeView) desiredState() desiredState {
 	d := desiredState{kept: keptHostnames{namespaces: map[string][]string{}}, deleted: map[types.NamespacedName][]string{}, caFiles: v.caFiles}
-	d.namedRequests, d.tenancy = sets.New[match](), v.tenancy
+	bindings := v.ownBindings()
+	slices.SortFunc(bindings, oldestFirst)
+	d.routes, d.namedRequests, d.tenancy = make([]desiredRoute, 0, len(bindings)), make(sets.Set[match], len(bindings)), v.tenancy
 	d.readSettings(v)
-	for _, binding := range slices.SortedFunc(slices.Values(v.ownBindings()), oldestFirst) {
+	for _, binding := range bindings {
 		key, deleting := client.ObjectKeyFromObject(binding), binding.DeletionTimestamp != nil
 		hasFinalizer := controllerutil.ContainsFinalizer(binding, Finalizer)
 		if !deleting {

@@ -3,7 +3,8 @@
 // Those follow from a Tunnel and all of its TunnelBindings together, so they are written for the whole tunnel at once,
 // and a burst of bindings costs one round of calls. The tunnel controller calls Router.Sync, which goes through these files:
 //
-//	spoke.go          reads the bindings and their Services
+//	bindings.go       lists the bindings, and confirms them before a write; burst.go says how long to gather their changes
+//	spoke.go          reads their policies and Services
 //	desired_route.go  turns one subject into the rule that it asks for (pure)
 //	syncer.go         reads the claims, and the rules and records at Cloudflare
 //	plan_rules.go     decides which rules the tunnel gets (pure)

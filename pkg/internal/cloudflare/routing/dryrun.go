@@ -63,7 +63,7 @@ func (s Survey) DryRun(ctx context.Context, req Request, rules cloudflareapi.Con
 		}
 	}
 	p := decide(in)
-	result = DryRunResult{Config: ptr.Deref(p.config, rules), Routes: p.routes, Err: in.desired.settingsErr}
+	result = DryRunResult{Config: ptr.Deref(p.config, rules), Routes: p.routes(), Err: in.desired.settingsErr}
 	for _, r := range newRecordPlanners(in, in.desired.routes, newRulePlanner(in)) {
 		switch {
 		case p.hostnames[r.key.Name].err != nil:

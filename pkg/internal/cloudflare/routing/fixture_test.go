@@ -31,7 +31,7 @@ var testZone = cloudflareapi.Zone{ID: "zone", Name: "example.com", Status: "acti
 
 // fakeCloudflare is a zone, the hub's claims and some tunnels, to which plans are applied one step at a time.
 type fakeCloudflare struct {
-	t        *testing.T
+	t        testing.TB
 	now      time.Time
 	records  []cloudflareapi.Record
 	claims   map[claim.Key]*claim.Spec
@@ -57,9 +57,9 @@ type testCluster struct {
 	listsNothing bool
 }
 
-func newFakeCloudflare(t *testing.T) *fakeCloudflare {
-	t.Helper()
-	return &fakeCloudflare{t: t, now: time.Unix(1e9, 0), claims: map[claim.Key]*claim.Spec{}}
+func newFakeCloudflare(tb testing.TB) *fakeCloudflare {
+	tb.Helper()
+	return &fakeCloudflare{t: tb, now: time.Unix(1e9, 0), claims: map[claim.Key]*claim.Spec{}}
 }
 
 func (w *fakeCloudflare) addCluster(name string, bindings ...*v1alpha1.TunnelBinding) *testCluster {

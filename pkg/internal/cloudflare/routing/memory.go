@@ -7,19 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-const (
-	// A burst of changes ends with a quiet period, or when it has gone on for long enough.
-	quietPeriod, longestBurst = 150 * time.Millisecond, time.Second
-	// Where a write restarts the connectors, it is worth waiting for longer.
-	restartingQuietPeriod, restartingLongestBurst = 2 * time.Second, 30 * time.Second
-
-	// What Cloudflare has refused is tried again after a pause, which doubles.
-	firstPause, longestPause = 5 * time.Second, 5 * time.Minute
-)
+// What Cloudflare has refused is tried again after a pause, which doubles.
+const firstPause, longestPause = 5 * time.Second, 5 * time.Minute
 
 // memory is what a replica remembers of a tunnel between syncs, under the tunnel's lock. Losing it costs a few calls.
 type memory struct {
 	burst burst
+	// plannedBindings are the bindings for which a plan was last begun. It is zero before the first.
+	plannedBindings fingerprint
 	// refusals has the records and the rules that Cloudflare would not take, keyed as in inputs.refused.
 	refusals map[string]refusal
 	// conflicts has the IDs of the records that were in the way in the last plan.
@@ -48,27 +43,6 @@ func (m *memory) activeRefusals(now time.Time) map[string]error {
 		}
 	}
 	return active
-}
-
-// burst gathers changes to a tunnel's bindings, so that they cost one write.
-type burst struct {
-	fingerprint    string
-	began, changed time.Time
-}
-
-// wait returns how much longer to gather changes.
-func (b *burst) wait(fingerprint string, now time.Time, restarts bool) time.Duration {
-	if b.began.IsZero() {
-		b.began = now
-	}
-	if fingerprint != b.fingerprint {
-		b.fingerprint, b.changed = fingerprint, now
-	}
-	quiet, longest := quietPeriod, longestBurst
-	if restarts {
-		quiet, longest = restartingQuietPeriod, restartingLongestBurst
-	}
-	return min(b.changed.Add(quiet).Sub(now), b.began.Add(longest).Sub(now))
 }
 
 type tunnelKey struct {

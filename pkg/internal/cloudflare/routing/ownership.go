@@ -175,8 +175,8 @@ func (s *syncer) finishTakeOver(ctx context.Context) error {
 	if s.in.takeOverFrom == "" {
 		return nil
 	}
-	leading := s.in.recordsLeadingHere()
-	if slices.ContainsFunc(leading, s.in.isTakingOver) || !slices.ContainsFunc(leading, s.in.hasOwnMark) {
+	others, anyHasOwnMark := s.in.recordsLeadingHere()
+	if slices.ContainsFunc(others, s.in.isTakingOver) || !anyHasOwnMark {
 		return nil
 	}
 	return s.editOwnClaim(ctx, func(spec *claim.Spec) { spec.UsedTakeOver = s.in.takeOverFrom })
@@ -203,31 +203,43 @@ func (in *inputs) isTakingOver(record cloudflareapi.Record) bool {
 
 // markedHostnames returns the names of a zone's records that have the tunnel's mark, or are being taken over.
 func (in *inputs) markedHostnames(zone *zoneState) (marked []string) {
-	marks := marksOf(in.settings.Hub, in.self)
 	for name, records := range zone.records {
-		if slices.ContainsFunc(records, func(r cloudflareapi.Record) bool { return slices.Contains(marks, r.Comment) || in.isTakingOver(r) }) {
+		if slices.ContainsFunc(records, func(r cloudflareapi.Record) bool { return in.hasOwnMark(r) || in.isTakingOver(r) }) {
 			marked = append(marked, name)
 		}
 	}
 	return marked
 }
 
-func (in *inputs) recordsLeadingHere() (leading []cloudflareapi.Record) {
+// recordsLeadingHere returns those of the records that point at the tunnel which lack its mark, and whether any has it.
+func (in *inputs) recordsLeadingHere() (withoutOwnMark []cloudflareapi.Record, anyHasOwnMark bool) {
 	address := in.tunnel.Address()
 	for _, zone := range in.zones {
 		for _, records := range zone.records {
 			for _, record := range records {
-				if record.Content == address {
-					leading = append(leading, record)
+				switch {
+				case record.Content != address:
+				case in.hasOwnMark(record):
+					anyHasOwnMark = true
+				default:
+					withoutOwnMark = append(withoutOwnMark, record)
 				}
 			}
 		}
 	}
-	return leading
+	return withoutOwnMark, anyHasOwnMark
 }
 
 func (in *inputs) hasOwnMark(record cloudflareapi.Record) bool {
-	return slices.Contains(marksOf(in.settings.Hub, in.self), record.Comment)
+	return slices.Contains(in.ownMarks, record.Comment)
+}
+
+// marksOf is the function of that name for one holder, and computes no digests for the tunnel itself.
+func (in *inputs) marksOf(holder claim.Holder) []string {
+	if claim.IdentityOf(holder) == claim.IdentityOf(in.self) {
+		return in.ownMarks
+	}
+	return marksOf(in.settings.Hub, holder)
 }
 
 // newOwnersMark returns the comment of a record which shows that the tunnel is no longer the holder's, if there is one.
@@ -238,6 +250,9 @@ func (in *inputs) newOwnersMark() string {
 	}
 	for _, held := range in.held {
 		for _, record := range in.zones[held.Scope].records[held.Name] {
+			if in.hasOwnMark(record) {
+				continue
+			}
 			mark, marked := ParseMark(record.Comment)
 			if !marked || in.isTakingOver(record) {
 				continue
@@ -251,9 +266,9 @@ func (in *inputs) newOwnersMark() string {
 		}
 	}
 	// The new owner may have changed every hostname since.
-	leading := in.recordsLeadingHere()
-	allRemarked := tunnelClaim.Created && !slices.ContainsFunc(leading, in.hasOwnMark)
-	for _, record := range leading {
+	others, anyHasOwnMark := in.recordsLeadingHere()
+	allRemarked := tunnelClaim.Created && !anyHasOwnMark
+	for _, record := range others {
 		mark, marked := ParseMark(record.Comment)
 		if underOtherHub := marked && !in.settings.Hub.Owns(mark.Hub); underOtherHub && !in.isTakingOver(record) && (allRemarked || mark.Names(in.self)) {
 			return record.Comment

@@ -24,6 +24,7 @@ import (
 func decide(in *inputs) *plan {
 	p, rules := newPlan(), newRulePlanner(in)
 	routes := rules.admit(slices.Clone(in.desired.routes))
+	p.rules, p.admitted, p.hostnames = rules, routes, make(map[string]hostnameResult, len(routes))
 	for _, record := range newRecordPlanners(in, routes, rules) {
 		record.plan(p)
 	}
@@ -33,9 +34,6 @@ func decide(in *inputs) *plan {
 		}
 	}
 	rules.plan(p, routes)
-	for _, route := range routes {
-		p.routes = append(p.routes, describeRoute(in, route, rules.explainRefusal(route), p.hostnames[route.rule.Hostname]))
-	}
 	return p
 }
 
@@ -59,6 +57,8 @@ type inputs struct {
 	tunnel   cloudflareapi.Tunnel
 	grants   account.Grants
 	authors  RuleAuthors
+	// ownMarks are the comments that mark a record as this tunnel's. The first is the one to write.
+	ownMarks []string
 	// takeOverFrom is the ID of the Mark whose records on this tunnel the user has asked to take over, if any.
 	takeOverFrom string
 	// visibleNamespaces are those whose bindings were read. Empty means all that could name the tunnel.
@@ -86,7 +86,8 @@ type inputs struct {
 func newInputs(settings Settings, t Target, now time.Time, claimOn func(claim.Key) *claim.Spec) *inputs {
 	return &inputs{
 		settings: settings, now: now, self: t.Holder, tunnel: t.Tunnel, grants: t.Grants, authors: t.Authors, takeOverFrom: t.TakeOverFrom,
-		claimOn: claimOn, zones: map[string]*zoneState{}, absent: sets.New[claim.Key](), claimErrs: map[string]error{},
+		ownMarks: marksOf(settings.Hub, t.Holder),
+		claimOn:  claimOn, zones: map[string]*zoneState{}, absent: sets.New[claim.Key](), claimErrs: map[string]error{},
 	}
 }
 
@@ -101,13 +102,12 @@ func (in *inputs) retriableErr() error {
 
 // formerTunnels returns the IDs of the other tunnels at which records of the desired routes point, and that they are to leave.
 func (in *inputs) formerTunnels() (ids []string) {
-	marks := marksOf(in.settings.Hub, in.self)
 	for _, route := range in.desired.routes {
 		if route.zone.ID == "" {
 			continue
 		}
 		for _, record := range in.zones[route.zone.ID].records[route.rule.Hostname] {
-			if id := record.TunnelID(); id != "" && id != in.tunnel.ID && (route.movingFrom != nil || slices.Contains(marks, record.Comment)) {
+			if id := record.TunnelID(); id != "" && id != in.tunnel.ID && (route.movingFrom != nil || in.hasOwnMark(record)) {
 				ids = append(ids, id)
 			}
 		}
@@ -128,11 +128,19 @@ type zoneState struct {
 }
 
 func newZoneState(records []cloudflareapi.Record) *zoneState {
-	zone := &zoneState{records: map[string][]cloudflareapi.Record{}}
-	for _, record := range records {
-		zone.records[record.Name] = append(zone.records[record.Name], record)
+	zone := &zoneState{records: make(map[string][]cloudflareapi.Record, len(records))}
+	for i, record := range records {
+		zone.records[record.Name] = appendInPlace(zone.records[record.Name], records, i)
 	}
 	return zone
+}
+
+// appendInPlace appends from[i] to a group. Most groups have one member, and those share the memory of from.
+func appendInPlace[T any](group, from []T, i int) []T {
+	if len(group) == 0 {
+		return from[i : i+1 : i+1]
+	}
+	return append(group, from[i])
 }
 
 // plan is what should change. Its first four fields are applied in their order.
@@ -151,9 +159,11 @@ type plan struct {
 	pendingRemoval map[string]error
 	// unlisted has the hostnames whose claim would be released only because the listing shows no record, with the record's ID if known.
 	unlisted map[claim.Key]string
-	// hostnames has the result for each hostname that needs a record, and routes that for each desired route.
+	// hostnames has the result for each hostname that needs a record.
 	hostnames map[string]hostnameResult
-	routes    []Route
+	// admitted are the desired routes, each with any refusal, and rules is the planner that admitted them.
+	admitted []desiredRoute
+	rules    *rulePlanner
 	// recheck is when time alone may change the plan.
 	recheck time.Time
 }
@@ -164,6 +174,15 @@ func newPlan() *plan {
 
 func (p *plan) changesNothing() bool {
 	return len(p.claims) == 0 && len(p.recordsLeaving) == 0 && p.config == nil && len(p.recordsArriving) == 0
+}
+
+// routes returns the result for each desired route. Only the last plan of a sync is asked for them.
+func (p *plan) routes() []Route {
+	routes := make([]Route, len(p.admitted))
+	for i, route := range p.admitted {
+		routes[i] = describeRoute(p.rules.in, route, p.rules.explainRefusal(route), p.hostnames[route.rule.Hostname])
+	}
+	return routes
 }
 
 func (p *plan) recheckAt(at time.Time) {

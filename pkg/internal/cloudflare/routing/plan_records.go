@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
@@ -59,7 +57,7 @@ func newRecordPlanner(in *inputs, key claim.Key, routes ...desiredRoute) *record
 
 // newRecordPlanners returns a planner for each hostname that the tunnel wants, has claimed or has marked.
 func newRecordPlanners(in *inputs, routes []desiredRoute, rules *rulePlanner) (planners []*recordPlanner) {
-	wantedBy, dnsDisabled := map[claim.Key][]desiredRoute{}, map[string]bool{}
+	wantedBy, dnsDisabled := make(map[claim.Key][]desiredRoute, len(routes)), map[string]bool{}
 	for _, held := range in.held {
 		wantedBy[claim.KeyOf(held)] = nil
 	}
@@ -68,9 +66,9 @@ func newRecordPlanners(in *inputs, routes []desiredRoute, rules *rulePlanner) (p
 			wantedBy[hostnameKey(id, name)] = nil
 		}
 	}
-	for _, route := range routes {
+	for i, route := range routes {
 		if key := hostnameKey(route.zone.ID, route.rule.Hostname); route.needsRecord() {
-			wantedBy[key] = append(wantedBy[key], route)
+			wantedBy[key] = appendInPlace(wantedBy[key], routes, i)
 		} else if route.hasRule() {
 			dnsDisabled[key.Name] = true
 		}
@@ -133,7 +131,7 @@ func (r *recordPlanner) planWanted(p *plan) hostnameResult {
 	if r.isTooEarlyToMove() {
 		return hostnameResult{err: failure.Waiting("TunnelNotConnected", "%s moves here once a connector of this tunnel has connected, and has its rule", name)}
 	}
-	if !equality.Semantic.DeepEqual(joined, r.claim) {
+	if !claim.Equal(joined, r.claim) {
 		limit := r.in.grants.Limit(v1alpha1.ClaimHostname, r.routes[0].binding.Namespace, name)
 		if r.ownsRecord() || slices.ContainsFunc(r.claim.Holders, r.isMovingFrom) {
 			limit = claim.NoLimit // The record exists already, so the cluster gains nothing.
@@ -225,7 +223,7 @@ func (r *recordPlanner) checkExistingRecord(spec *claim.Spec) (satisfied bool, e
 func (r *recordPlanner) planRecord(p *plan, holder claim.Holder, tunnelID string) error {
 	want := cloudflareapi.Record{
 		ID: r.record.ID, Type: "CNAME", Name: r.key.Name, Content: cloudflareapi.Tunnel{ID: tunnelID}.Address(),
-		Proxied: true, TTL: cloudflareapi.AutomaticTTL, Comment: MarkOf(r.in.settings.Hub.ID, holder).String(),
+		Proxied: true, TTL: cloudflareapi.AutomaticTTL, Comment: r.in.marksOf(holder)[0],
 	}
 	change := recordChange{zone: r.key.Scope, hostname: r.key.Name, write: &want}
 	for _, record := range r.extraRecords {
@@ -321,7 +319,7 @@ func (r *recordPlanner) ownsRecord() bool {
 }
 
 func (r *recordPlanner) isMarkedBy(holders ...claim.Holder) bool {
-	return slices.Contains(marksOf(r.in.settings.Hub, holders...), r.record.Comment)
+	return slices.ContainsFunc(holders, func(h claim.Holder) bool { return slices.Contains(r.in.marksOf(h), r.record.Comment) })
 }
 
 func (r *recordPlanner) pointsHere() bool { return r.record.Content == r.in.tunnel.Address() }

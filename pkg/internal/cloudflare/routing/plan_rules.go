@@ -7,9 +7,9 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -40,17 +40,19 @@ type rulePlanner struct {
 }
 
 func newRulePlanner(in *inputs) *rulePlanner {
+	entries := in.claimOn(TunnelKey(in.tunnel)).Rules
+	size := len(entries)
 	r := &rulePlanner{
-		in: in, desired: &in.desired, current: map[match]cloudflareapi.Rule{}, claimed: map[match]v1alpha1.ClaimedRule{},
-		claimedByHostname: map[string][]v1alpha1.ClaimedRule{}, routed: sets.New[string](), outOfScope: sets.New[string](),
+		in: in, desired: &in.desired, current: make(map[match]cloudflareapi.Rule, size+1), claimed: make(map[match]v1alpha1.ClaimedRule, size),
+		claimedByHostname: make(map[string][]v1alpha1.ClaimedRule, size), routed: make(sets.Set[string], size+1), outOfScope: sets.New[string](),
 	}
-	for _, entry := range in.claimOn(TunnelKey(in.tunnel)).Rules {
+	for _, entry := range entries {
 		r.addClaimed(entry)
 	}
 	if in.config == nil {
 		return r
 	}
-	desired, seesAll := sets.New[match](), len(in.visibleNamespaces) == 0
+	desired, seesAll := make(sets.Set[match], len(in.desired.routes)), len(in.visibleNamespaces) == 0
 	for _, route := range in.desired.routes {
 		desired.Insert(matchOf(route.rule))
 	}
@@ -140,7 +142,7 @@ func (r *rulePlanner) noteKeptTargets(own map[match]cloudflareapi.Rule, wanted s
 
 // admit refuses each route whose hostname and path another rule has, that would not fit, or that Cloudflare has just refused.
 func (r *rulePlanner) admit(routes []desiredRoute) []desiredRoute {
-	winners := map[match]int{}
+	winners := make(map[match]int, len(routes))
 	for i, route := range routes {
 		m := matchOf(route.rule)
 		// A namespace keeps what it has against an older binding that is edited.
@@ -150,13 +152,20 @@ func (r *rulePlanner) admit(routes []desiredRoute) []desiredRoute {
 			winners[m] = i
 		}
 	}
-	staying := r.withCatchAll(nil)
-	for m, rule := range r.current {
-		if _, isDesired := winners[m]; !isCatchAll(rule) && (isDesired || !r.managesRule(m) || r.keepsRule(r.claimed[m])) {
-			staying = append(staying, rule)
+	staying := make([]match, 0, len(r.current))
+	for m := range r.current {
+		if _, isDesired := winners[m]; m != (match{}) && (isDesired || !r.managesRule(m) || r.keepsRule(r.claimed[m])) {
+			staying = append(staying, m)
 		}
 	}
-	room := r.capacityLeft(staying)
+	// Measuring the rules means encoding them, so it is left until a route needs room.
+	room := sync.OnceValue(func() *capacity {
+		left := r.capacityLeft(r.withCatchAll(nil))
+		for _, m := range staying {
+			left.subtract(r.current[m])
+		}
+		return &left
+	})
 	for i := range routes {
 		route, m := &routes[i], matchOf(routes[i].rule)
 		if !route.hasRule() {
@@ -168,7 +177,7 @@ func (r *rulePlanner) admit(routes []desiredRoute) []desiredRoute {
 		if len(r.in.refused) > 0 && r.in.refused[refusalKey(route.rule)] != nil {
 			route.refuse(fmt.Errorf("subject %s: %w", route.subject, r.in.refused[refusalKey(route.rule)]))
 			r.desired.kept.add(route.binding.Namespace, m.hostname)
-		} else if err := r.checkRoute(*route, routes[winners[m]].binding, i == winners[m], &room); err != nil {
+		} else if err := r.checkRoute(*route, routes[winners[m]].binding, i == winners[m], room); err != nil {
 			route.refuse(err)
 		}
 	}
@@ -176,7 +185,7 @@ func (r *rulePlanner) admit(routes []desiredRoute) []desiredRoute {
 }
 
 // checkRoute returns why a route gets no rule. Otherwise it reserves room for the rule.
-func (r *rulePlanner) checkRoute(route desiredRoute, winner types.NamespacedName, won bool, room *capacity) error {
+func (r *rulePlanner) checkRoute(route desiredRoute, winner types.NamespacedName, won bool, room func() *capacity) error {
 	m := matchOf(route.rule)
 	var err error
 	switch existing, exists := r.current[m]; {
@@ -187,9 +196,9 @@ func (r *rulePlanner) checkRoute(route desiredRoute, winner types.NamespacedName
 	case exists && r.namespaceKeeping(route) != "":
 		return failure.Stalled("RouteTaken", "subject %s: a binding in namespace %s keeps the rule for %s with this path; change one of them", route.subject, r.namespaceKeeping(route), m.hostname)
 	case !exists:
-		err = room.reserve(1, route.rule.Size())
+		err = room().reserve(1, route.rule.Size())
 	case !existing.Equal(route.rule):
-		if err = room.reserve(0, route.rule.Size()-existing.Size()); err != nil {
+		if err = room().reserve(0, route.rule.Size()-existing.Size()); err != nil {
 			r.desired.kept.add(route.binding.Namespace, m.hostname)
 		}
 	}
@@ -252,11 +261,12 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 		foreign := r.addKeptRules(p, own)
 		r.closeUnprotected(own, wanted, slices.Concat(foreign, r.withCatchAll(nil)), claimed)
 		r.noteKeptTargets(own, wanted, claimed)
-		r.assemble(p, interleave(slices.Collect(maps.Values(own)), foreign), claimed)
+		r.assemble(p, interleave(own, foreign), claimed)
 	}
 
 	r.noteRecords(claimed)
-	entries := slices.SortedFunc(maps.Values(claimed), func(a, b v1alpha1.ClaimedRule) int {
+	entries := slices.AppendSeq(make([]v1alpha1.ClaimedRule, 0, len(claimed)), maps.Values(claimed))
+	slices.SortFunc(entries, func(a, b v1alpha1.ClaimedRule) int {
 		return cmp.Or(cmp.Compare(a.Hostname, b.Hostname), cmp.Compare(a.PathDigest, b.PathDigest))
 	})
 	for _, entry := range entries {
@@ -265,7 +275,7 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 		}
 	}
 	key := TunnelKey(r.in.tunnel)
-	if stored := r.in.claimOn(key); claim.Find(stored, r.in.self) != nil && !equality.Semantic.DeepEqual(stored.Rules, entries) {
+	if stored := r.in.claimOn(key); claim.Find(stored, r.in.self) != nil && !claim.EqualRules(stored.Rules, entries) {
 		p.changeClaim(key, func(spec *claim.Spec) error {
 			if claim.Find(spec, r.in.self) == nil {
 				return failure.ErrStale
@@ -278,7 +288,7 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 
 // noteRecords stores the ID of each claimed hostname's record with its rules. The ID stays while a listing lacks the record.
 func (r *rulePlanner) noteRecords(claimed map[match]v1alpha1.ClaimedRule) {
-	listed := map[string]string{}
+	listed := make(map[string]string, len(r.in.held))
 	for _, held := range r.in.held {
 		if zone := r.in.zones[held.Scope]; zone != nil {
 			if i := slices.IndexFunc(zone.records[held.Name], cloudflareapi.Record.IsCNAME); i >= 0 {
@@ -304,7 +314,7 @@ func (r *rulePlanner) recordID(name string) string {
 
 // desiredRules returns the rules that the admitted routes need, and adds them to claimed.
 func (r *rulePlanner) desiredRules(routes []desiredRoute, claimed map[match]v1alpha1.ClaimedRule) map[match]cloudflareapi.Rule {
-	own := map[match]cloudflareapi.Rule{}
+	own := make(map[match]cloudflareapi.Rule, len(routes))
 	for _, route := range routes {
 		m := matchOf(route.rule)
 		// If someone else's rule does the same already, it serves the route and stays theirs.

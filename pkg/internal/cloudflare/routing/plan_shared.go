@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
@@ -29,7 +27,7 @@ func decideFailover(in *inputs) *plan {
 			continue
 		}
 		self := claim.Find(held, in.self).Candidate
-		if r.hasRule = self.Routed; equality.Semantic.DeepEqual(next, held) {
+		if r.hasRule = self.Routed; claim.Equal(next, held) {
 			r.planSharedRecord(p)
 		} else {
 			p.changeClaim(r.key, vote.Run)
@@ -58,8 +56,10 @@ func (r *recordPlanner) shareableRoutes() []desiredRoute {
 // isShared reports whether the hostname takes part in failover. It starts to once every binding has a priority.
 // A binding added later without one does not end that, because other clusters already rely on this one.
 func (r *recordPlanner) isShared() bool {
-	shareable := len(r.shareableRoutes())
-	return shareable > 0 && (shareable == len(r.routes) || (r.holdsClaim() && r.othersHoldClaim()))
+	if !slices.ContainsFunc(r.routes, desiredRoute.isShareable) {
+		return false
+	}
+	return len(r.shareableRoutes()) == len(r.routes) || (r.holdsClaim() && r.othersHoldClaim())
 }
 
 // updateCandidacy enters the tunnel's priority and readiness in a claim. The election is part of
@@ -120,7 +120,7 @@ func (r *recordPlanner) planHandover(p *plan) bool {
 	case othersMayWrite:
 		p.pendingRemoval[name] = nil
 		p.recheckAt(r.claim.MovedAt.Add(election.WriteTime))
-	case !equality.Semantic.DeepEqual(next, r.claim):
+	case !claim.Equal(next, r.claim):
 		p.pendingRemoval[name], p.stopsServing = nil, true
 		p.changeClaim(r.key, r.endCandidacy)
 	case found:

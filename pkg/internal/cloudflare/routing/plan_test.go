@@ -58,7 +58,7 @@ func TestAMistakeInAWorkingBindingTakesNothingDown(t *testing.T) {
 
 		p := east.plan()
 		assert.True(t, p.changesNothing(), cause)
-		require.ErrorContains(t, p.routes[0].Err, cause)
+		require.ErrorContains(t, p.routes()[0].Err, cause)
 		require.ErrorContains(t, east.view.desiredState().settingsErr, "fallbackTarget")
 	}
 }
@@ -67,7 +67,7 @@ func TestTheOlderBindingKeepsAContestedRoute(t *testing.T) {
 	older, newer := newBinding("z", subject{}), newBinding("a", subject{})
 	newer.CreationTimestamp = metav1.NewTime(time.Unix(1, 0))
 	east := newFakeCloudflare(t).addCluster("east", newer, older)
-	require.ErrorContains(t, east.converge().routes[1].Err, "TunnelBinding shop/z")
+	require.ErrorContains(t, east.converge().routes()[1].Err, "TunnelBinding shop/z")
 	assert.Equal(t, "http://z", east.config.Ingress[0].Service)
 }
 
@@ -90,7 +90,7 @@ func TestRulesPastTheLimitAreRefusedAndEvictNone(t *testing.T) {
 
 	p := east.plan()
 	assert.True(t, p.changesNothing())
-	require.ErrorContains(t, p.routes[0].Err, "at most 1000 rules")
+	require.ErrorContains(t, p.routes()[0].Err, "at most 1000 rules")
 }
 
 func TestOnlyOwnRecordsAreEverChanged(t *testing.T) {
@@ -105,7 +105,7 @@ func TestOnlyOwnRecordsAreEverChanged(t *testing.T) {
 	w.records = append(slices.Clone(theirs), cloudflareapi.Record{ID: "e", Type: "CNAME", Name: "moved.example.com", Comment: markOf("former", east.holder())})
 
 	p := east.converge()
-	assert.Equal(t, []bool{false, true, true, true}, []bool{p.routes[0].Ready, p.routes[1].Ready, p.routes[2].Ready, p.routes[3].Ready})
+	assert.Equal(t, []bool{false, true, true, true}, []bool{p.routes()[0].Ready, p.routes()[1].Ready, p.routes()[2].Ready, p.routes()[3].Ready})
 	assert.Contains(t, w.records, cloudflareapi.Record{
 		ID: "e", Type: "CNAME", Name: "moved.example.com", Content: "east.cfargotunnel.com", Proxied: true, TTL: 1, Comment: markOf("hub", east.holder()),
 	})
@@ -240,10 +240,17 @@ func TestARecoveredClusterGetsItsHostnameBackAfterASteadyPeriod(t *testing.T) {
 func TestABurstIsGatheredUntilItPausesOrHasLastedLongEnough(t *testing.T) {
 	var b burst
 	start := time.Now()
-	assert.Equal(t, quietPeriod, b.wait("a", start, false))
-	assert.Negative(t, b.wait("a", start.Add(quietPeriod+1), false))
-	assert.Equal(t, time.Millisecond, b.wait("b", start.Add(longestBurst-time.Millisecond), false))
-	assert.Equal(t, restartingQuietPeriod, b.wait("c", start.Add(longestBurst), true))
+	wait := func(bindings, routes fingerprint, after time.Duration, restarts bool) time.Duration {
+		b.noteBindings(bindings, start.Add(after))
+		b.noteRoutes(routes, start.Add(after))
+		return b.wait(start.Add(after), restarts)
+	}
+	b.noteBindings(1, start)
+	assert.Equal(t, quietPeriod, b.wait(start, false))
+	assert.Negative(t, wait(1, 1, quietPeriod+1, false), "the routes that follow from the bindings start no second wait")
+	assert.Equal(t, quietPeriod, wait(1, 2, 2*quietPeriod, false), "a Service has changed")
+	assert.Equal(t, time.Millisecond, wait(2, 2, longestBurst-time.Millisecond, false))
+	assert.Equal(t, restartingQuietPeriod, wait(3, 2, longestBurst, true))
 }
 
 func TestARecordInAHubsAccountIsNeverHandedOver(t *testing.T) {
@@ -305,7 +312,7 @@ func TestARecordStaysWhileCloudflareCannotSayWhichTunnelIsConnected(t *testing.T
 	w.records = []cloudflareapi.Record{{ID: "a", Type: "CNAME", Name: "web.example.com", Content: "former.cfargotunnel.com", Comment: markOf("hub", next.holder())}}
 	former.unanswered, next.unanswered = true, true
 
-	require.ErrorContains(t, next.converge().routes[0].Err, "once a connector")
+	require.ErrorContains(t, next.converge().routes()[0].Err, "once a connector")
 	assert.Same(t, former, w.clusterOf(w.records[0]))
 
 	next.unanswered = false
@@ -320,7 +327,7 @@ func TestAClusterThatStopsSharingServesUntilAnotherIsHealthy(t *testing.T) {
 	w.now, standby.connected = w.now.Add(time.Minute), false
 	active.view.bindings[0].Annotations = nil
 
-	require.ErrorContains(t, active.converge().routes[0].Err, "moves once another cluster")
+	require.ErrorContains(t, active.converge().routes()[0].Err, "moves once another cluster")
 	assert.Same(t, active, w.clusterOf(w.records[0]))
 	assert.Contains(t, active.matches(), "web.example.com")
 

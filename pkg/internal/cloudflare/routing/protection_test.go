@@ -41,7 +41,7 @@ func (s *testCluster) sync() *plan {
 		b.Status.Services = slices.DeleteFunc(b.Status.Services, func(was v1alpha1.ServiceInfo) bool {
 			return !slices.ContainsFunc(s.config.Ingress, func(rule cloudflareapi.Rule) bool { return rule.Hostname == was.Hostname })
 		})
-		for i, route := range p.routes {
+		for i, route := range p.routes() {
 			if routes[i].binding.Name == b.Name && route.OriginURL != "" {
 				b.Status.Services = append(b.Status.Services, v1alpha1.ServiceInfo{Hostname: route.Hostname, Target: route.OriginURL})
 			}
@@ -57,7 +57,7 @@ func TestAGuardedPathWithAMistakeIsNotLeftToABroaderRule(t *testing.T) {
 		"target":  {Path: "^/admin", OriginRequest: signIn("team", "tag"), Target: "web:80"},
 	} {
 		east := newFakeCloudflare(t).addCluster("east", newBinding("a", subject{}, admin))
-		require.Error(t, east.sync().routes[1].Err, name)
+		require.Error(t, east.sync().routes()[1].Err, name)
 		assert.Equal(t, unavailable, east.anonymous("web.example.com", "/admin"), name)
 		assert.Equal(t, "http://a", east.anonymous("web.example.com", "/"), name)
 
@@ -72,7 +72,7 @@ func TestAGuardWhosePathIsUnreadableClosesItsHostname(t *testing.T) {
 	east.sync()
 	east.view.bindings[0].Subjects = newBinding("a", subject{}, subject{FQDN: "other.example.com"}, subject{Path: "^/(admin", OriginRequest: signIn("team", "tag")}).Subjects
 
-	require.ErrorContains(t, east.sync().routes[0].Err, "guards a part of web.example.com")
+	require.ErrorContains(t, east.sync().routes()[0].Err, "guards a part of web.example.com")
 	assert.Equal(t, unavailable, east.anonymous("web.example.com", "/admin"))
 	assert.Equal(t, "http://a", east.anonymous("other.example.com", "/"))
 }
@@ -93,8 +93,8 @@ func TestATunnelsUnusableAccessClosesWhatHasNoneOfItsOwn(t *testing.T) {
 	east.view.tunnel.Spec.OriginRequest = signIn("", "tag")
 
 	p := east.sync()
-	require.ErrorContains(t, p.routes[0].Err, "needs a teamName")
-	require.NoError(t, p.routes[1].Err)
+	require.ErrorContains(t, p.routes()[0].Err, "needs a teamName")
+	require.NoError(t, p.routes()[1].Err)
 	assert.Equal(t, unavailable, east.anonymous("web.example.com", "/"))
 	assert.Equal(t, unavailable, east.anonymous("unknown.example.com", "/"))
 }
@@ -141,7 +141,7 @@ func TestABastionIsNotServedUnderIPRulesThatItWouldIgnore(t *testing.T) {
 		east := newFakeCloudflare(t).addCluster("east", newBinding("a", subject{Target: "bastion"}))
 		east.sync()
 		limit(east)
-		require.ErrorContains(t, east.sync().routes[0].Err, "socks-proxy")
+		require.ErrorContains(t, east.sync().routes()[0].Err, "socks-proxy")
 		assert.Equal(t, unavailable, east.anonymous("web.example.com", "/"))
 	}
 }
@@ -187,15 +187,15 @@ func TestRulesPastTheSizeOfAConfigurationAreRefusedAndEvictNone(t *testing.T) {
 	east := newFakeCloudflare(t).addCluster("east", b)
 
 	p := east.sync()
-	require.NoError(t, p.routes[900].Err)
-	require.ErrorContains(t, p.routes[maxRules-1].Err, "at most 1000000 bytes")
+	require.NoError(t, p.routes()[900].Err)
+	require.ErrorContains(t, p.routes()[maxRules-1].Err, "at most 1000000 bytes")
 	written, err := json.Marshal(east.config)
 	require.NoError(t, err)
 	assert.InDelta(t, cloudflareapi.MaxConfigBytes-600, len(written), 600)
 
 	b.Subjects[0].Spec.Target = "http://" + strings.Repeat("long.", 400) + "example.com"
 	p = east.plan()
-	require.ErrorContains(t, p.routes[0].Err, "at most 1000000 bytes")
+	require.ErrorContains(t, p.routes()[0].Err, "at most 1000000 bytes")
 	assert.True(t, p.changesNothing())
 }
 
@@ -223,7 +223,7 @@ func TestAKeptRuleOnAnExistingTunnelFollowsItsObjectsAccess(t *testing.T) {
 
 func TestAnEmptyAccessBlockAsksForNothingAndTurnsNothingOff(t *testing.T) {
 	east := newFakeCloudflare(t).addCluster("east", newBinding("a", subject{OriginRequest: signIn("")}))
-	require.NoError(t, east.sync().routes[0].Err)
+	require.NoError(t, east.sync().routes()[0].Err)
 	assert.Equal(t, "http://a", east.anonymous("web.example.com", "/"))
 
 	east.view.tunnel.Spec.OriginRequest = signIn("team", "tag")
@@ -243,7 +243,7 @@ func TestAMistakeInATunnelAddsNoRuleAndHoldsUpNoProtectionOrRemoval(t *testing.T
 		mistake(east.view.tunnel)
 		east.view.tunnel.Spec.OriginRequest, east.view.bindings[1] = signIn("team", "tag"), newBinding("c", subject{FQDN: "new.example.com"})
 
-		require.ErrorContains(t, east.sync().routes[1].Err, cause)
+		require.ErrorContains(t, east.sync().routes()[1].Err, cause)
 		assert.Equal(t, []string{"web.example.com", ""}, east.matches(), cause)
 		assert.Equal(t, "http_status:403", east.anonymous("web.example.com", "/"), cause)
 	}

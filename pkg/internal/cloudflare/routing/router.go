@@ -91,12 +91,12 @@ func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, req Request) 
 	defer unlock()
 	s.in.visibleNamespaces = visibleNamespaces(scope, req.Object.Namespace)
 	s.confirmRemoval = func() error { return scope.ConfirmDeletion(ctx, BindingCRD) }
-	view := &spokeView{tunnel: req.Object, domain: req.Domain.Name, zones: req.Zones, grants: req.Grants, caFiles: req.CAFiles}
+	view := &spokeView{tunnel: req.Object, domain: req.Domain.Name, zones: req.Zones, grants: req.Grants, caFiles: req.CAFiles, pauseBindings: req.PauseBindings}
 	if req.CAPoolMissing {
 		view.caFiles = caFilesInUse(s.in.config)
 	}
 
-	p, err := s.syncBindings(ctx, view, req.PauseBindings)
+	p, err := s.syncBindings(ctx, view)
 	if err != nil {
 		return nil, err
 	}
@@ -107,24 +107,25 @@ func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, req Request) 
 	if !p.recheck.IsZero() {
 		scope.RequeueAfter(p.recheck.Sub(r.Clock.Now()))
 	}
-	return resultOf(view, newRulePlanner(s.in), p), errors.Join(s.in.desired.settingsErr, s.in.retriableErr())
+	return resultOf(view, p), errors.Join(s.in.desired.settingsErr, s.in.retriableErr())
 }
 
-func resultOf(view *spokeView, rules *rulePlanner, p *plan) *SyncResult {
-	result := &SyncResult{Config: *rules.in.config, bindings: map[types.NamespacedName]BindingResult{}}
+func resultOf(view *spokeView, p *plan) *SyncResult {
+	rules, bindings := p.rules, view.ownBindings()
+	result := &SyncResult{Config: *rules.in.config, bindings: make(map[types.NamespacedName]BindingResult, len(bindings))}
 	for _, rule := range result.Config.Ingress {
 		if !rules.writtenByOthers(matchOf(rule)) {
 			continue
 		}
 		if result.ForeignRules = append(result.ForeignRules, rule); result.Unprotected == nil && !rules.desired.protection.isEnforcedBy(rule) {
-			result.Unprotected = &rule
+			result.Unprotected = new(rule)
 		}
 	}
-	routes := map[types.NamespacedName][]Route{}
-	for _, route := range p.routes {
+	routes := make(map[types.NamespacedName][]Route, len(bindings))
+	for _, route := range p.routes() {
 		routes[route.Binding] = append(routes[route.Binding], route)
 	}
-	for _, binding := range view.ownBindings() {
+	for _, binding := range bindings {
 		key := client.ObjectKeyFromObject(binding)
 		own := BindingResult{uid: binding.UID, generation: binding.Generation, Routes: routes[key]}
 		hostnames, deleted := rules.desired.deleted[key]

@@ -27,23 +27,32 @@ func matchOf(rule cloudflareapi.Rule) match {
 	return match{rule.Hostname, names.Digest(rule.Path)}
 }
 
+// rankedRule is a rule with what decides its place in the list.
+type rankedRule struct {
+	*cloudflareapi.Rule
+
+	// breadth is 0 for an exact name, 1 for a wildcard and 2 for any host. depth counts the dots in the name.
+	breadth, depth, literalLength int
+}
+
+func rank(rule *cloudflareapi.Rule) rankedRule {
+	ranked := rankedRule{rule, strings.Count(rule.Hostname, "*"), strings.Count(rule.Hostname, "."), literalLength(rule.Path)}
+	if matchesAnyHost(*rule) {
+		ranked.breadth = 2
+	}
+	return ranked
+}
+
 // specificFirst is a total order, since cloudflared takes the first rule that
 // matches: exact names, then deeper wildcards, and within a name longer paths.
-func specificFirst(a, b cloudflareapi.Rule) int {
-	breadth := func(rule cloudflareapi.Rule) int {
-		if matchesAnyHost(rule) {
-			return 2
-		}
-		return strings.Count(rule.Hostname, "*")
-	}
-	depth := func(rule cloudflareapi.Rule) int { return strings.Count(rule.Hostname, ".") }
+func specificFirst(a, b rankedRule) int {
 	return cmp.Or(
-		cmp.Compare(breadth(a), breadth(b)),
-		cmp.Compare(depth(b), depth(a)),
-		cmp.Compare(a.Hostname, b.Hostname),
-		cmp.Compare(literalLength(b.Path), literalLength(a.Path)),
+		cmp.Compare(a.breadth, b.breadth),
+		cmp.Compare(b.depth, a.depth),
+		strings.Compare(a.Hostname, b.Hostname),
+		cmp.Compare(b.literalLength, a.literalLength),
 		cmp.Compare(len(b.Path), len(a.Path)),
-		cmp.Compare(a.Path, b.Path),
+		strings.Compare(a.Path, b.Path),
 	)
 }
 
@@ -70,21 +79,32 @@ func isCatchAll(rule cloudflareapi.Rule) bool { return matchesAnyHost(rule) && r
 
 // interleave keeps the order of someone else's rules, and puts each of Warren's
 // as early as it can go without shadowing a more specific one of theirs.
-func interleave(own, foreign []cloudflareapi.Rule) (all []cloudflareapi.Rule) {
-	after := make([][]cloudflareapi.Rule, len(foreign)+1)
-	for _, rule := range slices.SortedFunc(slices.Values(own), specificFirst) {
+func interleave(own map[match]cloudflareapi.Rule, foreign []cloudflareapi.Rule) []cloudflareapi.Rule {
+	ranked := make([]rankedRule, 0, len(own))
+	for _, rule := range own {
+		ranked = append(ranked, rank(&rule))
+	}
+	slices.SortFunc(ranked, specificFirst)
+	after := make([][]*cloudflareapi.Rule, len(foreign)+1)
+	for _, rule := range ranked {
 		position := 0
-		for i, theirs := range foreign {
-			if hostname.Covers(rule.Hostname, theirs.Hostname) && specificFirst(theirs, rule) < 0 {
+		for i := range foreign {
+			if theirs := &foreign[i]; hostname.Covers(rule.Hostname, theirs.Hostname) && specificFirst(rank(theirs), rule) < 0 {
 				position = i + 1
 			}
 		}
-		after[position] = append(after[position], rule)
+		after[position] = append(after[position], rule.Rule)
 	}
-	for i, theirs := range foreign {
-		all = append(append(all, after[i]...), theirs)
+	all := make([]cloudflareapi.Rule, 0, len(own)+len(foreign)+1) // The catch-all is yet to come.
+	for position, rules := range after {
+		for _, rule := range rules {
+			all = append(all, *rule)
+		}
+		if position < len(foreign) {
+			all = append(all, foreign[position])
+		}
 	}
-	return append(all, after[len(foreign)]...)
+	return all
 }
 
 // maxRules is the most rules that a tunnel may have, besides its catch-all.
@@ -101,11 +121,16 @@ func (r *rulePlanner) capacityLeft(rules []cloudflareapi.Rule) capacity {
 		room.bytes -= len(settings)
 	}
 	for _, rule := range rules {
-		if room.bytes -= rule.Size(); !isCatchAll(rule) {
-			room.rules--
-		}
+		room.subtract(rule)
 	}
 	return room
+}
+
+// subtract uses the capacity that a rule takes, whether or not that much is left.
+func (c *capacity) subtract(rule cloudflareapi.Rule) {
+	if c.bytes -= rule.Size(); !isCatchAll(rule) {
+		c.rules--
+	}
 }
 
 // reserve uses some of the capacity, if that much is left. A change that needs none always fits.

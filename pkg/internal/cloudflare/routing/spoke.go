@@ -17,7 +17,6 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/failure"
-	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/serviceport"
 )
@@ -26,28 +25,15 @@ import (
 const policyRecheck = 30 * time.Second
 
 // read fills in a tunnel's bindings, their policies, and the Services that they and the tunnel's current rules lead to.
-func (v *spokeView) read(ctx context.Context, scope *reconcile.Scope, from client.Reader, rules []cloudflareapi.Rule, pauseBindings bool) error {
-	v.bindings, v.paused, v.endpoints = nil, sets.New[types.NamespacedName](), map[types.NamespacedName][]discoveryv1.EndpointSlice{}
+func (v *spokeView) read(ctx context.Context, scope *reconcile.Scope, bindings []*v1alpha1.TunnelBinding, rules []cloudflareapi.Rule) error {
+	v.bindings, v.paused, v.endpoints = slices.Clip(bindings), sets.New[types.NamespacedName](), map[types.NamespacedName][]discoveryv1.EndpointSlice{}
 	v.tenancy = newTenancy(v.tunnel, scope.Namespace, scope.Member.Spec.ClusterDomain)
-	v.targets = map[match]string{}
+	v.targets = make(map[match]string, len(rules))
 	for _, rule := range rules {
 		v.targets[matchOf(rule)] = rule.Service
 	}
 	if err := v.readRuleTargets(ctx, scope, rules); err != nil {
 		return err
-	}
-	namespaces := []string{v.tunnel.Namespace}
-	if visible := visibleNamespaces(scope, v.tunnel.Namespace); len(visible) > 0 {
-		namespaces = visible
-	}
-	for _, namespace := range namespaces {
-		list := &v1alpha1.TunnelBindingList{}
-		if err := from.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
-			return err
-		}
-		for i := range list.Items {
-			v.bindings = append(v.bindings, &list.Items[i])
-		}
 	}
 	for _, binding := range v.ownBindings() {
 		deleting := binding.DeletionTimestamp != nil
@@ -56,7 +42,7 @@ func (v *spokeView) read(ctx context.Context, scope *reconcile.Scope, from clien
 			return err
 		}
 		pausedByPolicy := err != nil || policy == reconcile.Skip || (deleting && policy != reconcile.Manage)
-		if pausedByPolicy || (pauseBindings && !deleting) {
+		if pausedByPolicy || (v.pauseBindings && !deleting) {
 			v.paused.Insert(client.ObjectKeyFromObject(binding))
 			scope.RequeueAfter(policyRecheck)
 		} else if err := v.readServices(ctx, scope, binding); err != nil {
@@ -77,8 +63,11 @@ func visibleNamespaces(scope *reconcile.Scope, tunnelNamespace string) []string 
 
 // ownBindings returns the bindings that ask for the tunnel, or are moving away from it.
 func (v *spokeView) ownBindings() []*v1alpha1.TunnelBinding {
-	self := v.tenancy.tunnel
-	return slices.DeleteFunc(slices.Clone(v.bindings), func(b *v1alpha1.TunnelBinding) bool { return DesiredTunnel(b) != self && CurrentTunnel(b) != self })
+	return bindingsOf(v.tenancy.tunnel, v.bindings)
+}
+
+func bindingsOf(tunnel Ref, all []*v1alpha1.TunnelBinding) []*v1alpha1.TunnelBinding {
+	return slices.DeleteFunc(slices.Clone(all), func(b *v1alpha1.TunnelBinding) bool { return DesiredTunnel(b) != tunnel && CurrentTunnel(b) != tunnel })
 }
 
 func (v *spokeView) readServices(ctx context.Context, scope *reconcile.Scope, binding *v1alpha1.TunnelBinding) error {
@@ -103,6 +92,9 @@ func (v *spokeView) readServices(ctx context.Context, scope *reconcile.Scope, bi
 func (v *spokeView) readService(ctx context.Context, scope *reconcile.Scope, key types.NamespacedName) (*corev1.Service, error) {
 	if served := scope.Member.Spec.Namespaces; key.Name == "" || (len(served) > 0 && !slices.Contains(served, key.Namespace)) {
 		return nil, nil
+	}
+	if known := v.tenancy.services[key]; known != nil {
+		return known, nil
 	}
 	service := &corev1.Service{}
 	if err := scope.Client.Get(ctx, key, service, client.UnsafeDisableDeepCopy); err != nil {
@@ -188,17 +180,4 @@ func caFilesInUse(config *cloudflareapi.Config) (files []string) {
 		}
 	}
 	return files
-}
-
-// fingerprint changes with each change that a burst should gather.
-func (v *spokeView) fingerprint(routes []desiredRoute) string {
-	parts := []string{fmt.Sprint(v.tunnel.Generation)}
-	for _, route := range routes {
-		parts = append(parts, fmt.Sprint(route.binding, route.rule.Hostname, route.rule.Path, route.rule.Service, route.ready))
-	}
-	for _, binding := range v.ownBindings() {
-		parts = append(parts, fmt.Sprint(binding.UID, binding.Generation))
-	}
-	slices.Sort(parts) // A cache lists in no fixed order.
-	return names.Digest(parts...)
 }

@@ -37,6 +37,9 @@ func subjectHostname(subject v1alpha1.Subject, domain string) (string, error) {
 }
 
 func checkPath(path string) error {
+	if path == "" {
+		return nil
+	}
 	if len(path) > maxPath {
 		return fmt.Errorf("path has more than %d characters", maxPath)
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
@@ -68,7 +69,8 @@ func (r *Router) newSyncer(ctx context.Context, t Target, scope *reconcile.Scope
 	}
 	s.in.refused = s.memory.activeRefusals(now)
 	if scope != nil {
-		s.in.claimOn = func(key claim.Key) *claim.Spec { return r.Claims.Subscribe(scope, key) }
+		r.Claims.SubscribeToHeld(scope, t.Holder, v1alpha1.ClaimHostname)
+		s.in.claimOn = s.subscribeToClaim
 		s.confirmRemoval = func() error { return scope.ConfirmDeletion(ctx) }
 	}
 	if err := s.readRules(ctx, time.Time{}); err != nil {
@@ -78,37 +80,76 @@ func (r *Router) newSyncer(ctx context.Context, t Target, scope *reconcile.Scope
 	return s, unlock, nil
 }
 
-// syncBindings plans from the spoke's cache. If something has to change, it waits for
-// a burst of changes to end, reads the bindings from the API server, and converges.
-func (s *syncer) syncBindings(ctx context.Context, view *spokeView, pauseBindings bool) (*plan, error) {
-	readSpoke := func(from client.Reader) error {
-		if err := view.read(ctx, s.scope, from, s.in.config.Ingress, pauseBindings); err != nil {
-			return err
-		}
-		s.in.desired = view.desiredState()
-		return readEndpoints(ctx, s.scope, s.in.desired.routes)
+// subscribeToClaim reads a claim, and has the tunnel reconciled when that changes. One subscription covers all the hostnames that it holds.
+func (s *syncer) subscribeToClaim(key claim.Key) *claim.Spec {
+	if spec := s.router.Claims.Get(key); key.Type == v1alpha1.ClaimHostname && claim.Find(spec, s.in.self) != nil {
+		return spec
 	}
-	if err := readSpoke(s.scope.Client); err != nil {
+	return s.router.Claims.Subscribe(s.scope, key)
+}
+
+// syncBindings waits for a burst of changes to end, and converges. It writes only for bindings that the spoke's API server has confirmed.
+func (s *syncer) syncBindings(ctx context.Context, view *spokeView) (*plan, error) {
+	cached, err := listBindings(ctx, s.scope.Client, bindingNamespaces(s.scope, view.tunnel.Namespace))
+	if err != nil {
 		return nil, err
 	}
-	p, err := s.planRoutes(ctx)
+	own := bindingsOf(Ref(client.ObjectKeyFromObject(view.tunnel)), cached)
+	seen, gathers := fingerprintOfBindings(own), len(own) > 0 && !s.rulesUnstored
+	s.memory.burst.noteBindings(seen, s.router.Clock.Now())
+
+	// An edit of a binding nearly always calls for a write, so a plan from the cache would only have to be made
+	// again. Where a write may restart the connectors that plan is needed, to tell how long the burst may last.
+	expectsWrite := s.memory.plannedBindings != 0 && seen != s.memory.plannedBindings && s.target.PodsOutdated == nil
+	if wait := s.memory.burst.wait(s.router.Clock.Now(), false); expectsWrite && gathers && wait > 0 {
+		return nil, failure.Defer(wait)
+	}
+	s.memory.plannedBindings = seen
+	firstPlan := s.planBindings
+	if expectsWrite {
+		firstPlan = s.planConfirmedBindings
+	}
+	p, err := firstPlan(ctx, view, cached)
 	if err != nil || p.changesNothing() {
 		s.memory.burst = burst{}
 		return p, err
 	}
-	if len(view.ownBindings()) > 0 && !s.rulesUnstored {
-		restarts := s.target.PodsOutdated != nil && p.config != nil
-		if wait := s.memory.burst.wait(view.fingerprint(s.in.desired.routes), s.router.Clock.Now(), restarts); wait > 0 {
-			return nil, failure.Defer(wait)
+
+	s.memory.burst.noteRoutes(fingerprintOfRoutes(view.tunnel.Generation, s.in.desired.routes), s.router.Clock.Now())
+	restarts := s.target.PodsOutdated != nil && p.config != nil
+	if wait := s.memory.burst.wait(s.router.Clock.Now(), restarts); gathers && wait > 0 {
+		return nil, failure.Defer(wait)
+	}
+	if !expectsWrite {
+		if p, err = s.planConfirmedBindings(ctx, view, cached); err != nil {
+			return nil, err
 		}
 	}
-	if err := readSpoke(s.scope.APIReader); err != nil {
-		return nil, err
-	}
-	if p, err = s.converge(ctx, s.planRoutes); err == nil {
+	if p, err = s.convergeFrom(ctx, p, s.planRoutes); err == nil {
 		s.memory.burst = burst{}
 	}
 	return p, err
+}
+
+// planConfirmedBindings plans for the bindings as the spoke's API server has them, in case the cache is behind.
+func (s *syncer) planConfirmedBindings(ctx context.Context, view *spokeView, cached []*cloudflarev1alpha1.TunnelBinding) (*plan, error) {
+	current, err := currentBindings(ctx, s.scope.APIReader, bindingNamespaces(s.scope, view.tunnel.Namespace), cached)
+	if err != nil {
+		return nil, err
+	}
+	return s.planBindings(ctx, view, current)
+}
+
+// planBindings makes what some bindings ask for the desired state, and plans for it.
+func (s *syncer) planBindings(ctx context.Context, view *spokeView, bindings []*cloudflarev1alpha1.TunnelBinding) (*plan, error) {
+	if err := view.read(ctx, s.scope, bindings, s.in.config.Ingress); err != nil {
+		return nil, err
+	}
+	s.in.desired = view.desiredState()
+	if err := readEndpoints(ctx, s.scope, s.in.desired.routes); err != nil {
+		return nil, err
+	}
+	return s.planRoutes(ctx)
 }
 
 // planRoutes reads the claims, zones and health that bear on the desired routes, and decides.

@@ -48,7 +48,7 @@ func TestATenantsTargetMustBeAServiceOfItsOwn(t *testing.T) {
 		"http://[::1]": false, "http://localhost:2000": false, "unix:/web.shop.svc": false, "unix://web.shop.svc": false, "bastion": false, "socks-proxy": false,
 	} {
 		east, _ := onClusterTunnel(t, subject{Target: target})
-		if err := east.converge().routes[0].Err; allowed {
+		if err := east.converge().routes()[0].Err; allowed {
 			require.NoError(t, err, target)
 		} else {
 			require.ErrorContains(t, err, "allowTargets", target)
@@ -61,14 +61,14 @@ func TestATenantGetsNoProxyOrBastionByWayOfItsOwnService(t *testing.T) {
 	for _, spec := range []subject{{ProxyType: "socks"}, {OriginRequest: &v1alpha2.OriginRequest{BastionMode: new(true)}}} {
 		spec.Target = "tcp://web.shop.svc:80"
 		east, _ := onClusterTunnel(t, spec)
-		require.ErrorContains(t, east.converge().routes[0].Err, "allowTargets")
+		require.ErrorContains(t, east.converge().routes()[0].Err, "allowTargets")
 	}
 }
 
 func TestTheDefaultNamespaceDoesNotOwnTheAPIServer(t *testing.T) {
 	east, b := onClusterTunnel(t, subject{})
 	b.Namespace, b.Subjects = "default", []v1alpha1.Subject{{Name: "kubernetes"}}
-	require.ErrorContains(t, east.converge().routes[0].Err, "allowTargets")
+	require.ErrorContains(t, east.converge().routes()[0].Err, "allowTargets")
 }
 
 func TestARuleFromBeforeTheRestrictionStaysUnlessItIsSensitive(t *testing.T) {
@@ -81,7 +81,7 @@ func TestARuleFromBeforeTheRestrictionStaysUnlessItIsSensitive(t *testing.T) {
 		east.config.Ingress = []cloudflareapi.Rule{{Hostname: "web.example.com", Service: target}, {Service: notFound}}
 		b.Status.Services = []v1alpha1.ServiceInfo{{Hostname: "web.example.com", Target: target}}
 
-		require.ErrorContains(t, east.converge().routes[0].Err, "allowTargets", target)
+		require.ErrorContains(t, east.converge().routes()[0].Err, "allowTargets", target)
 		assert.Equal(t, stays, east.anonymous("web.example.com", "/") == target, target)
 	}
 }
@@ -91,7 +91,7 @@ func TestAKeptRuleOutlastsAnothersAllowTargetsButNotBeingPointedElsewhere(t *tes
 	east, b := onClusterTunnel(t, subject{Target: target})
 	east.config.Ingress = []cloudflareapi.Rule{{Hostname: "web.example.com", Service: target}, {Service: notFound}}
 	b.Status.Services = []v1alpha1.ServiceInfo{{Hostname: "web.example.com", Target: target}}
-	require.ErrorContains(t, east.converge().routes[0].Err, "[{}, {namespaces: [shop], allowTargets: true}]")
+	require.ErrorContains(t, east.converge().routes()[0].Err, "[{}, {namespaces: [shop], allowTargets: true}]")
 
 	east.view.tunnel.Spec.AllowedBindings = []v1alpha2.AllowedBinding{{}, {Namespaces: []string{"blog"}, AllowTargets: true}}
 	east.converge()
@@ -133,7 +133,7 @@ func TestANamespacesMistakeHandsItsRuleToNoOther(t *testing.T) {
 	copied.Status, original.Subjects[0].Spec.Target = v1alpha1.TunnelBindingStatus{}, "mistake"
 	east.view.bindings = append(east.view.bindings, copied)
 
-	require.ErrorContains(t, east.converge().routes[0].Err, "namespace shop keeps the rule")
+	require.ErrorContains(t, east.converge().routes()[0].Err, "namespace shop keeps the rule")
 	assert.Equal(t, "http://web.shop.svc", east.anonymous("web.example.com", "/"))
 
 	east.view.bindings = east.view.bindings[1:]
@@ -149,7 +149,7 @@ func TestATenantCannotWeakenItsTunnelsAccess(t *testing.T) {
 		east.sync()
 		east.view.tunnel.Spec.OriginRequest = signIn("team", "staff")
 
-		assert.Equal(t, allowed, east.sync().routes[0].Err == nil)
+		assert.Equal(t, allowed, east.sync().routes()[0].Err == nil)
 		rule := east.config.Ingress[0]
 		assert.True(t, rule.Service == unavailable || (rule.Origin.ChecksAccess() && rule.Origin.Access.TeamName == "team"), rule)
 	}
