@@ -82,7 +82,7 @@ func (s *syncer) applyFirstStep(ctx context.Context, p *plan) error {
 	}
 	switch {
 	case len(p.claims) > 0:
-		return s.changeClaims(ctx, p.claims)
+		return s.applyClaims(ctx, p)
 	case len(p.recordsLeaving) > 0:
 		return s.changeRecords(ctx, p.recordsLeaving)
 	case p.config != nil:
@@ -92,19 +92,36 @@ func (s *syncer) applyFirstStep(ctx context.Context, p *plan) error {
 	}
 }
 
-// changeClaims writes the claims on hostnames. The tunnel's own claim, which comes last, waits for a later step, as its content depends on theirs.
-func (s *syncer) changeClaims(ctx context.Context, changes []claimChange) error {
-	isTunnels := func(change claimChange) bool { return change.key.Type == v1alpha1.ClaimTunnel }
-	if isTunnels(changes[0]) {
-		_, err := s.router.Claims.Edit(ctx, changes[0].key, changes[0].change)
-		return err
+// applyClaims writes a plan's claims on hostnames. The tunnel's own claim and the rules depend on how
+// that ends, so they wait for the next plan, unless this one only adds and has had no write refused.
+func (s *syncer) applyClaims(ctx context.Context, p *plan) error {
+	ofHostnames := slices.DeleteFunc(slices.Clone(p.claims), claimChange.isTunnels)
+	if len(ofHostnames) > 0 {
+		if allWritten, err := s.changeClaims(ctx, ofHostnames); !allWritten || !p.onlyAdds() {
+			return err
+		}
 	}
+	if last := p.claims[len(p.claims)-1]; last.isTunnels() {
+		if _, err := s.router.Claims.Edit(ctx, last.key, last.change); err != nil {
+			return err
+		}
+	}
+	// The hub may have shown meanwhile that the tunnel has been taken over, which the next plan reports.
+	if p.config == nil || !p.onlyAdds() || s.in.newOwnersMark() != "" {
+		return nil
+	}
+	return s.changeRules(ctx, *p.config)
+}
+
+// changeClaims writes claims on hostnames concurrently. One hostname's failure is left to the next plan, and is no error.
+func (s *syncer) changeClaims(ctx context.Context, changes []claimChange) (allWritten bool, _ error) {
 	var (
-		group errgroup.Group
-		mu    sync.Mutex
+		group   errgroup.Group
+		mu      sync.Mutex
+		written int
 	)
 	group.SetLimit(parallelClaims)
-	for _, change := range slices.DeleteFunc(changes, isTunnels) {
+	for _, change := range changes {
 		group.Go(func() error {
 			err := s.changeClaim(ctx, change)
 			if failure.IsInterrupted(err) {
@@ -112,14 +129,16 @@ func (s *syncer) changeClaims(ctx context.Context, changes []claimChange) error 
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			// The next plan sees for itself that another has the claim.
-			if err != nil && !failure.Is(err, claim.HeldByOther) {
+			if err == nil {
+				written++
+			} else if !failure.Is(err, claim.HeldByOther) { // The next plan sees for itself that another has the claim.
 				s.in.claimErrs[change.key.Name] = err
 			}
 			return nil
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	return written == len(changes), err
 }
 
 func (s *syncer) changeClaim(ctx context.Context, change claimChange) error {

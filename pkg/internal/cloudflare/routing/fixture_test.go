@@ -2,6 +2,7 @@ package routing
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -149,7 +150,9 @@ func (s *testCluster) plan() *plan {
 
 // step applies one write, and says whether there was one.
 func (s *testCluster) step() bool {
-	switch p := s.plan(); {
+	p := s.plan()
+	s.checkRulesNeedNoSecondPlan(p)
+	switch {
 	case len(p.claims) > 0:
 		next := s.claimOn(p.claims[0].key).DeepCopy()
 		require.NoError(s.t, p.claims[0].change(next))
@@ -164,6 +167,23 @@ func (s *testCluster) step() bool {
 		return false
 	}
 	return true
+}
+
+// checkRulesNeedNoSecondPlan checks what applyClaims relies on: after the claims of a plan that only adds, the next plan has the same rules.
+func (s *testCluster) checkRulesNeedNoSecondPlan(p *plan) {
+	if len(p.claims) == 0 || p.config == nil || !p.onlyAdds() {
+		return
+	}
+	before := maps.Clone(s.claims)
+	defer func() { s.claims = before }()
+	for _, change := range p.claims {
+		s.claims[change.key] = s.claimOn(change.key).DeepCopy()
+		require.NoError(s.t, change.change(s.claims[change.key]))
+	}
+	next := s.plan()
+	require.Empty(s.t, next.recordsLeaving)
+	require.NotNil(s.t, next.config)
+	require.True(s.t, p.config.Equal(*next.config))
 }
 
 func (w *fakeCloudflare) change(c recordChange) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
 	"github.com/warren-operator/warren/pkg/internal/failure"
@@ -176,6 +177,13 @@ func (p *plan) changesNothing() bool {
 	return len(p.claims) == 0 && len(p.recordsLeaving) == 0 && p.config == nil && len(p.recordsArriving) == 0
 }
 
+// onlyAdds reports whether the plan removes and moves nothing, and claims only free hostnames. Its
+// rules then hold once its claims are written, so that they can follow without another plan.
+func (p *plan) onlyAdds() bool {
+	return !p.stopsServing && len(p.recordsLeaving) == 0 &&
+		!slices.ContainsFunc(p.claims, func(c claimChange) bool { return !c.takesFreeName && !c.isTunnels() })
+}
+
 // routes returns the result for each desired route. Only the last plan of a sync is asked for them.
 func (p *plan) routes() []Route {
 	routes := make([]Route, len(p.admitted))
@@ -200,7 +208,11 @@ type claimChange struct {
 	key    claim.Key
 	limit  int
 	change func(*claim.Spec) error
+	// takesFreeName says that the change gives the tunnel, and it alone, a hostname that nobody holds.
+	takesFreeName bool
 }
+
+func (c claimChange) isTunnels() bool { return c.key.Type == warrenv1alpha1.ClaimTunnel }
 
 // recordChange is all that must happen at once for one hostname.
 type recordChange struct {

@@ -136,7 +136,8 @@ func (r *recordPlanner) planWanted(p *plan) hostnameResult {
 		if r.ownsRecord() || slices.ContainsFunc(r.claim.Holders, r.isMovingFrom) {
 			limit = claim.NoLimit // The record exists already, so the cluster gains nothing.
 		}
-		p.claims = append(p.claims, claimChange{key: r.key, limit: limit, change: r.joinClaim})
+		takesFreeName := len(r.claim.Holders) == 0 && !r.isShared()
+		p.claims = append(p.claims, claimChange{key: r.key, limit: limit, change: r.joinClaim, takesFreeName: takesFreeName})
 		return hostnameResult{}
 	}
 	if r.isShared() {
