@@ -44,3 +44,9 @@ func Backoff(failures int, first, longest time.Duration) time.Duration {
 	const doublings, jitter = 16, 0.2
 	return wait.Jitter(min(first<<min(failures-1, doublings), longest), jitter)
 }
+
+// Sleep waits until a delay has passed, and returns false if ctx ends first.
+func Sleep(ctx context.Context, c clock.Clock, delay time.Duration) bool {
+	Signal(nil).Wait(ctx, c, delay)
+	return ctx.Err() == nil
+}
