@@ -33,6 +33,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/hub/webhook"
 	"github.com/warren-operator/warren/pkg/internal/hublease"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 	"github.com/warren-operator/warren/pkg/internal/version"
 )
@@ -159,6 +160,8 @@ func (c *hubConfig) identify(ctx context.Context, hub *rest.Config) (string, err
 func (c *hubConfig) fleetOptions() fleet.Options {
 	options := c.options
 	options.InstallCRD, options.ParseKubeconfig = c.mayInstall, c.spokeConfig
+	// A read must never start a watch on a kind such as Secrets, of which Warren caches only its own.
+	options.Transform, options.ReaderFailOnMissingInformer = reconcile.Trim, true
 	options.HeartbeatAnnotations = c.policy.Annotations()
 	_, scheme := features.All.Kinds()
 	options.Manager = manager.Options{Scheme: scheme, Metrics: c.metrics(), HealthProbeBindAddress: c.probeAddress.String()}

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -39,8 +38,6 @@ type savedBackup struct {
 	term    *gate.LeaseTerm
 	data    map[string]string
 	expires time.Time
-	// timer wakes the worker at expires.
-	timer clock.Timer
 }
 
 func backupOf(entry registryEntry) (*corev1.ConfigMap, error) {
@@ -63,7 +60,7 @@ func (w *clusterWorker) saveBackup(ctx context.Context, term *gate.LeaseTerm, en
 		return nil
 	}
 	desired, err := backupOf(entry)
-	fresh := w.backup.term == term && w.fleet.clock.Now().Before(w.backup.expires)
+	fresh := w.backup.term == term && !w.isDue(w.backup.expires)
 	if err != nil || (fresh && maps.Equal(w.backup.data, desired.Data)) {
 		return err
 	}
@@ -76,11 +73,8 @@ func (w *clusterWorker) saveBackup(ctx context.Context, term *gate.LeaseTerm, en
 		err = w.fleet.hub.Update(ctx, stored)
 	}
 	if err == nil {
-		if w.backup.timer != nil {
-			w.backup.timer.Stop()
-		}
 		w.backup = savedBackup{term: term, data: desired.Data, expires: w.fleet.clock.Now().Add(backupResyncPeriod)}
-		w.backup.timer = w.fleet.clock.AfterFunc(backupResyncPeriod, w.wake.Send)
+		w.nextStepIn = min(w.nextStepIn, backupResyncPeriod)
 	}
 	return wrap("saving a copy of the MemberCluster", err)
 }

@@ -22,15 +22,15 @@ func TestADeletedBackupIsWrittenAgainAndHoldsForARestoredSecret(t *testing.T) {
 	require.NoError(t, corev1.AddToScheme(scheme))
 	require.NoError(t, v1alpha1.AddToScheme(scheme))
 	hub, clock := fake.NewClientBuilder().WithScheme(scheme).Build(), testingclock.NewFakeClock(time.Now())
-	w := &clusterWorker{fleet: &Fleet{hub: hub, clock: clock, options: Options{Namespace: "hub"}}, name: "east", wake: wake.NewSignal()}
+	w := &clusterWorker{fleet: &Fleet{hub: hub, clock: clock, options: Options{Namespace: "hub"}}, name: "east", nextStepIn: wake.Forever}
 	entry := registryEntry{secret: &clusterSecret{uid: "first"}, memberCluster: &v1alpha1.MemberCluster{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "hub", Name: "east"}, Spec: v1alpha1.MemberClusterSpec{Namespaces: []string{"shop"}},
 	}}
 	require.NoError(t, w.saveBackup(t.Context(), nil, entry))
 	require.NoError(t, hub.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "hub", Name: RecordName("east")}}))
 
+	require.Equal(t, backupResyncPeriod, w.nextStepIn)
 	clock.Step(backupResyncPeriod)
-	require.Len(t, w.wake, 1)
 	require.NoError(t, w.saveBackup(t.Context(), nil, entry))
 
 	require.NoError(t, w.createMemberCluster(t.Context(), registryEntry{secret: &clusterSecret{uid: "second"}}))

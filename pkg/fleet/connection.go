@@ -1,12 +1,10 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,28 +14,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/warren-operator/warren/pkg/internal/hublease"
+	"github.com/warren-operator/warren/pkg/internal/clustercache"
 	"github.com/warren-operator/warren/pkg/internal/kubeversion"
+	"github.com/warren-operator/warren/pkg/internal/memlimit"
 	"github.com/warren-operator/warren/pkg/internal/version"
 	"github.com/warren-operator/warren/pkg/internal/wake"
 )
 
 const (
-	probeInterval = 10 * time.Second
-	probeTimeout  = 5 * time.Second
-	// probeRetryDelay comes before a failed probe is repeated. A second failure closes the connection.
-	probeRetryDelay  = 500 * time.Millisecond
+	probeTimeout     = 5 * time.Second
 	discoveryTimeout = 20 * time.Second
 )
 
@@ -45,33 +38,42 @@ const (
 type connection struct {
 	cluster.Cluster
 
-	fleet  *Fleet
-	config connectionConfig
+	fleet      *Fleet
+	namespaces []string
 	// ctx ends when the connection closes, which frees its caches.
-	ctx   context.Context
-	close context.CancelCauseFunc
-	core  *coreclient.CoreV1Client
+	ctx        context.Context
+	close      context.CancelCauseFunc
+	wakeWorker wake.Signal
+	core       *coreclient.CoreV1Client
 
 	// id is the UID of the cluster's kube-system namespace.
 	id      types.UID
 	version string
 
+	cache *clustercache.Cache
 	// totalMemory counts all that the cluster makes this replica hold, and cacheMemory the cached objects among that.
-	totalMemory, cacheMemory *memoryLimit
+	totalMemory, cacheMemory *memlimit.Limit
+	// crds has the metadata of the CRDs that features need. It is nil if they need none.
+	crds *clustercache.Informer
+	// essential are the informers without which no feature is safe to run: those of the CRDs and the hub ownership Leases.
+	essential []*clustercache.Informer
+	// releaseSyncSlot lets another cluster fill its caches. It may be called any number of times.
+	releaseSyncSlot func()
 
-	throttle      *throttle
-	informers     *informers
-	hubLeases     *hubLeases
-	features      []*featureCaches
 	probeDuration atomic.Int64
-	probeNow      wake.Signal
+	// requestFailed is set when an informer's request fails in a way that suggests an outage.
+	requestFailed atomic.Bool
 	// engagement is nil while nothing may be written.
 	engagement atomic.Pointer[engagement]
+
+	hubLeases *hubLeases
+	// features has an entry for each of the Fleet's, in the same order.
+	features []*clusterFeature
 }
 
-// dial connects to a cluster and starts syncing the caches of its features.
-func dial(ctx context.Context, f *Fleet, restConfig *rest.Config, config connectionConfig, throttle *throttle, wakeWorker wake.Signal) (_ *connection, err error) {
-	c := &connection{fleet: f, config: config, throttle: throttle, probeNow: wake.NewSignal()}
+// connect opens a connection, and returns once its essential informers have synced.
+func connect(ctx context.Context, f *Fleet, server *apiServer, wakeWorker wake.Signal) (_ *connection, err error) {
+	c := &connection{fleet: f, namespaces: server.config.Namespaces, wakeWorker: wakeWorker}
 	c.ctx, c.close = context.WithCancelCause(ctx)
 	defer func() {
 		if err != nil {
@@ -80,14 +82,14 @@ func dial(ctx context.Context, f *Fleet, restConfig *rest.Config, config connect
 			err = context.Cause(c.ctx)
 		}
 	}()
-	c.totalMemory = newMemoryLimit("what is held for it while it is listed again", maxTotalBytes, c.close)
-	c.cacheMemory = c.totalMemory.child("the objects cached for it", maxCacheBytes)
-	c.informers = &informers{conn: c, users: map[informerKey]int{}}
+	c.totalMemory = memlimit.New("what is held for it while it is listed again", maxTotalBytes, c.close)
+	c.cacheMemory = c.totalMemory.Child("the objects cached for it", maxCacheBytes)
 	for _, feature := range f.features {
-		c.features = append(c.features, newFeatureCaches(c, feature, wakeWorker))
+		c.features = append(c.features, newClusterFeature(feature))
 	}
+	c.hubLeases = newHubLeases(c)
 
-	restConfig, httpClient, err := c.newHTTPClient(restConfig)
+	restConfig, httpClient, err := c.newHTTPClient(server.restConfig, server.throttle)
 	if err != nil {
 		return nil, err
 	}
@@ -109,47 +111,61 @@ func dial(ctx context.Context, f *Fleet, restConfig *rest.Config, config connect
 	if c.Cluster, err = cluster.New(restConfig, c.clusterOptions(httpClient)); err != nil {
 		return nil, err
 	}
-	c.startCache(c.Cluster)
-	if c.hubLeases, err = startHubLeases(c, wakeWorker); err != nil {
-		return nil, err
-	}
-	if err := c.watchCRDs(); err != nil {
-		return nil, err
-	}
-	for _, caches := range c.features {
-		go caches.run(c.ctx)
-	}
-	return c, nil
+	go func() {
+		_ = c.Start(c.ctx) // It waits for the connection to close, and then stops the event recorders.
+		wakeWorker.Send()
+	}()
+	return c, c.syncEssentialInformers()
 }
 
-// acquireSyncSlot waits until few enough clusters are syncing their caches, and holds the slot until this cluster has
-// synced or maxSyncSlotTime has passed. It follows the first probe, so that a dead cluster takes no slot.
+// acquireSyncSlot waits until few enough clusters are syncing their caches. The slot is held until the worker releases it or
+// maxSyncSlotTime has passed. It follows the first probe, so that a dead cluster takes no slot.
 func (c *connection) acquireSyncSlot() error {
 	if err := c.fleet.syncSlots.Acquire(c.ctx, 1); err != nil {
 		return err
 	}
-	go func() {
-		defer c.fleet.syncSlots.Release(1)
-		ctx, cancel := context.WithTimeout(c.ctx, maxSyncSlotTime)
-		defer cancel()
-		_ = poll(ctx, func() (bool, error) {
-			return !slices.ContainsFunc(c.features, func(caches *featureCaches) bool { return caches.state.Load().starting() }), nil
-		})
-	}()
+	held, release := context.WithTimeout(c.ctx, maxSyncSlotTime)
+	context.AfterFunc(held, func() { c.fleet.syncSlots.Release(1) })
+	c.releaseSyncSlot = sync.OnceFunc(func() {
+		release()
+		c.fleet.memory.onClusterChange(c.fleet.provider.count())
+	})
 	return nil
 }
 
-// startCache runs a cache until the connection closes, and closes the connection if the cache stops first.
-func (c *connection) startCache(runnable manager.Runnable) {
-	go func() {
-		defer c.close(errors.New("its caches stopped"))
-		if err := runnable.Start(c.ctx); err != nil {
-			log.FromContext(c.ctx).Error(err, "The cluster's caches stopped")
+func (c *connection) syncEssentialInformers() error {
+	c.hubLeases.watch()
+	if names := c.fleet.crdNames; len(names) > 0 {
+		c.crds = c.watchEssential(crdMetadata(), clustercache.Selection{Names: names.Has}, c.wakeWorker.Send)
+	}
+	for _, informer := range c.essential {
+		if err := informer.WaitForSync(c.ctx); err != nil {
+			return err
 		}
-	}()
+	}
+	return nil
 }
 
-func (c *connection) newHTTPClient(config *rest.Config) (*rest.Config, *http.Client, error) {
+// watchEssential starts an informer apart from the cache, so that its selection hides nothing from controllers.
+func (c *connection) watchEssential(kind client.Object, selection clustercache.Selection, onChange func()) *clustercache.Informer {
+	selection.Kind, _ = clustercache.KindOf(kind, c.GetScheme()) // The Fleet has added these kinds to the scheme.
+	informer := c.cache.NewInformer(selection)
+	informer.AddHandler(changeHandler(func(client.Object, client.Object, bool) { onChange() }))
+	c.essential = append(c.essential, informer)
+	return informer
+}
+
+// brokenBy returns why the connection can no longer be used, or nil.
+func (c *connection) brokenBy() error {
+	for _, informer := range c.essential {
+		if err := informer.Status().Err; err != nil {
+			c.close(err)
+		}
+	}
+	return context.Cause(c.ctx)
+}
+
+func (c *connection) newHTTPClient(config *rest.Config, throttle *throttle) (*rest.Config, *http.Client, error) {
 	server, err := url.Parse(config.Host)
 	if err != nil {
 		return nil, nil, err
@@ -159,9 +175,9 @@ func (c *connection) newHTTPClient(config *rest.Config) (*rest.Config, *http.Cli
 	config.QPS = -1 // Unless the config has a RateLimiter, Options.Concurrency alone bounds the load.
 	config.UserAgent = version.UserAgent()
 	config.WarningHandler = rest.NoWarnings{}
-	responseMemory := c.totalMemory.child("the replies being read from it", maxResponseBytes)
+	responseMemory := c.totalMemory.Child("the replies being read from it", maxResponseBytes)
 	config.Wrap(func(base http.RoundTripper) http.RoundTripper {
-		return traced(spokeGate{base: responseLimiter{c.throttle.observe(base), responseMemory}, conn: c, pathPrefix: server.Path})
+		return traced(spokeGate{base: responseLimiter{throttle.observe(base), responseMemory}, conn: c, pathPrefix: server.Path})
 	})
 	transport, err := rest.TransportFor(config)
 	return config, &http.Client{
@@ -182,107 +198,32 @@ func (c *connection) clusterOptions(httpClient *http.Client) cluster.Option {
 			full, err := apiutil.NewDynamicRESTMapper(config, &withTimeout)
 			return &lazyMapper{RESTMapper: full, hub: hub.GetRESTMapper(), conn: c, known: map[schema.GroupVersionKind]*meta.RESTMapping{}}, err
 		}
-		o.Cache = c.cacheOptions()
-		o.Cache.ReaderFailOnMissingInformer, o.Cache.ByObject = true, labelSelectors(c.fleet.features)
+		o.NewCache = c.newCache
 	}
 }
 
-// cacheOptions returns the options that all of the connection's caches share.
-func (c *connection) cacheOptions() cache.Options {
-	options := cache.Options{NewInformer: c.newLimitedInformer, DefaultTransform: stripUnusedFields, DefaultWatchErrorHandler: c.onWatchError}
-	if len(c.config.Namespaces) > 0 {
-		options.DefaultNamespaces = map[string]cache.Config{}
-	}
-	for _, namespace := range c.config.Namespaces {
-		options.DefaultNamespaces[namespace] = cache.Config{}
-	}
-	return options
-}
-
-// watchCRDs wakes a feature whenever a CRD that it needs is created, changed or deleted.
-func (c *connection) watchCRDs() error {
-	if _, err := c.informers.acquire(c.ctx, []client.Object{crdMetadata()}); err != nil {
-		return err
-	}
-	informer, err := c.GetCache().GetInformer(c.ctx, crdMetadata())
+func (c *connection) newCache(config *rest.Config, stock cache.Options) (cache.Cache, error) {
+	live, err := client.NewWithWatch(config, client.Options{HTTPClient: stock.HTTPClient, Scheme: stock.Scheme, Mapper: stock.Mapper})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = addHandler(informer, func(before, after client.Object, initial bool) {
-		for _, caches := range c.features {
-			if !initial && slices.Contains(caches.feature.crdNames, cmp.Or(after, before).GetName()) {
-				caches.wake.Send()
-			}
-		}
+	f := c.fleet
+	c.cache = clustercache.New(c.ctx, clustercache.Options{
+		Client: live, Clock: f.clock, Namespaces: c.namespaces, Selectors: f.selectors, Indexes: &f.indexes,
+		Transform: f.options.Transform, ReaderFailOnMissingInformer: f.options.ReaderFailOnMissingInformer,
+		CacheMemory: c.cacheMemory, TotalMemory: c.totalMemory, OnChange: c.onCacheChange, OnLargeListing: f.memory.onLargeListing,
 	})
-	return err
+	return c.cache, nil
 }
 
-// wakeFeatures is called when writing becomes possible, since a feature may have CRDs to install or finalizers to remove.
-func (c *connection) wakeFeatures() {
-	for _, caches := range c.features {
-		caches.wake.Send()
-	}
-}
-
-func (c *connection) onWatchError(ctx context.Context, _ *toolscache.Reflector, err error) {
-	if ctx.Err() != nil {
-		return
-	}
-	log.FromContext(c.ctx).V(1).Info("A watch failed", "error", err.Error())
-	if apierrors.IsTooManyRequests(err) {
-		return // The informer backs off and tries again. Looking into it would only add requests.
-	}
-	c.informers.failures.Add(1)
-	c.probeNow.Send()
-	for _, caches := range c.features {
-		caches.onWatchError()
-	}
-	// No feature is safe to run without the watches of the CRDs and of the hub ownership Leases.
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(err) && refusal.ErrStatus.Details != nil {
-		if refused := refusal.ErrStatus.Details; refused.Kind == "customresourcedefinitions" || refused.Name == hublease.Name {
-			c.close(refusal)
+func (c *connection) onCacheChange(err error) {
+	if err != nil {
+		log.FromContext(c.ctx).V(1).Info("A watch failed", "error", err.Error())
+		if !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
+			c.requestFailed.Store(true)
 		}
 	}
-}
-
-// probeUntilFailure probes the cluster until it stops answering, then closes the connection and returns the cause.
-// A cluster that answers 429 keeps its connection. Once that has lasted, report gets the error, and nil when a probe succeeds.
-func (c *connection) probeUntilFailure(report func(error)) error {
-	defer c.close(nil)
-	failedBefore, retryAfter := false, time.Duration(0)
-	for {
-		switch {
-		case retryAfter > 0:
-			sleep(c.ctx, c.fleet.clock, retryAfter)
-		case failedBefore:
-			c.probeNow.Wait(c.ctx, c.fleet.clock, probeRetryDelay)
-		default:
-			c.probeNow.Wait(c.ctx, c.fleet.clock, wait.Jitter(probeInterval, 0.1))
-		}
-		if c.ctx.Err() != nil {
-			return context.Cause(c.ctx)
-		}
-		id, err := c.probe()
-		failed := err != nil && !apierrors.IsTooManyRequests(err)
-		switch {
-		case c.ctx.Err() != nil:
-			return context.Cause(c.ctx)
-		case err == nil && id != c.id:
-			return errors.New("another cluster now answers there")
-		case failed && (failedBefore || apierrors.IsUnauthorized(err)):
-			return err
-		case failed:
-			// An overloaded server mixes other failures into its 429s, so those do not end a run of them.
-			retryAfter = 0
-		default:
-			var lasting bool
-			if retryAfter, lasting = c.throttle.record(err); lasting || err == nil {
-				report(err)
-			}
-		}
-		failedBefore = failed
-	}
+	c.wakeWorker.Send()
 }
 
 // probe reads the cluster's ID, which shows that the server answers, takes the credential and is the same cluster.

@@ -3,18 +3,13 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/crds"
 )
 
@@ -28,92 +23,118 @@ type crdStatus struct {
 	uids       []types.UID
 }
 
-func (c *featureCaches) checkCRDs(ctx context.Context) (found crdStatus, err error) {
-	for _, name := range c.feature.crdNames {
-		installed := crdMetadata()
-		err := c.conn.GetCache().Get(ctx, client.ObjectKey{Name: name}, installed)
-		missing := apierrors.IsNotFound(err)
-		switch {
-		case missing:
+func (c *connection) checkCRDs(f *feature) (found crdStatus) {
+	for _, name := range f.crdNames {
+		installed := c.crds.Get("", name)
+		missing := installed == nil
+		if missing {
 			found.missing = append(found.missing, name)
-		case err != nil:
-			return found, err
-		default:
-			found.uids = append(found.uids, installed.UID)
+		} else {
+			found.uids = append(found.uids, installed.GetUID())
 		}
 
-		i := slices.IndexFunc(c.feature.CRDs, func(crd *crds.CRD) bool { return crd.Name == name })
+		i := slices.IndexFunc(f.CRDs, func(crd *crds.CRD) bool { return crd.Name == name })
 		if i < 0 {
 			continue // Someone else installs this CRD.
 		}
-		switch wanted := c.feature.CRDs[i]; {
+		switch wanted := f.CRDs[i]; {
 		case !missing && crds.Compare(installed, wanted) == crds.Foreign:
 			found.foreign = append(found.foreign, wanted)
-		case (missing || crds.Compare(installed, wanted) == crds.Outdated) && c.conn.fleet.options.InstallCRD(wanted, !missing):
+		case (missing || crds.Compare(installed, wanted) == crds.Outdated) && c.fleet.options.InstallCRD(wanted, !missing):
 			found.installable = append(found.installable, wanted)
 		case !missing && crds.Mismatch(installed, wanted) != "":
 			found.mismatches = append(found.mismatches, crds.Mismatch(installed, wanted))
 		}
 	}
-	return found, nil
+	return found
 }
 
-// crdWriter returns the current engagement if it may write CRDs, and otherwise nil.
-func (c *featureCaches) crdWriter() *engagement {
-	if e := c.conn.engagement.Load(); e != nil && e.member.Primary && c.conn.hubLeases.state.Load().held {
+// writer returns the engagement once this hub holds the cluster's Leases, and otherwise nil.
+func (c *connection) writer() *engagement {
+	if c.hubLeases.state.held {
+		return c.engagement.Load()
+	}
+	return nil
+}
+
+// crdWriter is writer for CRDs, which only the primary registration of an API server may write.
+func (c *connection) crdWriter() *engagement {
+	if e := c.writer(); e != nil && e.member.Load().Primary {
 		return e
 	}
 	return nil
 }
 
-func (c *featureCaches) installCRDs(ctx context.Context, wanted []*crds.CRD) error {
-	var group sync.WaitGroup
-	errs := make([]error, len(wanted))
-	for i, crd := range wanted {
-		group.Go(func() { errs[i] = crds.Install(ctx, c.conn.GetClient(), c.conn.GetAPIReader(), crd) })
+// installCRDs writes the CRDs that a feature lacks, until the watch shows them.
+func (w *clusterWorker) installCRDs(conn *connection, f *clusterFeature, wanted []*crds.CRD) {
+	e := conn.crdWriter()
+	if e == nil || len(wanted) == 0 {
+		f.installErr = nil
+		f.installing.reset()
+		return
 	}
-	group.Wait()
-	// The first error by position, and not by time, so that the status is the same after each attempt.
-	return cmp.Or(errs...)
+	w.start(&f.installing, func() func() {
+		var group sync.WaitGroup
+		errs := make([]error, len(wanted))
+		for i, crd := range wanted {
+			group.Go(func() { errs[i] = crds.Install(e.ctx, conn.GetClient(), conn.GetAPIReader(), crd) })
+		}
+		group.Wait()
+		// The first error by position, and not by time, so that the status is the same after each attempt.
+		err := cmp.Or(errs...)
+		return func() {
+			if e.ctx.Err() == nil && !isInterruption(err) {
+				f.installErr = err
+			}
+			f.installing.backOff(w.fleet.clock.Now(), maxFeatureDelay)
+		}
+	})
 }
 
-// adoptCRDs replaces another operator's CRDs if the MemberCluster asks for that, and otherwise says in the feature's
-// state why not. After a success, the CRD watch wakes the feature's loop again.
-func (c *featureCaches) adoptCRDs(ctx context.Context, foreign []*crds.CRD) error {
-	report := func(remedy string) {
-		c.setState(v1alpha1.FeatureForeignCRD,
-			"another operator installed "+strings.Join(crds.Names(foreign), ", ")+", so Warren leaves these kinds alone"+remedy, false)
-	}
+// adoptCRDs replaces another operator's CRDs if the MemberCluster asks for that. It returns how the feature's status should
+// end, and false until that is known.
+func (w *clusterWorker) adoptCRDs(conn *connection, f *clusterFeature, foreign []*crds.CRD, asked bool) (remedy string, known bool) {
 	switch {
-	case c.feature.Adoptable == nil:
-		report("")
-		return nil
-	case !slices.Contains(c.conn.config.Adopt, v1alpha1.Predecessor(c.feature.Name)):
-		report("; to take them over, stop that operator and add " + c.feature.Name + " to spec.adopt")
-		return nil
-	case slices.ContainsFunc(foreign, func(crd *crds.CRD) bool { return !c.conn.fleet.options.InstallCRD(crd, true) }):
-		report("; the hub does not manage CRDs, so apply Warren's over them yourself")
-		return nil
+	case f.Adoptable == nil:
+		return "", true
+	case !asked:
+		f.adoption = ""
+		f.adopting.reset()
+		return "; to take them over, stop that operator and add " + f.Name + " to spec.adopt", true
+	case slices.ContainsFunc(foreign, func(crd *crds.CRD) bool { return !w.fleet.options.InstallCRD(crd, true) }):
+		return "; the hub does not manage CRDs, so apply Warren's over them yourself", true
 	}
+	e := conn.crdWriter()
+	if e != f.adoptingIn {
+		f.adoptingIn = e
+		f.adopting.reset()
+	}
+	w.start(&f.adopting, func() func() {
+		obstacle := conn.adopt(e, f.feature, foreign)
+		return func() {
+			f.adoption = cmp.Or(obstacle, f.adoption)
+			f.adopting.backOff(w.fleet.clock.Now(), maxFeatureDelay)
+		}
+	})
+	return f.adoption, f.adoption != ""
+}
 
-	checkCtx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+// adopt returns why the CRDs were not replaced, or an empty string.
+func (c *connection) adopt(writer *engagement, f *feature, foreign []*crds.CRD) (obstacle string) {
+	ctx, cancel := context.WithTimeout(c.ctx, discoveryTimeout)
 	defer cancel()
-	if err := c.feature.Adoptable(checkCtx, c.conn.GetAPIReader()); err != nil {
-		report("; the takeover waits: " + err.Error())
-		return err
+	if err := f.Adoptable(ctx, c.GetAPIReader()); err != nil {
+		return "; the takeover waits: " + err.Error()
 	}
-	e := c.crdWriter()
-	if e == nil {
-		report("; the oldest registration of this API server is about to take them over")
-		return errors.New("this registration may not write CRDs")
+	if writer == nil {
+		return "; the oldest registration of this API server is about to take them over"
 	}
 	for _, crd := range foreign {
-		if err := crds.Adopt(e.ctx, c.conn.GetClient(), c.conn.GetAPIReader(), crd); err != nil {
-			report("; " + err.Error())
-			return err
+		if err := crds.Adopt(writer.ctx, c.GetClient(), c.GetAPIReader(), crd); err != nil {
+			return "; " + err.Error()
 		}
 	}
-	return nil
+	return ""
 }
 
 // isOptionalCRD reports whether only one controller or watch needs a CRD, so that the feature can run without it.

@@ -4,107 +4,73 @@ import (
 	"context"
 	"maps"
 	"reflect"
-	"sync"
+	"sync/atomic"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
 	"github.com/warren-operator/warren/pkg/internal/sharding/gate"
 )
 
-// engagement is a period in which a cluster is engaged, as multicluster-runtime calls it: controllers run on it and may
-// write. An engagement ends when its lease term or its connection does, or when the Member changes.
+// engagement is one stay in the phase serving, in which the cluster is engaged, as multicluster-runtime calls it: controllers
+// run on it and may write.
 type engagement struct {
-	term   *gate.LeaseTerm
-	conn   *connection
-	member Member
+	term *gate.LeaseTerm
+	conn *connection
+	// member is replaced when the MemberCluster's labels or spec change.
+	member *atomic.Pointer[Member]
+	// ctx ends with the lease term or the connection, without waiting for the worker's next step.
 	ctx    context.Context
 	cancel context.CancelFunc
-
-	mu       sync.RWMutex
-	features map[*feature]runningFeature
 }
 
-type runningFeature struct {
-	// cachesCtx identifies the caches that the feature was started on.
-	cachesCtx context.Context
-	// ctx is the parent of the feature's reconciles. It ends with those caches or with the engagement.
-	ctx context.Context
-}
-
-func newEngagement(logger logr.Logger, term *gate.LeaseTerm, conn *connection, member Member) *engagement {
-	e := &engagement{term: term, conn: conn, member: member, features: map[*feature]runningFeature{}}
-	ctx := context.WithValue(log.IntoContext(term.Context(), logger), memberKey{}, member)
-	e.ctx, e.cancel = withCancelOn(context.WithValue(ctx, cacheLimitKey{}, conn.cacheMemory), conn.ctx)
-	return e
-}
-
-// start lets the connection write, and tells the manager's runnables of the cluster.
-func (e *engagement) start(manager multicluster.Aware) error {
-	e.conn.engagement.Store(e)
-	e.conn.hubLeases.wake.Send()
-	e.conn.wakeFeatures()
-	return manager.Engage(e.ctx, multicluster.ClusterName(e.member.Name), e.conn.Cluster)
-}
-
-func (e *engagement) end() {
-	e.conn.engagement.CompareAndSwap(e, nil)
-	e.cancel()
-}
-
-func (e *engagement) matches(term *gate.LeaseTerm, conn *connection, member Member) bool {
-	// Semantic equality takes an empty list for a missing one, but an empty pod setting overrides the hub's.
-	sameSpec := equality.Semantic.DeepEqual(e.member.Spec, member.Spec) && reflect.DeepEqual(e.member.Spec.PodSettings, member.Spec.PodSettings)
-	sameMember := e.member.Primary == member.Primary && maps.Equal(e.member.Labels, member.Labels) && sameSpec
-	return e.term == term && e.conn == conn && sameMember
-}
-
-// startFeatures starts the controllers of each feature whose caches have synced. The controllers stop by themselves
-// when those caches or the engagement end.
-func (e *engagement) startFeatures(states []featureState, hub cache.Cache) error {
-	name := multicluster.ClusterName(e.member.Name)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, state := range states {
-		synced := state.cachesCtx != nil && state.cachesCtx.Err() == nil
-		if !synced || e.features[state.feature].cachesCtx == state.cachesCtx {
-			continue
+// engage enters the phase serving. In that phase, it passes changes of the MemberCluster on to the running controllers.
+func (w *clusterWorker) engage(ctx context.Context, term *gate.LeaseTerm, state clusterState) error {
+	member, conn := state.member(), state.conn
+	if e := w.engagement.Load(); e != nil && e.term == term && e.conn == conn && e.member.Load().Primary == member.Primary {
+		if member.Since = e.member.Load().Since; !sameSettings(e.member.Load(), member) {
+			e.member.Store(member)
+			conn.cache.Replay()
+			w.fleet.hubEvents.replay(multicluster.ClusterName(w.name))
 		}
-		ctx, cancel := withCancelOn(e.ctx, state.cachesCtx)
-		if err := enqueueEvents(ctx, state.controllers, name, e.conn.GetCache(), hub); err != nil {
-			cancel()
-			return err
-		}
-		for _, c := range state.controllers {
-			if c.Stopped != nil {
-				context.AfterFunc(ctx, func() { c.Stopped(name) })
-			}
-		}
-		e.features[state.feature] = runningFeature{cachesCtx: state.cachesCtx, ctx: ctx}
-	}
-	return nil
-}
-
-// featureContext returns the context for a feature's reconciles, or nil if the feature is not running or e is nil.
-func (e *engagement) featureContext(f *feature) context.Context {
-	if e == nil {
 		return nil
 	}
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	if running, ok := e.features[f]; ok && running.ctx.Err() == nil {
-		return running.ctx
+	w.disengage()
+	writeCtx, cancel := hubWriteContext(ctx, term)
+	defer cancel()
+	if err := w.storeEpoch(writeCtx, term, state.memberCluster); err != nil {
+		return err
 	}
+
+	member.Since = w.fleet.clock.Now()
+	e := &engagement{term: term, conn: conn}
+	ctx, e.member = withMember(log.IntoContext(term.Context(), log.FromContext(ctx)), member)
+	e.ctx, e.cancel = context.WithCancel(context.WithValue(ctx, cacheLimitKey{}, conn.cacheMemory))
+	stop := context.AfterFunc(conn.ctx, e.cancel)
+	context.AfterFunc(e.ctx, func() { stop() })
+	conn.engagement.Store(e)
+	conn.hubLeases.changed.Store(true)
+	w.engagement.Store(e)
 	return nil
 }
 
-// withCancelOn returns a child of parent that also ends when other does.
-func withCancelOn(parent, other context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(parent)
-	stop := context.AfterFunc(other, cancel)
-	context.AfterFunc(ctx, func() { stop() })
-	return ctx, cancel
+// disengage leaves the phase serving, which stops the controllers and their writes.
+func (w *clusterWorker) disengage() {
+	if e := w.engagement.Swap(nil); e != nil {
+		e.conn.engagement.Store(nil)
+		e.cancel()
+	}
+}
+
+// withMember returns a context for MemberFrom, and the place to store a later Member for it.
+func withMember(ctx context.Context, member *Member) (context.Context, *atomic.Pointer[Member]) {
+	current := &atomic.Pointer[Member]{}
+	current.Store(member)
+	return context.WithValue(ctx, memberKey{}, current), current
+}
+
+func sameSettings(a, b *Member) bool {
+	// Semantic equality takes an empty list for a missing one, but an empty pod setting overrides the hub's.
+	return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(a.Spec, b.Spec) && reflect.DeepEqual(a.Spec.PodSettings, b.Spec.PodSettings)
 }

@@ -2,68 +2,29 @@ package fleet
 
 import (
 	"context"
-	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 )
 
-// enqueueEvents turns a cluster's watch events into requests for the controllers, until ctx ends. The controllers share one
-// event handler for each kind, as every handler costs goroutines and a buffer.
-func enqueueEvents(ctx context.Context, controllers []*controller, name multicluster.ClusterName, spoke, hub cache.Cache) error {
-	type source struct {
-		informerKey
-
-		onHub bool
+// requests names the objects to reconcile for one that the watch shows.
+func (w *watch) requests(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
+	if w.Map == nil {
+		return []types.NamespacedName{client.ObjectKeyFromObject(changed)}
 	}
-	var sources []Watch
-	handlers := map[source][]changeHandler{}
-	for _, c := range controllers {
-		for _, w := range c.Watches {
-			key := source{keyOf(w.Object), w.OnHub}
-			if handlers[key] == nil {
-				sources = append(sources, w)
-			}
-			handlers[key] = append(handlers[key], c.handler(ctx, name, w, spoke))
-		}
-	}
-	for _, w := range sources {
-		from, all := spoke, handlers[source{keyOf(w.Object), w.OnHub}]
-		if w.OnHub {
-			from = hub
-		}
-		informer, err := from.GetInformer(ctx, w.Object, cache.BlockUntilSynced(false))
-		if err != nil {
-			return fmt.Errorf("watching %T: %w", w.Object, err)
-		}
-		remove, err := addHandler(informer, func(before, after client.Object, initial bool) {
-			for _, handle := range all {
-				handle(before, after, initial)
-			}
-		})
-		if err != nil {
-			return fmt.Errorf("watching %T: %w", w.Object, err)
-		}
-		context.AfterFunc(ctx, remove)
-	}
-	return nil
+	return w.Map(ctx, cache, changed)
 }
 
-func (c *controller) handler(ctx context.Context, name multicluster.ClusterName, w Watch, reader client.Reader) changeHandler {
+// handler turns a watch's events into the controller's requests for one cluster.
+func (c *controller) handler(ctx context.Context, name multicluster.ClusterName, w *watch, cache client.Reader) changeHandler {
 	enqueue := func(changed client.Object, add func(mcreconcile.Request)) {
-		keys := []types.NamespacedName{client.ObjectKeyFromObject(changed)}
-		if w.Map != nil {
-			keys = w.Map(ctx, reader, changed)
-		}
-		for _, key := range keys {
-			add(mcreconcile.Request{ClusterName: name, Request: reconcile.Request{NamespacedName: key}})
+		for _, key := range w.requests(ctx, cache, changed) {
+			add(requestFor(name, key))
 		}
 	}
 	return func(before, after client.Object, initial bool) {
@@ -82,6 +43,10 @@ func (c *controller) handler(ctx context.Context, name multicluster.ClusterName,
 			enqueue(after, add)
 		}
 	}
+}
+
+func requestFor(cluster multicluster.ClusterName, key types.NamespacedName) mcreconcile.Request {
+	return mcreconcile.Request{ClusterName: cluster, Request: reconcile.Request{NamespacedName: key}}
 }
 
 // wasRolledBack reports whether a restore of etcd has put an earlier state of the object back. Such an update matters even
@@ -106,20 +71,4 @@ func (h changeHandler) OnDelete(item any) {
 	}
 	before, _ := item.(client.Object)
 	h(before, nil, false)
-}
-
-// addHandler adds a handler to a synced informer, and waits up to a second until the handler has seen the existing objects.
-// If a handler is removed before that, controller-runtime leaks a goroutine that holds the whole cluster in memory.
-func addHandler(informer cache.Informer, handler changeHandler) (remove func(), err error) {
-	registration, err := informer.AddEventHandler(handler)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	select {
-	case <-registration.HasSyncedChecker().Done():
-	case <-ctx.Done():
-	}
-	return func() { _ = informer.RemoveEventHandler(registration) }, nil
 }

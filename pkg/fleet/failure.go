@@ -14,6 +14,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/kubeversion"
+	"github.com/warren-operator/warren/pkg/internal/memlimit"
 )
 
 // clusterFailure says why a cluster is not served. It becomes the MemberCluster's Ready condition.
@@ -39,7 +40,7 @@ func describeFailure(server string, err error) *clusterFailure {
 	if stuck, ok := errors.AsType[stuckPluginError](err); ok {
 		return unreachable("%v", stuck)
 	}
-	if limit, ok := errors.AsType[*limitError](err); ok {
+	if limit, ok := errors.AsType[*memlimit.Error](err); ok {
 		return stalled(v1alpha1.ReasonLimitExceeded, fmt.Sprintf(
 			"the cluster is not served, because %v; check %s and any proxy before it, or serve less of it with spec.namespaces or spec.disabledFeatures", limit, server))
 	}

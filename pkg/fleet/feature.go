@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -41,8 +42,10 @@ type Feature struct {
 type Controller struct {
 	Name       string
 	Reconciler mcreconcile.Reconciler
-	// Watches are also the only kinds that a cluster's cached client can read.
-	Watches []Watch
+	Watches    []Watch
+	// Initial, if set, names further objects to reconcile when the controller starts in a cluster, such as ones that have
+	// gone and left something to clean up. It may block, and is called again after an error.
+	Initial func(ctx context.Context) ([]types.NamespacedName, error)
 	// WholeCluster keeps the controller off in clusters that are served only in some namespaces, as suits a cluster-scoped
 	// kind.
 	WholeCluster bool
@@ -63,8 +66,11 @@ type Watch struct {
 	OnHub bool
 	// Selector, if set, limits what is cached of a built-in kind. All watches of that kind must agree on it.
 	Selector labels.Selector
+	// Lazy is for a kind of child. In a cluster that has no such object, the watch then opens only with the controller's
+	// first reconcile, or the first read of the kind. An object that someone else makes before then is seen within ten minutes.
+	Lazy bool
 	// Requires names the kind's CRD, if the controller can do without it. The Feature must list it too. WholeCluster leaves
-	// the watch out in clusters that are served only in some namespaces. A kind that is left out cannot be read.
+	// the watch out in clusters that are served only in some namespaces.
 	Requires     string
 	WholeCluster bool
 	// Indexes are fields by which the cached kind can be listed. A name is unique within its kind.
@@ -77,7 +83,7 @@ type Watch struct {
 }
 
 // Member describes the cluster that a reconcile is for. When any of it changes,
-// all of the cluster's objects are reconciled again.
+// all of the cluster's objects are reconciled again. Controllers start anew only if ID or Primary has changed.
 type Member struct {
 	Name string
 	// ID is the UID of the cluster's kube-system namespace.
@@ -97,6 +103,8 @@ type memberKey struct{}
 
 // MemberFrom returns the Member of a reconcile's context. A hub controller has none.
 func MemberFrom(ctx context.Context) (Member, bool) {
-	member, ok := ctx.Value(memberKey{}).(Member)
-	return member, ok
+	if member, ok := ctx.Value(memberKey{}).(*atomic.Pointer[Member]); ok {
+		return *member.Load(), true
+	}
+	return Member{}, false
 }

@@ -209,7 +209,7 @@ func TestAWatchSelectsFiltersMapsAndIndexes(t *testing.T) {
 	f, rec := newFixture(t), newRecorder(t)
 	selected := labels.Set{"selected": "true"}
 	target := func(obj client.Object) string { return obj.(*corev1.ConfigMap).Data["target"] }
-	r := f.startReplica(fleet.Options{Concurrency: 1}, rec.feature("maps", fleet.Watch{
+	r := f.startReplica(fleet.Options{Concurrency: 1, ReaderFailOnMissingInformer: true}, rec.feature("maps", fleet.Watch{
 		Object: &corev1.ConfigMap{}, Selector: selected.AsSelector(),
 		Indexes: map[string]client.IndexerFunc{"target": func(obj client.Object) []string { return []string{target(obj)} }},
 		Changed: func(before, after client.Object) bool { return target(before) != target(after) },

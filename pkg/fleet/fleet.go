@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,9 +20,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,7 +32,9 @@ import (
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/clustercache"
 	"github.com/warren-operator/warren/pkg/internal/crds"
+	"github.com/warren-operator/warren/pkg/internal/relist"
 	"github.com/warren-operator/warren/pkg/internal/sharding/shard"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
 )
@@ -37,8 +42,8 @@ import (
 // These spread out a cold start. Hundreds of clusters that connected at once would starve each other until their probes
 // failed, and then all begin again.
 const (
-	dialsPerSecond     = 25
-	maxSyncingClusters = 8
+	dialsPerSecond     = 100
+	maxSyncingClusters = 16
 	maxSyncSlotTime    = 10 * time.Second
 )
 
@@ -50,8 +55,15 @@ type Fleet struct {
 	// hub reads from no cache, and its writes pass the Gate.
 	hub client.Client
 
+	// started is set by Run, after which the fields up to hubEvents do not change.
+	started        atomic.Bool
 	features       []*feature
 	hubControllers []*controller
+	// crdNames are those of all features, and selectors those of all their watches.
+	crdNames  sets.Set[string]
+	selectors map[clustercache.Kind]labels.Selector
+	indexes   clustercache.Indexes
+	hubEvents *hubEvents
 
 	sources   []cachedSource
 	registry  *registry
@@ -59,6 +71,7 @@ type Fleet struct {
 	driver    *shard.Driver
 	dialRate  *rate.Limiter
 	syncSlots *semaphore.Weighted
+	memory    memoryReturner
 }
 
 // New prepares a replica. Add its features, then Run it.
@@ -66,9 +79,16 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	f := &Fleet{options: options, clock: clock.RealClock{}, dialRate: rate.NewLimiter(dialsPerSecond, dialsPerSecond), syncSlots: semaphore.NewWeighted(maxSyncingClusters)}
+	f := &Fleet{
+		options: options, clock: clock.RealClock{}, crdNames: sets.New[string](), selectors: map[clustercache.Kind]labels.Selector{},
+		hubEvents: newHubEvents(), dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
+	}
+	f.memory.clock = f.clock
 	f.provider = &provider{fleet: f, workers: map[string]*clusterWorker{}}
-	f.registry = &registry{clock: f.clock, onChange: f.provider.onRegistryChange, targetNamespaces: options.TargetNamespaces, entries: map[string]registryEntry{}}
+	f.registry = &registry{
+		clock: f.clock, onChange: f.provider.onRegistryChange, targetNamespaces: options.TargetNamespaces,
+		entries: map[string]registryEntry{}, byClusterID: map[string]sets.Set[string]{},
+	}
 
 	if err := f.newManager(hub); err != nil {
 		return nil, fmt.Errorf("connecting to the hub: %w", err)
@@ -112,7 +132,7 @@ func (f *Fleet) newManager(hub *rest.Config) error {
 	options.LeaderElection = false
 	options.Metrics = telemetry.WithExemplars(options.Metrics)
 	options.Cache.DefaultNamespaces = map[string]cache.Config{f.options.Namespace: {}}
-	options.Cache.DefaultTransform, options.Cache.NewInformer = stripUnusedFields, newInformer
+	options.Cache.DefaultTransform, options.Cache.NewInformer = cache.TransformStripManagedFields(), newHubInformer
 	options.Cache.ByObject = map[client.Object]cache.ByObject{
 		&corev1.Secret{}: {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")},
 	}
@@ -135,8 +155,17 @@ func (f *Fleet) newManager(hub *rest.Config) error {
 	return err
 }
 
-// Manager returns the multicluster manager. Start it through Run alone.
-func (f *Fleet) Manager() mcmanager.Manager { return f.manager }
+// newHubInformer returns an informer that lists again after its watch is interrupted, in case etcd was restored.
+func newHubInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	return toolscache.NewSharedIndexInformer(relist.AfterInterruption(source, clock.RealClock{}), kind, resync, indexers)
+}
+
+func (f *Fleet) kindOf(obj client.Object) (clustercache.Kind, error) {
+	return clustercache.KindOf(obj, f.manager.GetLocalManager().GetScheme())
+}
+
+// Manager returns the multicluster manager, for multicluster-runtime's builder. Starting it is the same as calling Run.
+func (f *Fleet) Manager() mcmanager.Manager { return manager{f.manager, f} }
 
 // HubClient returns a client of the hub that reads from no cache, and whose writes pass the Gate.
 func (f *Fleet) HubClient() client.Client { return f.hub }
@@ -162,6 +191,7 @@ func (f *Fleet) LabelsOf(cluster *v1alpha1.MemberCluster) labels.Set {
 // Run serves this replica's share of the clusters until ctx ends, then hands
 // them over and returns.
 func (f *Fleet) Run(ctx context.Context) error {
+	f.started.Store(true)
 	ctx = log.IntoContext(ctx, f.manager.GetLogger())
 	if err := f.installHubCRDs(ctx); err != nil {
 		return err
@@ -198,8 +228,13 @@ func (f *Fleet) serve(ctx, callerCtx context.Context) error {
 	if err := f.registry.watch(startCtx, hubCache, f.sources); err != nil {
 		return err
 	}
-	if err := enqueueEvents(ctx, f.hubControllers, mcmanager.LocalCluster, hubCache, hubCache); err != nil {
+	if err := f.hubEvents.listen(startCtx, hubCache); err != nil {
 		return err
+	}
+	for _, c := range f.hubControllers {
+		for _, w := range c.watches {
+			f.hubEvents.addHandler(ctx, mcmanager.LocalCluster, w.kind, c.handler(ctx, mcmanager.LocalCluster, w, hubCache))
+		}
 	}
 	f.provider.ctx = ctx
 	f.registerMetrics(ctx)

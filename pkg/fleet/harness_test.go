@@ -2,8 +2,12 @@ package fleet_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"os"
+	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -93,6 +97,44 @@ func (f *fixture) newProxy() *testcluster.Proxy {
 	proxy, err := f.server.NewProxy("")
 	require.NoError(f.t, err)
 	return proxy
+}
+
+// requestLog has the lists and watches that have passed a proxy.
+type requestLog struct {
+	mu sync.Mutex
+	// seen is needed because a proxy asks about a request more than once.
+	seen           map[*url.URL]bool
+	lists, watches map[string]int
+}
+
+// registerLogged registers the cluster east behind a proxy that logs its requests.
+func (f *fixture) registerLogged() *requestLog {
+	f.t.Helper()
+	proxy, l := f.newProxy(), &requestLog{seen: map[*url.URL]bool{}, lists: map[string]int{}, watches: map[string]int{}}
+	proxy.Impair(testcluster.Impairment{SpareOpen: true, Only: func(r *http.Request) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if resource := path.Base(r.URL.Path); !l.seen[r.URL] && r.URL.Query().Get("watch") == "true" {
+			l.watches[resource]++
+		} else if !l.seen[r.URL] && r.Method == http.MethodGet {
+			l.lists[resource]++
+		}
+		l.seen[r.URL] = true
+		return false
+	}})
+	f.register("east", f.admin.At(proxy.URL))
+	return l
+}
+
+func (l *requestLog) count(resource string) (lists, watches int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lists[resource], l.watches[resource]
+}
+
+func (l *requestLog) watchesOf(resource string) int {
+	_, watches := l.count(resource)
+	return watches
 }
 
 // create waits out a kind that is not served yet, since replicas install CRDs in the background.
@@ -195,6 +237,17 @@ type replica struct {
 
 func (f *fixture) startReplica(options fleet.Options, features ...fleet.Feature) *replica {
 	f.t.Helper()
+	return f.startProgram(options, func(r *fleet.Fleet) (err error) {
+		for _, feature := range features {
+			err = errors.Join(err, r.AddFeature(feature))
+		}
+		return err
+	})
+}
+
+// startProgram runs a replica with the controllers that setUp adds.
+func (f *fixture) startProgram(options fleet.Options, setUp func(*fleet.Fleet) error) *replica {
+	f.t.Helper()
 	hub, err := clientcmd.RESTConfigFromKubeConfig(f.hubAccount.Kubeconfig())
 	require.NoError(f.t, err)
 	options.Namespace = f.hubNamespace
@@ -202,9 +255,7 @@ func (f *fixture) startReplica(options fleet.Options, features ...fleet.Feature)
 	r := &replica{t: f.t}
 	r.Fleet, err = fleet.New(hub, options)
 	require.NoError(f.t, err)
-	for _, feature := range features {
-		require.NoError(f.t, r.AddFeature(feature))
-	}
+	require.NoError(f.t, setUp(r.Fleet))
 
 	ctx, cancel := context.WithCancel(f.t.Context())
 	ended := make(chan error, 1)

@@ -3,20 +3,20 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/clustercache"
 	"github.com/warren-operator/warren/pkg/internal/hublease"
-	"github.com/warren-operator/warren/pkg/internal/wake"
 )
 
 // hubLeaseState says which hub a cluster belongs to.
@@ -25,92 +25,110 @@ type hubLeaseState struct {
 	held bool
 	// otherHub is set while another hub holds one of the Leases, and writeFailure while one cannot be written.
 	otherHub, writeFailure *clusterFailure
-	// missingNamespaces did not exist at the last attempt, and so have no Lease yet.
-	missingNamespaces []string
 }
 
 // hubLeases keeps this hub's ownership Leases in a spoke, and watches for those of another hub. Each hub writes its
 // Leases before it starts work and never stops watching, so of two hubs that arrive together at least one stops.
 type hubLeases struct {
-	conn             *connection
-	identity         hublease.Identity
-	cache            cache.Cache
-	state            atomic.Pointer[hubLeaseState]
-	wake, wakeWorker wake.Signal
+	conn     *connection
+	identity hublease.Identity
+	// informer is nil in a Fleet with no HubID, which neither writes the Leases nor respects them.
+	informer *clustercache.Informer
+	// changed is set when another attempt to write may end differently from the last.
+	changed atomic.Bool
+	// missingNamespaces did not exist at the last attempt, and so have no Lease yet.
+	missingNamespaces atomic.Pointer[[]string]
+
+	// Only the worker's loop touches the fields below.
+	state hubLeaseState
+	// required and optional are the Leases that remain to be written.
+	required, optional []*coordinationv1.Lease
 	// refused has, by namespace, the resource version of each optional Lease that the spoke would not let this hub write.
-	// Only the loop touches it.
 	refused map[string]string
+	writing job
+	// retry is true if the last attempt left something that a later one may write.
+	retry bool
 }
 
-func startHubLeases(conn *connection, wakeWorker wake.Signal) (*hubLeases, error) {
+func newHubLeases(conn *connection) *hubLeases {
 	identity := hublease.Identity{ID: conn.fleet.options.HubID, Former: conn.fleet.options.FormerHubIDs}
-	h := &hubLeases{conn: conn, identity: identity, wake: wake.NewSignal(), wakeWorker: wakeWorker, refused: map[string]string{}}
-	// A Fleet with no HubID neither writes the Leases nor respects them.
-	h.state.Store(&hubLeaseState{held: identity.ID == ""})
-	if identity.ID == "" {
-		return h, nil
-	}
-	if err := h.watch(); err != nil {
-		return nil, err
-	}
-	h.sync() // The worker must know of another hub before it can engage the cluster.
-	go syncLoop(conn.ctx, conn.fleet.clock, h.wake, maxFeatureDelay, h.sync)
-	return h, nil
+	h := &hubLeases{conn: conn, identity: identity, refused: map[string]string{}, state: hubLeaseState{held: identity.ID == ""}}
+	h.missingNamespaces.Store(new([]string))
+	return h
 }
 
-// watch uses a cache of its own, so that its field selector does not hide other Leases from features.
-func (h *hubLeases) watch() (err error) {
-	conn, options := h.conn, h.conn.cacheOptions()
-	options.Scheme, options.Mapper, options.HTTPClient = conn.GetScheme(), conn.GetRESTMapper(), conn.GetHTTPClient()
-	options.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.name", hublease.Name)
-	if options.DefaultNamespaces != nil {
-		for _, namespace := range hublease.ClusterNamespaces() {
-			options.DefaultNamespaces[namespace] = cache.Config{}
-		}
+func (h *hubLeases) watch() {
+	if h.identity.ID == "" {
+		return
 	}
-	if h.cache, err = cache.New(conn.GetConfig(), options); err != nil {
-		return err
+	selection := clustercache.Selection{Field: fields.OneTermEqualSelector("metadata.name", hublease.Name)}
+	if served := h.conn.namespaces; len(served) > 0 {
+		selection.Namespaces = slices.Concat(served, hublease.ClusterNamespaces())
 	}
-	informer, err := h.cache.GetInformer(conn.ctx, &coordinationv1.Lease{})
-	if err != nil {
-		return err
-	}
-	conn.startCache(h.cache)
-
-	ctx, cancel := context.WithTimeout(conn.ctx, syncTimeout)
-	defer cancel()
-	if err := poll(ctx, func() (bool, error) { return informer.HasSynced(), nil }); err != nil {
-		return err
-	}
-	_, err = addHandler(informer, func(client.Object, client.Object, bool) { h.wake.Send() })
-	return err
+	h.informer = h.conn.watchEssential(&coordinationv1.Lease{}, selection, h.onChange)
 }
 
-func (h *hubLeases) sync() (retry bool) {
-	found := &coordinationv1.LeaseList{}
-	if h.cache.List(h.conn.ctx, found) != nil {
-		return true
+func (h *hubLeases) onChange() {
+	h.changed.Store(true)
+	h.conn.wakeWorker.Send()
+}
+
+// onWrite is called for each write to the spoke. A write to a missing namespace suggests that it now exists.
+func (h *hubLeases) onWrite(namespace string) {
+	if slices.Contains(*h.missingNamespaces.Load(), namespace) {
+		h.onChange()
 	}
-	plan := h.identity.Plan(h.conn.config.Namespaces, found.Items)
+}
+
+// observe works out from the watched Leases whose the cluster is, and what remains to be written.
+func (h *hubLeases) observe() hubLeaseState {
+	if h.informer == nil {
+		return h.state
+	}
+	var found []coordinationv1.Lease
+	for _, lease := range h.informer.Objects() {
+		found = append(found, *lease.(*coordinationv1.Lease))
+	}
+	plan := h.identity.Plan(h.conn.namespaces, found)
 	if foreign := plan.Foreign; foreign != nil {
-		h.setState(hubLeaseState{otherHub: stalled(v1alpha1.ReasonOtherHub, fmt.Sprintf(
+		h.state = hubLeaseState{otherHub: stalled(v1alpha1.ReasonOtherHub, fmt.Sprintf(
 			"hub %[1]s already serves this cluster, so this hub (%[2]s) leaves it alone; to take its place, stop it and start this hub with --former-hub-ids=%[1]s; "+
-				"to start afresh, delete Lease %[3]s/%[4]s in the cluster", hublease.Holder(foreign), h.identity.ID, foreign.Namespace, foreign.Name))})
-		return false
+				"to start afresh, delete Lease %[3]s/%[4]s in the cluster", hublease.Holder(foreign), h.identity.ID, foreign.Namespace, foreign.Name))}
+		return h.state
 	}
-
-	optional := slices.DeleteFunc(plan.Optional, h.wasRefused)
+	h.required, h.optional = plan.Required, slices.DeleteFunc(plan.Optional, h.wasRefused)
 	// Controllers keep running while a Lease that someone has deleted is put back.
-	state := hubLeaseState{held: len(plan.Required)+len(optional) == 0 || h.state.Load().held}
-	if e := h.conn.engagement.Load(); e != nil {
-		retry = h.writeOptional(e.ctx, optional)
-		state.missingNamespaces, state.writeFailure = h.writeRequired(e.ctx, plan.Required)
-		// A Lease that was just written counts only once the watch shows it, along with any that another hub wrote first.
-		pending := len(plan.Required) > len(state.missingNamespaces)
-		state.held, retry = state.held || !pending, retry || pending
+	h.state.held, h.state.otherHub = h.state.held || len(h.required)+len(h.optional) == 0, nil
+	return h.state
+}
+
+// writeHubLeases writes the Leases that an engaged cluster lacks.
+func (w *clusterWorker) writeHubLeases(conn *connection) {
+	h, e := conn.hubLeases, w.engagement.Load()
+	if e == nil || h.writing.running {
+		return
 	}
-	h.setState(state)
-	return retry
+	if h.changed.Swap(false) {
+		h.retry, h.writing.notBefore = true, time.Time{}
+		h.observe() // The change may have come since this step began.
+	}
+	required, optional := h.required, h.optional
+	if !h.retry || h.state.otherHub != nil || len(required)+len(optional) == 0 {
+		h.writing.reset()
+		return
+	}
+	w.start(&h.writing, func() func() {
+		refused, retry := h.writeOptional(e.ctx, optional)
+		missing, failure := h.writeRequired(e.ctx, required)
+		return func() {
+			maps.Copy(h.refused, refused)
+			h.missingNamespaces.Store(&missing)
+			// A Lease that was just written counts only once the watch shows it, along with any that another hub wrote first.
+			pending := len(required) > len(missing)
+			h.state.held, h.state.writeFailure, h.retry = h.state.held || !pending, failure, retry || pending
+			h.writing.backOff(w.fleet.clock.Now(), maxFeatureDelay)
+		}
+	})
 }
 
 // writeRequired stops at the first Lease that it cannot write. It skips, and returns, the namespaces that do not exist or
@@ -141,19 +159,21 @@ func (h *hubLeases) describeWriteFailure(lease *coordinationv1.Lease, err error)
 	return failure
 }
 
-// writeOptional reports whether a write failed that may succeed later. If a Lease has changed meanwhile, the watch brings a new plan.
-func (h *hubLeases) writeOptional(ctx context.Context, leases []*coordinationv1.Lease) (retry bool) {
+// writeOptional returns the entries for hubLeases.refused, and whether a write failed that may succeed later. If a Lease has
+// changed meanwhile, the watch brings a new plan.
+func (h *hubLeases) writeOptional(ctx context.Context, leases []*coordinationv1.Lease) (refused map[string]string, retry bool) {
+	refused = map[string]string{}
 	for _, lease := range leases {
 		switch err := h.write(ctx, lease); {
 		case isRefusal(err):
-			h.refused[lease.Namespace] = lease.ResourceVersion
+			refused[lease.Namespace] = lease.ResourceVersion
 			log.FromContext(ctx).Info("The cluster refused a hub ownership Lease, and is served without it", "namespace", lease.Namespace, "error", err.Error())
 		case err != nil && !isLostRace(err):
 			log.FromContext(ctx).V(1).Info("Could not write a hub ownership Lease; will retry", "namespace", lease.Namespace, "error", err.Error())
 			retry = true
 		}
 	}
-	return retry
+	return refused, retry
 }
 
 // isRefusal reports whether a write is not allowed. RBAC says so with 403, and a policy or a webhook also with 422 or 400.
@@ -171,18 +191,4 @@ func (h *hubLeases) write(ctx context.Context, lease *coordinationv1.Lease) erro
 		return h.conn.GetClient().Create(ctx, lease)
 	}
 	return h.conn.GetClient().Update(ctx, lease)
-}
-
-func (h *hubLeases) setState(state hubLeaseState) {
-	if previous := h.state.Swap(&state); state.held && !previous.held {
-		h.conn.wakeFeatures()
-	}
-	h.wakeWorker.Send()
-}
-
-// onWrite is called for each write to the spoke. A write to a missing namespace suggests that it now exists.
-func (h *hubLeases) onWrite(namespace string) {
-	if slices.Contains(h.state.Load().missingNamespaces, namespace) {
-		h.wake.Send()
-	}
 }

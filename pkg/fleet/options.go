@@ -11,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 
 	"github.com/warren-operator/warren/pkg/internal/hublease"
@@ -47,6 +48,11 @@ type Options struct {
 	// errors are shown on the MemberCluster. The default accepts only inline
 	// credentials, runs nothing and reads no file.
 	ParseKubeconfig func([]byte) (*rest.Config, error)
+	// Transform, if set, returns what to cache of an object that arrives from a cluster. It may change the object.
+	Transform func(client.Object) client.Object
+	// ReaderFailOnMissingInformer makes a cluster's cached client refuse a kind that no running controller watches, with
+	// cache.ErrResourceNotCached. By default the first read of such a kind starts a watch, as in controller-runtime.
+	ReaderFailOnMissingInformer bool
 	// Manager configures the hub's manager. Its scheme also serves the clusters.
 	// The Fleet limits its cache to Namespace and turns leader election off.
 	Manager mcmanager.Options

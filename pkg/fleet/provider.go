@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
-	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -14,12 +12,6 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/sharding/gate"
 	"github.com/warren-operator/warren/pkg/internal/sharding/shard"
-)
-
-// Memory is returned to the system freeMemoryDelay after a replica has lost at least manyClusters, and half of all it had.
-const (
-	manyClusters    = 10
-	freeMemoryDelay = 15 * time.Second
 )
 
 // provider holds a worker for each cluster that this replica owns or is about to own. It is the manager's
@@ -31,15 +23,6 @@ type provider struct {
 
 	mu      sync.RWMutex
 	workers map[string]*clusterWorker
-	indexes []index
-	// peak is the highest number of workers since memory was last returned.
-	peak int
-}
-
-type index struct {
-	object  client.Object
-	field   string
-	extract client.IndexerFunc
 }
 
 // Get returns a cluster only while this replica serves it.
@@ -51,15 +34,16 @@ func (p *provider) Get(_ context.Context, name multicluster.ClusterName) (cluste
 	return e.conn.Cluster, nil
 }
 
-// IndexField adds an index to a kind, in every cluster where a feature watches the kind.
+// IndexField adds an index to a kind, in every cluster.
 func (p *provider) IndexField(_ context.Context, obj client.Object, field string, extract client.IndexerFunc) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.workers) > 0 {
+	if p.fleet.started.Load() {
 		return errors.New("indexes must be added before the fleet runs")
 	}
-	p.indexes = append(p.indexes, index{obj, field, extract})
-	return nil
+	kind, err := p.fleet.kindOf(obj)
+	if err != nil {
+		return err
+	}
+	return p.fleet.indexes.Add(kind, field, extract)
 }
 
 // worker returns nil if the cluster is not assigned to this replica.
@@ -79,10 +63,17 @@ func (p *provider) engagement(name string) *engagement {
 	return nil
 }
 
+// count returns how many clusters are assigned to this replica.
+func (p *provider) count() int {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return len(p.workers)
+}
+
 // Cluster implements shard.Runtime.
 func (p *provider) Cluster(name string) (c shard.Cluster, registered bool) {
-	c, registered = p.fleet.registry.cluster(name)
-	if w := p.worker(name); w != nil {
+	c.Epoch, registered = p.fleet.registry.epochOf(name)
+	if w := p.worker(name); w != nil && registered {
 		c.Caches = *w.cacheState.Load()
 	}
 	return c, registered
@@ -92,24 +83,23 @@ func (p *provider) Cluster(name string) (c shard.Cluster, registered bool) {
 func (p *provider) Assign(name string, term *gate.LeaseTerm) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.workers[name] == nil {
-		p.workers[name] = startWorker(p.ctx, p.fleet, name)
+	if w := p.workers[name]; w != nil {
+		w.term.Store(term)
+		w.wake.Send()
+	} else {
+		p.workers[name] = startWorker(p.ctx, p.fleet, name, term)
 	}
-	p.workers[name].term.Store(term)
-	p.workers[name].wake.Send()
-	p.peak = max(p.peak, len(p.workers))
 }
 
 // Unassign implements shard.Runtime.
 func (p *provider) Unassign(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.workers[name].stop()
-	delete(p.workers, name)
-	if lost := p.peak - len(p.workers); lost >= manyClusters && lost >= len(p.workers) {
-		// An idle process allocates too little for Go to return the memory of the lost caches any time soon.
-		p.peak = len(p.workers)
-		p.fleet.clock.AfterFunc(freeMemoryDelay, debug.FreeOSMemory)
+	if w := p.workers[name]; w != nil {
+		w.stop()
+		delete(p.workers, name)
+		p.fleet.memory.onClusterChange(len(p.workers))
+		p.fleet.driver.Wake(name) // Its caches are cold again.
 	}
 }
 

@@ -12,12 +12,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
-	"github.com/warren-operator/warren/pkg/internal/sharding/shard"
 )
 
 // registryEntry is what the hub says about one cluster. Its objects belong to the hub's cache and must not be changed.
@@ -96,6 +97,8 @@ type registry struct {
 
 	mu      sync.RWMutex
 	entries map[string]registryEntry
+	// byClusterID has the names of the entries that compete for each API server.
+	byClusterID map[string]sets.Set[string]
 }
 
 // watch keeps the registry current, and returns once it holds everything that exists.
@@ -151,7 +154,8 @@ func subscribe(ctx context.Context, from cache.Cache, kind client.Object, handle
 	if err != nil {
 		return err
 	}
-	return poll(ctx, func() (bool, error) { return subscription.HasSynced(), nil })
+	toolscache.WaitFor(ctx, "", subscription.HasSyncedChecker())
+	return ctx.Err()
 }
 
 // update changes one entry, and calls onChange for it and for each other entry whose precedence changes as a result.
@@ -168,6 +172,7 @@ func (r *registry) update(name string, change func(*registryEntry)) {
 	}
 	affected := []string{name}
 	if previousID != entry.clusterID() {
+		r.reindex(name, previousID, entry.clusterID())
 		affected = slices.Concat(affected, r.updatePrecedence(previousID), r.updatePrecedence(entry.clusterID()))
 	} else if previousID != "" && affectsPrecedence(previous, entry.effective) {
 		affected = append(affected, r.updatePrecedence(previousID)...)
@@ -179,16 +184,27 @@ func (r *registry) update(name string, change func(*registryEntry)) {
 	}
 }
 
+func (r *registry) reindex(name, previousID, id string) {
+	if delete(r.byClusterID[previousID], name); len(r.byClusterID[previousID]) == 0 {
+		delete(r.byClusterID, previousID)
+	}
+	if id == "" {
+		return
+	}
+	if r.byClusterID[id] == nil {
+		r.byClusterID[id] = sets.New[string]()
+	}
+	r.byClusterID[id].Insert(name)
+}
+
 // updatePrecedence recomputes the precedence of one API server's entries, and returns the names of those that changed.
 func (r *registry) updatePrecedence(clusterID string) (changed []string) {
 	if clusterID == "" {
 		return nil
 	}
 	var clusters []*v1alpha1.MemberCluster
-	for _, entry := range r.entries {
-		if entry.clusterID() == clusterID {
-			clusters = append(clusters, entry.effective)
-		}
+	for name := range r.byClusterID[clusterID] {
+		clusters = append(clusters, r.entries[name].effective)
 	}
 	for name, precedence := range resolvePrecedence(clusters) {
 		if entry := r.entries[name]; entry.precedence != precedence {
@@ -206,12 +222,13 @@ func (r *registry) get(name string) registryEntry {
 	return r.entries[name]
 }
 
-func (r *registry) cluster(name string) (c shard.Cluster, registered bool) {
+// epochOf returns the epoch in a cluster's MemberCluster, and whether the cluster is registered.
+func (r *registry) epochOf(name string) (epoch int32, registered bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	entry, registered := r.entries[name]
 	if entry.memberCluster != nil {
-		c.Epoch = entry.memberCluster.Status.Epoch
+		epoch = entry.memberCluster.Status.Epoch
 	}
-	return c, registered
+	return epoch, registered
 }

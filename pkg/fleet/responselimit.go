@@ -7,13 +7,15 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/warren-operator/warren/pkg/internal/memlimit"
 )
 
 // responseLimiter counts what a cluster sends until the client is done with it: a response until it is closed, and a watch
 // event until it is complete.
 type responseLimiter struct {
 	base  http.RoundTripper
-	limit *memoryLimit
+	limit *memlimit.Limit
 }
 
 func (t responseLimiter) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -27,7 +29,7 @@ func (t responseLimiter) RoundTrip(req *http.Request) (*http.Response, error) {
 type limitedBody struct {
 	io.ReadCloser
 
-	limit *memoryLimit
+	limit *memlimit.Limit
 	// events is nil unless the body is that of a watch.
 	events eventScanner
 
@@ -54,19 +56,19 @@ func (b *limitedBody) count(data []byte) error {
 	pending := b.counted + int64(len(data))
 	if b.events != nil {
 		if pending = b.events.scan(data); pending > maxEventBytes {
-			tooLarge := &limitError{"one watch event", maxEventBytes}
-			b.limit.onExceeded(tooLarge)
+			tooLarge := &memlimit.Error{What: "one watch event", Bytes: maxEventBytes}
+			b.limit.OnExceeded(tooLarge)
 			return tooLarge
 		}
 	}
 	growth := pending - b.counted
 	b.counted = pending
-	return b.limit.add(growth)
+	return b.limit.Add(growth)
 }
 
 func (b *limitedBody) Close() error {
 	b.mu.Lock()
-	_ = b.limit.add(-b.counted) // Releasing cannot fail.
+	b.limit.Release(b.counted)
 	b.counted, b.closed = 0, true
 	b.mu.Unlock()
 	return b.ReadCloser.Close()

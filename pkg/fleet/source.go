@@ -79,8 +79,8 @@ func (f *Fleet) addSources() error {
 	for _, s := range f.options.Sources {
 		secrets, err := cache.New(local.GetConfig(), cache.Options{
 			Scheme: local.GetScheme(), Mapper: local.GetRESTMapper(), HTTPClient: local.GetHTTPClient(),
-			DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}, DefaultLabelSelector: s.Selector, DefaultTransform: stripUnusedFields,
-			NewInformer: newInformer,
+			DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}, DefaultLabelSelector: s.Selector, DefaultTransform: cache.TransformStripManagedFields(),
+			NewInformer: newHubInformer,
 		})
 		if err != nil {
 			return err

@@ -16,9 +16,52 @@ import (
 // clusterState is all that is known of a cluster at one moment. Its methods decide what follows from that, with no I/O.
 type clusterState struct {
 	registryEntry
-	connectionState
 
-	engaged bool
+	// owned is true during a lease term, and engaged while controllers run and may write.
+	owned, engaged bool
+	// valid is true if the registration says how to connect.
+	valid bool
+	// conn and failure are both nil while the first attempt to connect is under way. Both are set while a cluster that is
+	// connected answers only with HTTP 429.
+	conn       *connection
+	failure    *clusterFailure
+	namespaces []string
+	hubLease   hubLeaseState
+	features   []featureState
+}
+
+// phase is a state of a cluster's state machine.
+type phase int
+
+const (
+	// In phaseInvalid there is nothing to connect to, until the Secret or the MemberCluster changes.
+	phaseInvalid phase = iota
+	// In phaseConnecting the worker dials, with backoff.
+	phaseConnecting
+	// In phaseStandby the caches run, and nothing is written to the spoke. The replica may be warming up for a handover, or
+	// the cluster may be suspended or served by others.
+	phaseStandby
+	// In phaseServing the cluster is engaged: controllers run, and may write.
+	phaseServing
+)
+
+func (s clusterState) phase() phase {
+	switch {
+	case !s.valid:
+		return phaseInvalid
+	case s.conn == nil:
+		return phaseConnecting
+	case s.owned && s.mayEngage():
+		return phaseServing
+	}
+	return phaseStandby
+}
+
+// member describes a connected cluster to its controllers.
+func (s clusterState) member() *Member {
+	m := &Member{Name: s.memberCluster.Name, ID: s.conn.id, Primary: s.precedence.primary, Labels: labelsOf(s.memberCluster, s.secret), Spec: s.memberCluster.Spec}
+	m.Spec.Namespaces = s.namespaces
+	return m
 }
 
 // cacheState tells the shard driver whether this replica is ready to take the cluster.
@@ -75,7 +118,9 @@ func (s clusterState) status(owner string, epoch int32, now time.Time) v1alpha1.
 	status.Features, status.SecretVersion = nil, ""
 	if ready.Status == metav1.ConditionTrue {
 		for _, f := range s.features {
-			status.Features = append(status.Features, f.FeatureStatus)
+			if f.Name != "" {
+				status.Features = append(status.Features, f.FeatureStatus)
+			}
 		}
 	}
 	if s.secret != nil && !connecting {

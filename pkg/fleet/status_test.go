@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/memlimit"
 	"github.com/warren-operator/warren/pkg/internal/sharding/shard"
 )
 
@@ -21,9 +21,8 @@ import (
 func servedCluster() clusterState {
 	cluster := &v1alpha1.MemberCluster{Status: v1alpha1.MemberClusterStatus{ClusterID: "id"}}
 	return clusterState{
-		registryEntry:   registryEntry{secret: &clusterSecret{}, memberCluster: cluster, effective: cluster, precedence: precedence{primary: true}},
-		connectionState: connectionState{conn: &connection{id: "id"}, hubLease: hubLeaseState{held: true}},
-		engaged:         true,
+		registryEntry: registryEntry{secret: &clusterSecret{}, memberCluster: cluster, effective: cluster, precedence: precedence{primary: true}},
+		valid:         true, conn: &connection{id: "id"}, hubLease: hubLeaseState{held: true}, owned: true, engaged: true,
 	}
 }
 
@@ -73,6 +72,19 @@ func TestAClustersStateDecidesItsConditionItsControllersAndWhetherItCanBeTakenOv
 	}
 }
 
+func TestOnlyTheOwnerOfAConnectedClusterServesIt(t *testing.T) {
+	for want, change := range map[phase]func(*clusterState){
+		phaseInvalid:    func(s *clusterState) { s.valid, s.conn = false, nil },
+		phaseConnecting: func(s *clusterState) { s.conn = nil },
+		phaseStandby:    func(s *clusterState) { s.owned = false },
+		phaseServing:    func(*clusterState) {},
+	} {
+		state := servedCluster()
+		change(&state)
+		assert.Equal(t, want, state.phase())
+	}
+}
+
 func TestReadyDoesNotFlapWhileANewOwnerConnects(t *testing.T) {
 	state := servedCluster()
 	state.memberCluster.Status = state.status("a", 1, time.Now())
@@ -114,23 +126,11 @@ func TestEachFailureToConnectGetsItsReasonAndRemedy(t *testing.T) {
 		{"https://east", x509.CertificateInvalidError{Reason: x509.Expired}, v1alpha1.ReasonUnreachable, "renew it"},
 		{"https://east", context.DeadlineExceeded, v1alpha1.ReasonUnreachable, "did not answer in time"},
 		{"https://east", &net.DNSError{Name: "east"}, v1alpha1.ReasonUnreachable, "cannot resolve east"},
-		{"https://east", &limitError{"it", mebibyte}, v1alpha1.ReasonLimitExceeded, "serve less of it"},
+		{"https://east", &memlimit.Error{What: "it", Bytes: memlimit.MiB}, v1alpha1.ReasonLimitExceeded, "serve less of it"},
 	} {
 		failure := describeFailure(c.server, c.err)
 		assert.Equal(t, c.reason, failure.Reason, c.err)
 		assert.Contains(t, failure.Message, c.remedy)
 		assert.Equal(t, c.reason == v1alpha1.ReasonLimitExceeded, failure.Stalled, c.err)
 	}
-}
-
-func TestOnlyAnObjectThatWarrenAppliedKeepsItsManagedFieldsInTheCache(t *testing.T) {
-	kept := func(manager string, operation metav1.ManagedFieldsOperationType) int {
-		obj := &corev1.Service{}
-		obj.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "other"}, {Manager: manager, Operation: operation}}
-		_, _ = stripUnusedFields(obj)
-		return len(obj.ManagedFields)
-	}
-	assert.Equal(t, 2, kept("warren", metav1.ManagedFieldsOperationApply))
-	assert.Zero(t, kept("warren", metav1.ManagedFieldsOperationUpdate))
-	assert.Zero(t, kept("kubectl", metav1.ManagedFieldsOperationApply))
 }

@@ -68,6 +68,9 @@ func (f *Fleet) reportQueues(report telemetry.Report) {
 	f.forEachOwned(func(report telemetry.Report, term *gate.LeaseTerm) { report(0, term.Cluster) })(report)
 	for _, feature := range f.features {
 		for _, c := range feature.controllers {
+			if c.queue == nil {
+				continue // The controller has a queue of its own, which controller-runtime reports.
+			}
 			for cluster, depth := range c.queue.Depths() {
 				if f.provider.engagement(cluster.String()) != nil {
 					report(float64(depth), cluster.String())

@@ -24,8 +24,7 @@ type throttle struct {
 	clock clock.PassiveClock
 
 	mu sync.Mutex
-	// lastReply is when the latest 429 came, to any request, and retryAfter is the wait that it asked for.
-	lastReply  time.Time
+	// retryAfter is the wait that the latest 429 asked for, in reply to any request.
 	retryAfter time.Duration
 	// since is when the present run of throttled attempts began. It is zero if the last attempt was not throttled.
 	since time.Time
@@ -56,8 +55,7 @@ func (o throttleObserver) RoundTrip(req *http.Request) (*http.Response, error) {
 	t := o.throttle
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.lastReply = t.clock.Now()
-	t.retryAfter = parseRetryAfter(resp.Header.Get("Retry-After"), t.lastReply)
+	t.retryAfter = parseRetryAfter(resp.Header.Get("Retry-After"), t.clock.Now())
 	if resp.Header.Get("Retry-After") != "" {
 		resp.Header.Set("Retry-After", strconv.Itoa(int(t.retryAfter.Seconds())))
 	}
@@ -73,13 +71,6 @@ func parseRetryAfter(header string, now time.Time) time.Duration {
 		asked = date.Sub(now)
 	}
 	return min(max(asked, time.Second), maxRetryAfter)
-}
-
-// repliedSince reports whether any request has been answered with 429 since a time.
-func (t *throttle) repliedSince(began time.Time) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return !t.lastReply.Before(began)
 }
 
 // record takes the outcome of a dial or a probe. If that was a 429, it returns how long to wait before the next, and whether

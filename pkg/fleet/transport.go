@@ -51,7 +51,7 @@ func (g spokeGate) RoundTrip(req *http.Request) (*http.Response, error) {
 	target := describeRequest(req, strings.TrimPrefix(req.URL.Path, g.pathPrefix))
 	// A former hub's ownership Lease is taken over even in a namespace that this registration does not cover.
 	isHubLease := target.Resource == "leases" && target.Name == hublease.Name
-	if err := e.member.checkScope(target); err != nil && !isHubLease {
+	if err := e.member.Load().checkScope(target); err != nil && !isHubLease {
 		return gate.Refuse(req, err)
 	}
 	if target.Resource != "leases" {

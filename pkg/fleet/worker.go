@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -18,27 +16,32 @@ import (
 )
 
 const (
-	hubWriteTimeout = 10 * time.Second
-	maxWorkerDelay  = 2 * time.Second
-	// recreateAfter is the time that a user has to replace a deleted MemberCluster, or to delete its Secret too.
-	recreateAfter = 3 * time.Second
+	hubWriteTimeout  = 10 * time.Second
+	maxHubWriteDelay = 2 * time.Second
 )
 
-// clusterWorker is the control loop for one cluster that this replica owns or is about to own. It starts and stops the
-// controllers, and writes the MemberCluster. It never waits for the spoke: its reconnector does.
+// clusterWorker is the state machine of one cluster that this replica owns or is about to own. One goroutine holds all of
+// its state. Each step reads what is known, lets clusterState say which phase follows from that, and starts or stops whatever
+// differs. A step never waits for the spoke: each request to it is a job.
 type clusterWorker struct {
 	fleet *Fleet
 	name  string
 	wake  wake.Signal
 	stop  context.CancelFunc
+	// done is closed when the worker is stopped.
+	done <-chan struct{}
+	// finished carries the results of jobs to the loop.
+	finished chan func()
 
 	// term is nil while the replica only warms its caches for a handover.
 	term       atomic.Pointer[gate.LeaseTerm]
 	cacheState atomic.Pointer[shard.CacheState]
+	// engagement is set in the phase serving.
 	engagement atomic.Pointer[engagement]
 
 	// Only the loop touches the fields below.
-	reconnector *reconnector
+	nextStepIn time.Duration
+	server     *apiServer
 	// overwritten is the cache's copy of the MemberCluster that was last updated. It is compared by pointer, because a
 	// restore of the hub can bring a resource version back.
 	overwritten *v1alpha1.MemberCluster
@@ -49,21 +52,98 @@ type clusterWorker struct {
 	epochStoredIn *gate.LeaseTerm
 }
 
-func startWorker(ctx context.Context, f *Fleet, name string) *clusterWorker {
-	w := &clusterWorker{fleet: f, name: name, wake: wake.NewSignal()}
+func startWorker(ctx context.Context, f *Fleet, name string, term *gate.LeaseTerm) *clusterWorker {
+	w := &clusterWorker{fleet: f, name: name, wake: wake.NewSignal(), finished: make(chan func())}
+	w.term.Store(term)
 	w.cacheState.Store(new(shard.Cold))
 	ctx, w.stop = context.WithCancel(log.IntoContext(ctx, log.FromContext(ctx).WithValues("cluster", name)))
-	go func() {
-		defer w.disengage()
-		syncLoop(ctx, f.clock, w.wake, maxWorkerDelay, func() bool {
-			err := w.sync(ctx)
-			if err != nil && !isInterruption(err) && !isLostRace(err) {
+	w.done = ctx.Done()
+	go w.run(ctx)
+	return w
+}
+
+// run takes a step whenever something has changed, a job has finished or a deadline has passed.
+func (w *clusterWorker) run(ctx context.Context) {
+	defer w.disengage()
+	for failures := 0; ctx.Err() == nil; {
+		w.nextStepIn = wake.Forever
+		if err := w.step(ctx); err == nil {
+			failures = 0
+		} else {
+			failures++
+			w.nextStepIn = min(w.nextStepIn, wake.Backoff(failures, firstRetryDelay, maxHubWriteDelay))
+			if !isInterruption(err) && !isLostRace(err) {
 				log.FromContext(ctx).Error(err, "Could not sync the cluster; will retry")
 			}
-			return err != nil
-		})
-	}()
-	return w
+		}
+		timer := w.fleet.clock.NewTimer(w.nextStepIn)
+		select {
+		case finish := <-w.finished:
+			finish()
+		case <-w.wake:
+		case <-timer.C():
+		case <-ctx.Done():
+		}
+		timer.Stop()
+	}
+}
+
+// step returns an error only for a write to the hub.
+func (w *clusterWorker) step(ctx context.Context) error {
+	entry, term := w.fleet.registry.get(w.name), w.activeTerm()
+	w.configure(ctx, entry)
+	state := w.observe(entry, term)
+
+	var err error
+	switch state.phase() {
+	case phaseInvalid:
+		w.disengage()
+	case phaseConnecting:
+		w.disengage()
+		w.dial(w.server)
+	case phaseStandby:
+		w.disengage()
+		w.maintain(state)
+	case phaseServing:
+		err = w.engage(ctx, term, state)
+		w.maintain(state)
+	}
+
+	state = w.observe(entry, term)
+	if cacheState := state.cacheState(); *w.cacheState.Swap(&cacheState) != cacheState {
+		w.fleet.driver.Wake(w.name)
+	}
+	if term == nil || err != nil {
+		return err
+	}
+	if state.engaged && state.hubLease.held && !slices.ContainsFunc(state.features, featureState.starting) {
+		w.traceStart(ctx, term)
+	}
+	writeCtx, cancel := hubWriteContext(ctx, term)
+	defer cancel()
+	return errors.Join(w.saveBackup(writeCtx, term, entry), w.writeMemberCluster(writeCtx, term.Epoch, state))
+}
+
+// maintain keeps a connected cluster probed, its Leases written and its features in the state that they should have.
+func (w *clusterWorker) maintain(state clusterState) {
+	w.probe(w.server)
+	w.writeHubLeases(state.conn)
+	w.syncFeatures(state)
+}
+
+func (w *clusterWorker) observe(entry registryEntry, term *gate.LeaseTerm) clusterState {
+	server := w.server
+	state := clusterState{
+		registryEntry: entry, owned: term != nil, engaged: w.engagement.Load() != nil,
+		valid: server.restConfig != nil, conn: server.conn, failure: server.failure, namespaces: server.config.Namespaces,
+	}
+	if conn := server.conn; conn != nil {
+		state.hubLease = conn.hubLeases.observe()
+		for _, f := range conn.features {
+			state.features = append(state.features, f.state)
+		}
+	}
+	return state
 }
 
 // activeTerm returns the lease term, or nil unless this replica owns the cluster. The worker may be nil.
@@ -76,145 +156,6 @@ func (w *clusterWorker) activeTerm() *gate.LeaseTerm {
 	return nil
 }
 
-func (w *clusterWorker) sync(ctx context.Context) error {
-	entry := w.fleet.registry.get(w.name)
-	w.connect(ctx, connectionConfigOf(entry, w.fleet.options.TargetNamespaces))
-	state := clusterState{registryEntry: entry, connectionState: w.reconnector.state(), engaged: w.engagement.Load() != nil}
-	if cacheState := state.cacheState(); *w.cacheState.Swap(&cacheState) != cacheState {
-		w.fleet.driver.Wake(w.name)
-	}
-
-	term := w.activeTerm()
-	if term == nil {
-		w.disengage()
-		return nil
-	}
-	writeCtx, cancel := context.WithTimeout(log.IntoContext(term.Context(), log.FromContext(ctx)), hubWriteTimeout)
-	defer cancel()
-	var engageErr error
-	if state.mayEngage() {
-		if err := w.storeEpoch(writeCtx, term, entry.memberCluster); err != nil {
-			return err
-		}
-		engageErr = w.engage(ctx, term, state)
-	} else {
-		w.disengage()
-	}
-	state.engaged = w.engagement.Load() != nil
-	return errors.Join(engageErr, w.saveBackup(writeCtx, term, entry), w.writeMemberCluster(writeCtx, term.Epoch, state))
-}
-
-// storeEpoch writes a new owner's epoch to the MemberCluster before any controller runs in that epoch. If the cluster's
-// Lease is deleted, the next owner counts on from the MemberCluster, and so uses no epoch twice.
-func (w *clusterWorker) storeEpoch(ctx context.Context, term *gate.LeaseTerm, cached *v1alpha1.MemberCluster) error {
-	if w.epochStoredIn == term || cached.Status.Epoch >= term.Epoch {
-		return nil
-	}
-	desired := cached.DeepCopy()
-	desired.Status.Owner, desired.Status.Epoch = w.fleet.options.ReplicaName, term.Epoch
-	err := w.fleet.hub.Status().Update(ctx, desired)
-	if err == nil {
-		w.epochStoredIn, w.overwritten = term, cached
-	}
-	return wrap("storing the epoch in the MemberCluster", err)
-}
-
-// connect replaces the reconnector if its configuration has changed.
-func (w *clusterWorker) connect(ctx context.Context, config connectionConfig) {
-	if w.reconnector != nil {
-		if equality.Semantic.DeepEqual(w.reconnector.config, config) {
-			return
-		}
-		w.disengage()
-		w.reconnector.stop()
-	}
-	w.reconnector = startReconnector(ctx, w.fleet, config, w.wake)
-}
-
-// engage makes sure that the controllers of each feature whose caches have synced are running.
-func (w *clusterWorker) engage(ctx context.Context, term *gate.LeaseTerm, state clusterState) error {
-	member := Member{
-		Name: w.name, ID: state.conn.id, Primary: state.precedence.primary,
-		Labels: labelsOf(state.memberCluster, state.secret), Spec: state.memberCluster.Spec, Since: w.fleet.clock.Now(),
-	}
-	member.Spec.Namespaces = state.namespaces
-	e := w.engagement.Load()
-	if e == nil || !e.matches(term, state.conn, member) {
-		w.disengage()
-		e = newEngagement(log.FromContext(ctx), term, state.conn, member)
-		w.engagement.Store(e)
-		if err := e.start(w.fleet.manager); err != nil {
-			w.disengage()
-			return err
-		}
-	}
-	if !state.hubLease.held {
-		return nil
-	}
-	err := e.startFeatures(state.features, w.fleet.manager.GetLocalManager().GetCache())
-	if err == nil && !slices.ContainsFunc(state.features, featureState.starting) {
-		w.traceStart(ctx, term)
-	}
-	return err
-}
-
-func (w *clusterWorker) disengage() {
-	if e := w.engagement.Swap(nil); e != nil {
-		e.end()
-	}
-}
-
-// writeMemberCluster makes the next write that the MemberCluster needs, if any. The watch event for that write wakes the
-// worker for the one after it.
-func (w *clusterWorker) writeMemberCluster(ctx context.Context, epoch int32, state clusterState) error {
-	cached := state.memberCluster
-	switch {
-	case cached == nil && state.secret == nil:
-		return nil
-	case cached == nil:
-		return wrap("creating the MemberCluster", w.createMemberCluster(ctx, state.registryEntry))
-	case cached == w.overwritten:
-		return nil // The cache has yet to show the last write.
-	}
-
-	desired := cached.DeepCopy()
-	desired.Status = state.status(w.fleet.options.ReplicaName, epoch, w.fleet.clock.Now())
-	var err error
-	switch {
-	case state.secret != nil && syncLabels(desired, state.secret):
-		err = w.fleet.hub.Update(ctx, desired)
-	case !equality.Semantic.DeepEqual(desired.Status, cached.Status):
-		if err = w.fleet.hub.Status().Update(ctx, desired); err == nil {
-			logReadiness(ctx, readyCondition(cached), readyCondition(desired))
-		}
-	}
-	if err == nil && desired.ResourceVersion != cached.ResourceVersion {
-		w.overwritten = cached
-	}
-	return wrap("updating the MemberCluster", err)
-}
-
-// createMemberCluster brings a deleted MemberCluster back with the spec and labels that it had. Otherwise, deleting it
-// would open every namespace to Warren and change which grants select the cluster.
-func (w *clusterWorker) createMemberCluster(ctx context.Context, entry registryEntry) (err error) {
-	last := entry.deleted
-	if last == nil {
-		// This replica saw no deletion, but there may have been one before it started.
-		if last, err = w.readBackup(ctx); err != nil {
-			return err
-		}
-	} else if wait := recreateAfter - w.fleet.clock.Since(entry.deletedAt); wait > 0 {
-		w.fleet.clock.AfterFunc(wait, w.wake.Send)
-		return nil
-	}
-	if last == nil {
-		return w.fleet.hub.Create(ctx, newMemberCluster(w.fleet.options.Namespace, w.name, entry.secret))
-	}
-	return w.fleet.hub.Create(ctx, restoredMemberCluster(last, entry.secret))
-}
-
-func logReadiness(ctx context.Context, before, after *metav1.Condition) {
-	if after != nil && after.Reason != v1alpha1.ReasonConnecting && (before == nil || before.Message != after.Message) {
-		log.FromContext(ctx).Info("Cluster readiness changed", "ready", after.Status, "reason", after.Reason, "message", after.Message)
-	}
+func hubWriteContext(ctx context.Context, term *gate.LeaseTerm) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(log.IntoContext(term.Context(), log.FromContext(ctx)), hubWriteTimeout)
 }

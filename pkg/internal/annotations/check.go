@@ -46,6 +46,17 @@ func CheckUnselected(kind string, annotations map[string]string) Findings {
 	return found
 }
 
+// Concern reports whether Warren reads, writes or would report any of the annotations, on some kind.
+func Concern(annotations map[string]string) bool {
+	for key := range annotations {
+		_, known := keys[canonical(key)]
+		if known || slices.Contains([]string{warrenDomain, ngrokDomain, cloudflareDomain}, domainOf(key)) || misspelling(key) != "" {
+			return true
+		}
+	}
+	return false
+}
+
 func check(kind, key, value string) (_ Finding, unserved bool) {
 	if entry, known := keys[canonical(key)]; known && !entry.isLeftToNgrokOperator(kind) {
 		return checkKnown(kind, key, value, entry)

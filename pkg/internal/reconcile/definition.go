@@ -14,6 +14,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -102,6 +103,8 @@ type Definition[T client.Object] struct {
 
 	// Watches are in addition to the one on Kind.
 	Watches []fleet.Watch
+	// Initial, if set, names objects to reconcile when the controller starts in a cluster, even if they have gone.
+	Initial func(context.Context) ([]types.NamespacedName, error)
 	// Stopped, if set, is called when the controller stops in a cluster.
 	Stopped func(multicluster.ClusterName)
 }
@@ -113,6 +116,7 @@ func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
 	return fleet.Controller{
 		Name:       def.Name,
 		Reconciler: s,
+		Initial:    def.Initial,
 		Watches:    slices.Concat([]fleet.Watch{s.primaryWatch()}, def.Watches, s.exportWatches()),
 		Stopped: func(cluster multicluster.ClusterName) {
 			if def.Stopped != nil {

@@ -32,6 +32,9 @@ type Scope struct {
 	Member    fleet.Member
 	// FreshSince is the time before which a provider's inventory is too old for this reconcile.
 	FreshSince time.Time
+	// Changed is true if someone may be waiting for this reconcile: a change prompted it, or an earlier one that it repeats.
+	// It is false for a periodic reconcile, and for the first after a handover of an object that nobody has touched.
+	Changed bool
 	// Policy is the object's reconcile policy. Under DetachOnDelete a controller may also keep what the object stops asking for.
 	Policy Policy
 	// Annotations are the object's annotations that Warren does not serve. The skeleton reports them.

@@ -52,7 +52,7 @@ func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (r
 	ctx, finish := s.observe(ctx, req, scope, last)
 
 	next := last
-	next.subscriber = scope.subscriber
+	next.subscriber, next.changed = scope.subscriber, scope.Changed
 	finished, err := s.handle(ctx, scope, req, &next)
 	classified := failure.Classify(err)
 	next.observed = finish(classified)
@@ -171,6 +171,7 @@ func (s *skeleton[T]) newScope(ctx context.Context, req mcreconcile.Request, las
 		subscriber: &subscriber{requeue: func() { enqueue(req.NamespacedName) }}, repairs: &s.repairs, childProblem: new(error), requeueAfter: new(time.Duration),
 	}
 	scope.Member, _ = fleet.MemberFrom(ctx)
+	scope.Changed = fairqueue.QueueInfoFrom(ctx).Changed || (last.changed && last.outcome != failure.OutcomeSuccess)
 	maxAge := s.SyncPeriod / 2
 	if last.outcome == failure.OutcomeStalled {
 		maxAge = min(maxAge, stalledFreshness)
@@ -222,6 +223,8 @@ type stateStore struct {
 
 type objectState struct {
 	outcome failure.Outcome
+	// changed is Scope.Changed of the last reconcile.
+	changed bool
 	// repeats counts the earlier reconciles in a row with the same outcome.
 	repeats int
 	// reported is the reason of the last failure for which an event was recorded.

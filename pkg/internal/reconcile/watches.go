@@ -48,11 +48,13 @@ func BeyondStatus(before, after client.Object) bool {
 	return errBefore != nil || errAfter != nil || !same(was, is)
 }
 
-// Children watches the children of one kind, and requeues their controllers. No other object of that kind is cached.
+// Children watches the children of one kind, and requeues their controllers. No other object of that kind is cached,
+// and a cluster has no such watch until it has a parent or a child.
 func Children(kind client.Object, owner schema.GroupKind) fleet.Watch {
 	return fleet.Watch{
 		Object:   kind,
 		Selector: labels.SelectorFromSet(ChildLabels()),
+		Lazy:     true,
 		Changed:  BeyondStatus,
 		Map:      ToController(owner),
 	}

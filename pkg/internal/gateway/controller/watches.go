@@ -83,7 +83,7 @@ func servedOnly(mapping reconcile.MapFunc) reconcile.MapFunc {
 // labelledChildren watches a kind of which only Warren's own objects are cached.
 func labelledChildren(kind client.Object) fleet.Watch {
 	w, all := childrenAmongOthers(kind, ""), reconcile.Children(kind, translate.GatewayKind)
-	w.Selector, w.Changed = all.Selector, all.Changed
+	w.Selector, w.Lazy, w.Changed = all.Selector, all.Lazy, all.Changed
 	return w
 }
 

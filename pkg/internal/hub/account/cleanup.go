@@ -99,6 +99,7 @@ func DeleteCopy(ctx context.Context, scope *reconcile.Scope) error {
 // to reconcile, so that its finalizer comes off even if that object is gone or was never restored.
 func WatchSecrets(owner schema.GroupKind) fleet.Watch {
 	watch := reconcile.Children(&corev1.Secret{}, owner)
+	watch.Lazy = false // Such a copy may arrive in a cluster with no owner, and would hold up the deletion of its namespace.
 	toController := watch.Map
 	watch.Map = func(ctx context.Context, cache client.Reader, secret client.Object) []types.NamespacedName {
 		name, isCopy := strings.CutSuffix(secret.GetName(), copySuffix(owner.Kind))

@@ -99,11 +99,8 @@ func Controller[T client.Object](m *Manager, kind schema.GroupKind, list client.
 		account.WatchSecrets(kind),
 		account.Watch(func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
 			return Matching(ctx, cache, list, metav1.NamespaceAll, func(obj T) bool { return def.Wanted == nil || def.Wanted(obj) })
-		}),
-		fleet.Watch{
-			Object: &v1alpha1.MemberCluster{}, OnHub: true, Map: m.claimHolders(kind.Kind),
-			Changed: func(_, _ client.Object) bool { return false },
-		})
+		}))
+	def.Initial = m.claimHolders(kind.Kind)
 	return reconcile.Controller(m.env, def)
 }
 
@@ -141,15 +138,14 @@ func Matching[T client.Object](ctx context.Context, cache client.Reader, list ru
 	return reconcile.Matching(ctx, cache, list.DeepCopyObject().(client.ObjectList), namespace, match)
 }
 
-// claimHolders maps a MemberCluster to its objects that have claims, when work on the cluster begins.
-// It waits only while a replica that has just started reads the hub's claims for the first time.
-func (m *Manager) claimHolders(kind string) reconcile.MapFunc {
-	return func(ctx context.Context, _ client.Reader, changed client.Object) (keys []types.NamespacedName) {
-		member, _ := fleet.MemberFrom(ctx)
-		if changed.GetName() != member.Name || m.env.AwaitStart(ctx) != nil {
-			return nil
+// claimHolders names the objects of a kind that have claims, in the cluster that a controller is starting in.
+func (m *Manager) claimHolders(kind string) func(context.Context) ([]types.NamespacedName, error) {
+	return func(ctx context.Context) (keys []types.NamespacedName, _ error) {
+		if err := m.env.AwaitStart(ctx); err != nil {
+			return nil, err
 		}
-		claims, _ := reconcile.ListCached(ctx, m.accounts.Hub, &v1alpha1.FleetClaimList{}, client.InNamespace(m.accounts.Namespace), claim.HeldInCluster(member.Name)) // The cache fails only when it stops.
+		member, _ := fleet.MemberFrom(ctx)
+		claims, err := reconcile.ListCached(ctx, m.accounts.Hub, &v1alpha1.FleetClaimList{}, client.InNamespace(m.accounts.Namespace), claim.HeldInCluster(member.Name))
 		for _, held := range claims {
 			for _, h := range held.(*v1alpha1.FleetClaim).Spec.Holders {
 				inServedNamespace := len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, h.Namespace)
@@ -158,6 +154,6 @@ func (m *Manager) claimHolders(kind string) reconcile.MapFunc {
 				}
 			}
 		}
-		return keys
+		return keys, err
 	}
 }

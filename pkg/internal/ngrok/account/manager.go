@@ -42,7 +42,8 @@ const (
 	// ConditionCredential names the credential that an object uses.
 	ConditionCredential = "CredentialResolved"
 
-	// startDelay is how long a cluster that a replica has just gained waits, so that clusters that come together share one listing.
+	// startDelay is how long the unchanged objects of a cluster that a replica has just gained wait, so that clusters that come
+	// together share one listing.
 	startDelay = 1500 * time.Millisecond
 	// minListingAge is how long any listing is used, so that a short sync period cannot spend the whole budget on listings.
 	minListingAge = 3 * time.Second
@@ -111,7 +112,7 @@ func (m *Manager) Open(ctx context.Context, scope *reconcile.Scope, conditions *
 	if err != nil {
 		return nil, err
 	}
-	if wait := startDelay - m.now().Sub(scope.Member.Since); wait > 0 {
+	if wait := startDelay - m.now().Sub(scope.Member.Since); wait > 0 && !scope.Changed {
 		return nil, failure.Defer(wait)
 	}
 	source := "Secret"
