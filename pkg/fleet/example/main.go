@@ -1,5 +1,5 @@
-// Example shards a controller of your own. It writes into each ConfigMap that is
-// labelled example.com/greet=true which replica reconciled it.
+// Example is an ordinary multicluster-runtime program, except that it gets its manager from package fleet. It writes into each
+// ConfigMap that is labelled example.com/greet=true which replica reconciled it.
 //
 // Start it any number of times against a hub that has kubeconfig Secrets:
 //
@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	mcbuilder "sigs.k8s.io/multicluster-runtime/pkg/builder"
+	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
 	"github.com/warren-operator/warren/pkg/fleet"
@@ -39,35 +41,37 @@ func main() {
 }
 
 func run(ctx context.Context, options fleet.Options) error {
+	// These lines take the place of mcmanager.New and a provider. Nothing after them knows of the fleet.
 	replica, err := fleet.New(ctrl.GetConfigOrDie(), options)
 	if err != nil {
 		return err
 	}
+	mgr := replica.Manager()
 
-	// An ordinary multicluster-runtime reconciler, with no sharding code.
-	greet := mcreconcile.Func(func(ctx context.Context, req mcreconcile.Request) (ctrl.Result, error) {
-		cluster, err := replica.Manager().GetCluster(ctx, req.ClusterName)
-		if err != nil {
-			return ctrl.Result{}, err
-		}
-		configMap := &corev1.ConfigMap{}
-		if err := cluster.GetClient().Get(ctx, req.NamespacedName, configMap); err != nil {
-			return ctrl.Result{}, client.IgnoreNotFound(err)
-		}
-		if configMap.Data["greeter"] == options.ReplicaName {
-			return ctrl.Result{}, nil
-		}
-		configMap.Data = labels.Merge(configMap.Data, labels.Set{"greeter": options.ReplicaName})
-		return ctrl.Result{}, cluster.GetClient().Update(ctx, configMap)
-	})
-
-	err = replica.AddFeature(fleet.Feature{Name: "greetings", Controllers: []fleet.Controller{{
-		Name:       "greeter",
-		Reconciler: greet,
-		Watches:    []fleet.Watch{{Object: &corev1.ConfigMap{}, Selector: labels.SelectorFromSet(labels.Set{"example.com/greet": "true"})}},
-	}}})
+	err = mcbuilder.ControllerManagedBy(mgr).Named("greeter").For(&corev1.ConfigMap{}).Complete(greeter{mgr, options.ReplicaName})
 	if err != nil {
 		return err
 	}
-	return replica.Run(ctx)
+	return mgr.Start(ctx)
+}
+
+type greeter struct {
+	mgr  mcmanager.Manager
+	name string
+}
+
+func (g greeter) Reconcile(ctx context.Context, req mcreconcile.Request) (ctrl.Result, error) {
+	cluster, err := g.mgr.GetCluster(ctx, req.ClusterName)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	configMap := &corev1.ConfigMap{}
+	if err := cluster.GetClient().Get(ctx, req.NamespacedName, configMap); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if configMap.Labels["example.com/greet"] != "true" || configMap.Data["greeter"] == g.name {
+		return ctrl.Result{}, nil
+	}
+	configMap.Data = labels.Merge(configMap.Data, labels.Set{"greeter": g.name})
+	return ctrl.Result{}, cluster.GetClient().Update(ctx, configMap)
 }
