@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "519f58dca6d067f8fb55e09a3a5aad2fa8f9db44"
+    warren.dev/content-hash: "acfcc8c4c7e86c81bc1a1cc5ea095a565afeeead"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -146,6 +146,11 @@ spec:
                       description: ClusterID is the UID of that cluster's kube-system
                         namespace.
                       type: string
+                    fleetGateway:
+                      description: FleetGateway is the one that the holder was made
+                        for, if any. The holder loses its grants when that stops selecting
+                        the cluster.
+                      type: string
                     keyDigest:
                       description: KeyDigest stands for the API key with which the
                         thing was last found, where an account has no ID.
@@ -155,6 +160,11 @@ spec:
                     name:
                       type: string
                     namespace:
+                      type: string
+                    onBehalfOf:
+                      description: OnBehalfOf is the namespace whose grants count
+                        for a FleetGateway's holder. A tunnel has this on each of
+                        its rules instead.
                       type: string
                     progress:
                       description: Progress is set only on a claim of type Rollout,
@@ -263,6 +273,11 @@ spec:
                       description: ClusterID is the UID of that cluster's kube-system
                         namespace.
                       type: string
+                    fleetGateway:
+                      description: FleetGateway is the one that the holder was made
+                        for, if any. The holder loses its grants when that stops selecting
+                        the cluster.
+                      type: string
                     keyDigest:
                       description: KeyDigest stands for the API key with which the
                         thing was last found, where an account has no ID.
@@ -272,6 +287,11 @@ spec:
                     name:
                       type: string
                     namespace:
+                      type: string
+                    onBehalfOf:
+                      description: OnBehalfOf is the namespace whose grants count
+                        for a FleetGateway's holder. A tunnel has this on each of
+                        its rules instead.
                       type: string
                     progress:
                       description: Progress is set only on a claim of type Rollout,
@@ -332,6 +352,10 @@ spec:
                       type: string
                     namespace:
                       description: Namespace is that of the rule's binding.
+                      type: string
+                    onBehalfOf:
+                      description: OnBehalfOf is the namespace whose Ingress or route
+                        asks for the rule, if the tunnel is a FleetGateway's.
                       type: string
                     pathDigest:
                       description: PathDigest stands for the rule's path, if it has

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "6a14f585d2d4c10f17662c26ec1bd030210417fa"
+    warren.dev/content-hash: "fd2be947d2b2a40deb78ab34dc1568471fe4462e"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -2033,6 +2033,68 @@ spec:
                   required:
                   - name
                   - state
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              fleetGateways:
+                description: FleetGateways has each FleetGateway that selects the
+                  cluster, or has yet to be removed from it.
+                items:
+                  description: |-
+                    InstalledGateway is the hub's record of a FleetGateway in one cluster. It outlasts
+                    the FleetGateway, so that the cluster can be served for the grace period and then cleaned up.
+                  properties:
+                    defaultClass:
+                      description: DefaultClass is as in the FleetGateway.
+                      type: boolean
+                    failoverPriority:
+                      description: FailoverPriority is the one that the FleetGateway
+                        gives this cluster, if any.
+                      format: int32
+                      type: integer
+                    message:
+                      description: Message gives the cause and the remedy.
+                      type: string
+                    name:
+                      description: Name is the FleetGateway's.
+                      type: string
+                    namespace:
+                      description: Namespace holds the proxy. It is empty while nothing
+                        can be installed.
+                      type: string
+                    observedGeneration:
+                      description: ObservedGeneration is the generation of the FleetGateway
+                        that this entry is about.
+                      format: int64
+                      type: integer
+                    provider:
+                      description: Provider is that account's.
+                      enum:
+                      - cloudflare
+                      - ngrok
+                      type: string
+                    providerAccount:
+                      description: ProviderAccount is the account through which hostnames
+                        are published.
+                      type: string
+                    ready:
+                      description: Ready says that the proxy has a ready pod, and
+                        that hostnames can be published.
+                      type: boolean
+                    reason:
+                      description: Reason is set if the cluster is not ready, or is
+                        ready but lacks something.
+                      type: string
+                    withdrawAt:
+                      description: WithdrawAt is when everything is removed, because
+                        the FleetGateway is gone or no longer selects the cluster.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - ready
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:

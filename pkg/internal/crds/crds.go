@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -61,6 +62,17 @@ func InGroups(groups ...string) (found []*CRD) {
 	}
 	return found
 }
+
+// FleetGateways is the name of the one CRD of the hub's that it can run without.
+const FleetGateways = "fleetgateways.warren.dev"
+
+// RequiredOnHub returns the CRDs without which a hub cannot start.
+func RequiredOnHub() []*CRD {
+	return slices.DeleteFunc(InGroups("warren.dev"), func(crd *CRD) bool { return crd.Name == FleetGateways })
+}
+
+// Named returns the one of All that has a name, and panics if there is none.
+func Named(name string) *CRD { return All()[slices.Index(Names(All()), name)] }
 
 // Names returns the name of each CRD.
 func Names(all []*CRD) (names []string) {
@@ -151,6 +163,17 @@ func install(ctx context.Context, c client.Client, live client.Reader, wanted *C
 		return fmt.Errorf("installing CRD %s: %w", wanted.Name, err)
 	}
 	return nil
+}
+
+// AwaitServed lists a kind whose CRD exists. It waits while the kind is unknown, because discovery lags behind a new CRD.
+func AwaitServed(ctx context.Context, live client.Reader, list client.ObjectList, namespace string) error {
+	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		err := live.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
+		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return true, err
+	})
 }
 
 func servesStoredVersions(wanted, installed *CRD) bool {

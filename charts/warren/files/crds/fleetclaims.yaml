@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 519f58dca6d067f8fb55e09a3a5aad2fa8f9db44
+    warren.dev/content-hash: acfcc8c4c7e86c81bc1a1cc5ea095a565afeeead
   labels:
     app.kubernetes.io/part-of: warren
   name: fleetclaims.warren.dev
@@ -145,6 +145,11 @@ spec:
                       description: ClusterID is the UID of that cluster's kube-system
                         namespace.
                       type: string
+                    fleetGateway:
+                      description: FleetGateway is the one that the holder was made
+                        for, if any. The holder loses its grants when that stops selecting
+                        the cluster.
+                      type: string
                     keyDigest:
                       description: KeyDigest stands for the API key with which the
                         thing was last found, where an account has no ID.
@@ -154,6 +159,11 @@ spec:
                     name:
                       type: string
                     namespace:
+                      type: string
+                    onBehalfOf:
+                      description: OnBehalfOf is the namespace whose grants count
+                        for a FleetGateway's holder. A tunnel has this on each of
+                        its rules instead.
                       type: string
                     progress:
                       description: Progress is set only on a claim of type Rollout,
@@ -262,6 +272,11 @@ spec:
                       description: ClusterID is the UID of that cluster's kube-system
                         namespace.
                       type: string
+                    fleetGateway:
+                      description: FleetGateway is the one that the holder was made
+                        for, if any. The holder loses its grants when that stops selecting
+                        the cluster.
+                      type: string
                     keyDigest:
                       description: KeyDigest stands for the API key with which the
                         thing was last found, where an account has no ID.
@@ -271,6 +286,11 @@ spec:
                     name:
                       type: string
                     namespace:
+                      type: string
+                    onBehalfOf:
+                      description: OnBehalfOf is the namespace whose grants count
+                        for a FleetGateway's holder. A tunnel has this on each of
+                        its rules instead.
                       type: string
                     progress:
                       description: Progress is set only on a claim of type Rollout,
@@ -331,6 +351,10 @@ spec:
                       type: string
                     namespace:
                       description: Namespace is that of the rule's binding.
+                      type: string
+                    onBehalfOf:
+                      description: OnBehalfOf is the namespace whose Ingress or route
+                        asks for the rule, if the tunnel is a FleetGateway's.
                       type: string
                     pathDigest:
                       description: PathDigest stands for the rule's path, if it has

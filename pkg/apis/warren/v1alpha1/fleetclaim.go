@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -132,6 +134,14 @@ type ClaimHolder struct {
 	// +optional
 	Account string `json:"account,omitempty"`
 
+	// FleetGateway is the one that the holder was made for, if any. The holder loses its grants when that stops selecting the cluster.
+	// +optional
+	FleetGateway string `json:"fleetGateway,omitempty"`
+
+	// OnBehalfOf is the namespace whose grants count for a FleetGateway's holder. A tunnel has this on each of its rules instead.
+	// +optional
+	OnBehalfOf string `json:"onBehalfOf,omitempty"`
+
 	// KeyDigest stands for the API key with which the thing was last found, where an account has no ID.
 	// +optional
 	KeyDigest string `json:"keyDigest,omitempty"`
@@ -205,6 +215,9 @@ type ClaimedRule struct {
 	// Namespace is that of the rule's binding.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
+	// OnBehalfOf is the namespace whose Ingress or route asks for the rule, if the tunnel is a FleetGateway's.
+	// +optional
+	OnBehalfOf string `json:"onBehalfOf,omitempty"`
 	// WithinNamespace says that the rule was admitted only because it leads to a Service of that
 	// namespace. The rule is removed if that Service is turned into a way out, such as an ExternalName.
 	// +optional
@@ -225,6 +238,9 @@ type ClaimedRule struct {
 	// +optional
 	WithdrawAt *metav1.Time `json:"withdrawAt,omitempty"`
 }
+
+// Grantee returns the namespace whose grants count for the rule.
+func (r ClaimedRule) Grantee() string { return cmp.Or(r.OnBehalfOf, r.Namespace) }
 
 // FleetClaimList is a list of FleetClaims.
 //

@@ -182,6 +182,12 @@ type MemberClusterStatus struct {
 	// +listMapKey=name
 	Features []FeatureStatus `json:"features,omitempty"`
 
+	// FleetGateways has each FleetGateway that selects the cluster, or has yet to be removed from it.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	FleetGateways []InstalledGateway `json:"fleetGateways,omitempty"`
+
 	// +optional
 	// +listType=map
 	// +listMapKey=type

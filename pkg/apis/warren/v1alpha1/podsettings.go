@@ -13,7 +13,7 @@ const (
 	WorkloadConnector Workload = "connector"
 	// WorkloadAgent is the ngrok agent.
 	WorkloadAgent Workload = "agent"
-	// WorkloadProxy is a Gateway's proxy.
+	// WorkloadProxy is the proxy of a Gateway or a FleetGateway.
 	WorkloadProxy Workload = "proxy"
 	// WorkloadPlaceholder is the pod that mounts a SecretProviderClass.
 	WorkloadPlaceholder Workload = "placeholder"

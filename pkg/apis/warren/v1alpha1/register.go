@@ -18,6 +18,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&MemberCluster{}, &MemberClusterList{},
 		&ProviderAccount{}, &ProviderAccountList{},
+		&FleetGateway{}, &FleetGatewayList{},
 		&FleetClaim{}, &FleetClaimList{},
 		&FleetRollout{}, &FleetRolloutList{},
 	)
@@ -43,7 +44,7 @@ const (
 	ProviderAccountAnnotation = "warren.dev/provider-account"
 	// LastProviderAccountAnnotation is where Warren notes the ProviderAccount that an object uses, if the hub has several for the provider.
 	LastProviderAccountAnnotation = "warren.dev/last-provider-account"
-	// FailoverPriorityAnnotation lets a TunnelBinding share its hostnames with other clusters. The lowest number is preferred.
+	// FailoverPriorityAnnotation lets a TunnelBinding or an Ingress share its hostnames with other clusters. The lowest number is preferred.
 	FailoverPriorityAnnotation = "warren.dev/failover-priority"
 	// TakeOverAnnotation lets a copy of an object take what the original has at a provider. Its value is the
 	// original's ID, which the copy's status gives, so it does nothing in a later copy of the new owner.
