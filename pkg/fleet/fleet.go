@@ -245,7 +245,7 @@ func (f *Fleet) serve(ctx, callerCtx context.Context) error {
 // installHubCRDs installs or updates the CRDs of the hub's own kinds. It fails if one is missing and may not be installed.
 func (f *Fleet) installHubCRDs(ctx context.Context) error {
 	local := f.manager.GetLocalManager()
-	for _, crd := range crds.InGroups(v1alpha1.GroupVersion.Group) {
+	for _, crd := range crds.RequiredOnHub() {
 		installed := crdMetadata()
 		err := local.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(crd), installed)
 		missing := apierrors.IsNotFound(err)
