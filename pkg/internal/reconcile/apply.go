@@ -56,8 +56,8 @@ func (s *Scope) ChildProblem() error { return *s.childProblem }
 
 // ApplyCrossNamespace is Apply for a child in want's own namespace, which no owner reference can
 // leave. The child's name must be unique to the reconciled object, whose controller must delete it.
-func (s *Scope) ApplyCrossNamespace(ctx context.Context, want client.Object) error {
-	return s.apply(ctx, want, nil)
+func (s *Scope) ApplyCrossNamespace(ctx context.Context, want client.Object, exclusive ...Field) error {
+	return s.apply(ctx, want, exclusive)
 }
 
 func (s *Scope) apply(ctx context.Context, want client.Object, exclusive []Field) error {

@@ -112,15 +112,19 @@ type Definition[T client.Object] struct {
 // Controller puts a Definition into the skeleton.
 func Controller[T client.Object](env Env, def Definition[T]) fleet.Controller {
 	s := &skeleton[T]{Env: env, Definition: def}
+	return s.controller(slices.Concat([]fleet.Watch{s.primaryWatch()}, def.Watches, s.exportWatches()))
+}
+
+func (s *skeleton[T]) controller(watches []fleet.Watch) fleet.Controller {
 	telemetry.ObjectsNotReady.Observe(s.states.reportNotReady)
 	return fleet.Controller{
-		Name:       def.Name,
+		Name:       s.Name,
 		Reconciler: s,
-		Initial:    def.Initial,
-		Watches:    slices.Concat([]fleet.Watch{s.primaryWatch()}, def.Watches, s.exportWatches()),
+		Initial:    s.Initial,
+		Watches:    watches,
 		Stopped: func(cluster multicluster.ClusterName) {
-			if def.Stopped != nil {
-				def.Stopped(cluster)
+			if s.Stopped != nil {
+				s.Stopped(cluster)
 			}
 			s.states.forgetCluster(cluster)
 		},

@@ -28,6 +28,11 @@ func (s *Scope) RecordEvent(ctx context.Context, warning bool, reason, message s
 	s.createEvent(ctx, warning, reason, cmp.Or(message, "the object is ready"), s.object.GetResourceVersion())
 }
 
+// RecordEventOnce records at most one event for each reason and message, whichever replica asks, and reports whether there is one now.
+func (s *Scope) RecordEventOnce(ctx context.Context, warning bool, reason, message string) bool {
+	return s.createEvent(ctx, warning, reason, message, message)
+}
+
 func isWarning(outcome failure.Outcome) bool {
 	return outcome == failure.OutcomeStalled || outcome == failure.OutcomeTransient
 }

@@ -58,6 +58,8 @@ type Scope struct {
 
 	kind schema.GroupVersionKind
 	crd  string
+	// onHub says that the object is on the hub, and not in the cluster.
+	onHub bool
 	// object is being reconciled. stored is the API server's version of it, without pending changes of status.
 	object, stored client.Object
 }
@@ -65,7 +67,7 @@ type Scope struct {
 // For returns a Scope whose children belong to another owner. It is for children that several reconciled objects share.
 func (s *Scope) For(owner client.Object) (_ *Scope, err error) {
 	other := *s
-	other.object, other.stored, other.crd = owner, clone(owner), ""
+	other.object, other.stored, other.crd, other.onHub = owner, clone(owner), "", false
 	other.kind, err = s.Client.GroupVersionKindFor(owner)
 	return &other, err
 }
@@ -134,15 +136,9 @@ var errCRDTerminating = errors.New("its CRD is being deleted")
 // same cluster, and whether its CRD and any others named are staying: nobody
 // chose to delete objects that disappear with their CRD.
 func (s *Scope) ConfirmDeletion(ctx context.Context, otherCRDs ...string) error {
-	current := &metav1.PartialObjectMetadata{}
-	current.SetGroupVersionKind(s.kind)
-	if err := s.APIReader.Get(ctx, client.ObjectKeyFromObject(s.object), current); client.IgnoreNotFound(err) != nil {
+	if err := s.confirmUnchanged(ctx); err != nil {
 		return err
 	}
-	if current.ResourceVersion != s.object.GetResourceVersion() {
-		return failure.ErrStale
-	}
-
 	for _, name := range append([]string{s.crd}, otherCRDs...) {
 		if name == "" {
 			continue
@@ -163,6 +159,21 @@ func (s *Scope) ConfirmDeletion(ctx context.Context, otherCRDs ...string) error 
 	}
 	if system.UID != s.Member.ID {
 		return fmt.Errorf("another cluster answers at this address: %w", failure.ErrStale)
+	}
+	return nil
+}
+
+func (s *Scope) confirmUnchanged(ctx context.Context) error {
+	if s.onHub {
+		return nil
+	}
+	current := &metav1.PartialObjectMetadata{}
+	current.SetGroupVersionKind(s.kind)
+	if err := s.APIReader.Get(ctx, client.ObjectKeyFromObject(s.object), current); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if current.ResourceVersion != s.object.GetResourceVersion() {
+		return failure.ErrStale
 	}
 	return nil
 }

@@ -33,6 +33,9 @@ type skeleton[T client.Object] struct {
 	Env
 	Definition[T]
 
+	// syncHubObject is set only for a HubObjectDefinition, and takes the place of applying and finalizing.
+	syncHubObject func(context.Context, *Scope) (finished bool, err error)
+
 	states  stateStore
 	repairs repairLimiter
 }
@@ -79,6 +82,10 @@ func (s *skeleton[T]) Reconcile(ctx context.Context, req mcreconcile.Request) (r
 
 // handle applies or finalizes the object, and reports whether the object needs no further reconcile.
 func (s *skeleton[T]) handle(ctx context.Context, scope *Scope, req mcreconcile.Request, state *objectState) (finished bool, err error) {
+	if s.syncHubObject != nil {
+		scope.object, scope.onHub = s.blank(req), true
+		return s.syncHubObject(ctx, scope)
+	}
 	obj, err := s.fetch(ctx, scope, req, state.version)
 	gone := apierrors.IsNotFound(err)
 	if err != nil && !gone {

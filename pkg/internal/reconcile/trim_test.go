@@ -53,10 +53,27 @@ func TestAnIngressIsCachedWholeOnlyIfItAsksForACertificate(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{"example.com/note": "large"}},
 		Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: "example.com"}}},
 	}
-	assert.Equal(t, &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Name: "web"}}, Trim(ingress.DeepCopy()))
+	assert.Equal(t, &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: ingress.Spec}, Trim(ingress.DeepCopy()))
 
 	ingress.Annotations["kubernetes.azure.com/tls-cert-keyvault-uri"] = "https://shop.vault.azure.net/certificates/web"
 	assert.Equal(t, ingress, Trim(ingress.DeepCopy()))
+}
+
+func TestAnIngressKeepsWhatRoutesOrProtectsItAndWhoWroteItsAddress(t *testing.T) {
+	want := &networkingv1.Ingress{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "web", CreationTimestamp: metav1.Unix(7, 0), ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "warren-ingress-public", Subresource: "status"}},
+			Annotations: map[string]string{
+				"kubernetes.io/ingress.class": "public", "nginx.ingress.kubernetes.io/use-regex": "true", "ingress.kubernetes.io/auth-type": "basic",
+			},
+		},
+		Status: networkingv1.IngressStatus{LoadBalancer: networkingv1.IngressLoadBalancerStatus{Ingress: []networkingv1.IngressLoadBalancerIngress{{Hostname: "edge"}}}},
+	}
+	whole := want.DeepCopy()
+	whole.Annotations[corev1.LastAppliedConfigAnnotation], whole.Labels = "large", map[string]string{"app": "web"}
+	whole.ManagedFields = append([]metav1.ManagedFieldsEntry{{Manager: "helm"}, {Manager: "warren-ingress-forged"}}, whole.ManagedFields...)
+
+	assert.Equal(t, want, Trim(whole))
 }
 
 func TestOnlyAnObjectThatWarrenAppliedKeepsItsManagedFieldsInTheCache(t *testing.T) {

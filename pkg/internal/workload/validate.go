@@ -40,13 +40,17 @@ func Validate(settings v1alpha1.PodSettingsByWorkload, path *field.Path) (errs f
 		if !slices.Contains(workloads, workload) {
 			errs = append(errs, field.NotSupported(path, workload, workloads))
 		}
-		at := path.Child(string(workload))
-		errs = slices.Concat(errs, validateMetadata(s, at), validateNames(s, at), validateResources(s.Resources, at.Child("resources")),
-			metavalidation.ValidateLabels(s.NodeSelector, at.Child("nodeSelector")), validateTolerations(s.Tolerations, at.Child("tolerations")),
-			validateSpread(s.TopologySpreadConstraints, at.Child("topologySpreadConstraints")), validateUser(s, at))
+		errs = append(errs, ValidateOne(s, path.Child(string(workload)))...)
 	}
 	slices.SortFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
 	return errs
+}
+
+// ValidateOne is Validate for the settings of one workload. The mistakes are in no fixed order.
+func ValidateOne(s v1alpha1.PodSettings, at *field.Path) field.ErrorList {
+	return slices.Concat(validateMetadata(s, at), validateNames(s, at), validateResources(s.Resources, at.Child("resources")),
+		metavalidation.ValidateLabels(s.NodeSelector, at.Child("nodeSelector")), validateTolerations(s.Tolerations, at.Child("tolerations")),
+		validateSpread(s.TopologySpreadConstraints, at.Child("topologySpreadConstraints")), validateUser(s, at))
 }
 
 func validateMetadata(s v1alpha1.PodSettings, at *field.Path) field.ErrorList {
