@@ -27,7 +27,7 @@ func (hubProvider) Info() providerapi.Info { return cloudflareapi.Info }
 // Withdraw acts on a tunnel's claim, which lists the tunnel's rules with their namespaces. A hostname's claim goes with its rules.
 func (p hubProvider) Withdraw(ctx context.Context, w provider.Withdrawal) (next time.Time, _ error) {
 	if !slices.ContainsFunc(w.Claim.Rules, func(rule v1alpha1.ClaimedRule) bool {
-		return rule.WithdrawAt != nil || (rule.Hostname != "" && w.Grants.Allows(rule.Namespace, rule.Hostname) != nil)
+		return rule.WithdrawAt != nil || (rule.Hostname != "" && w.Grants.Allows(rule.Grantee(), rule.Hostname) != nil)
 	}) {
 		return next, nil
 	}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -118,9 +119,9 @@ func lostNames(cluster string, claims []*claim.Spec, before, after account.Grant
 			if holder.Cluster != cluster || holder.Account != before.Account {
 				continue
 			}
-			check(holder.Namespace, publicHost(held))
+			check(cmp.Or(holder.OnBehalfOf, holder.Namespace), publicHost(held))
 			for _, rule := range held.Rules {
-				check(rule.Namespace, rule.Hostname)
+				check(rule.Grantee(), rule.Hostname)
 			}
 		}
 	}

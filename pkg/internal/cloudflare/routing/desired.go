@@ -169,7 +169,7 @@ func (d *desiredState) addBinding(v spokeView, binding *v1alpha1.TunnelBinding) 
 		refusal = failure.Stalled(annotations.ReasonUnknown, "%w", err)
 	}
 	for _, subject := range binding.Subjects {
-		route := desiredRoute{binding: client.ObjectKeyFromObject(binding), subject: subject.Name}
+		route := desiredRoute{binding: client.ObjectKeyFromObject(binding), subject: subject.Name, onBehalfOf: v.grants.OnBehalfOf(binding)}
 		if err := cmp.Or(route.buildRule(v, binding, subject, d.protection, guards), refusal); err != nil {
 			// A mistake takes no working hostname down.
 			route.refuse(err)
@@ -188,8 +188,9 @@ func formerHostnames(binding *v1alpha1.TunnelBinding, name string) []string {
 	return []string{name}
 }
 
-func (v spokeView) admitHostname(namespace, name string) error {
-	return cmp.Or(v.grants.Allows(namespace, name), v.tenancy.admitHostname(namespace, name))
+func (v spokeView) admitHostname(binding *v1alpha1.TunnelBinding, name string) error {
+	grantee := cmp.Or(v.grants.OnBehalfOf(binding), binding.Namespace)
+	return cmp.Or(v.grants.Allows(grantee, name), v.tenancy.admitHostname(binding.Namespace, name))
 }
 
 // stillServes reports whether a binding that stays with another tunnel has a hostname.
@@ -207,7 +208,7 @@ func oldestFirst(a, b *v1alpha1.TunnelBinding) int {
 type protectedSubject struct {
 	protection
 
-	namespace string
+	namespace, onBehalfOf string
 	// requests has the subject's hostname and path, as far as they are valid.
 	requests cloudflareapi.Rule
 	// formerHostnames are the hostnames under which the subject's last good rule may be.
@@ -237,8 +238,9 @@ func (d *desiredState) addProtectedSubjects(v spokeView, binding *v1alpha1.Tunne
 			requests.Path = ""
 		}
 		d.protectedSubjects = append(d.protectedSubjects, protectedSubject{
-			protection: asked, namespace: binding.Namespace, requests: requests, formerHostnames: append(formerHostnames(binding, requests.Hostname), requests.Hostname),
-			mayClose: requests.Hostname != "" && DesiredTunnel(binding) == v.tenancy.tunnel && v.admitHostname(binding.Namespace, requests.Hostname) == nil,
+			protection: asked, namespace: binding.Namespace, onBehalfOf: v.grants.OnBehalfOf(binding),
+			requests: requests, formerHostnames: append(formerHostnames(binding, requests.Hostname), requests.Hostname),
+			mayClose: requests.Hostname != "" && DesiredTunnel(binding) == v.tenancy.tunnel && v.admitHostname(binding, requests.Hostname) == nil,
 		})
 	}
 }

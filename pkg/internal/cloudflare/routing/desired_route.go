@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -26,6 +27,8 @@ type desiredRoute struct {
 	err     error
 	warning string
 
+	// onBehalfOf is the namespace that asks for the route, if the binding is a FleetGateway's.
+	onBehalfOf string
 	// zone has no ID if DNS is left to someone else.
 	zone cloudflareapi.Zone
 	// movingFrom is the tunnel that the binding is leaving for this one, if no other binding there needs the hostname.
@@ -49,6 +52,9 @@ func (r desiredRoute) hasRule() bool     { return r.rule.Service != "" }
 func (r desiredRoute) needsRecord() bool { return r.hasRule() && r.zone.ID != "" }
 func (r desiredRoute) isShareable() bool { return r.priority != nil }
 
+// grantee returns the namespace whose grants count for the route.
+func (r desiredRoute) grantee() string { return cmp.Or(r.onBehalfOf, r.binding.Namespace) }
+
 func (r *desiredRoute) refuse(err error) { r.rule.Service, r.err = "", err }
 
 // buildRule turns a subject into a rule. An error that it returns refuses the subject. An error that still allows a rule goes in r.err.
@@ -61,7 +67,7 @@ func (r *desiredRoute) buildRule(v spokeView, binding *v1alpha1.TunnelBinding, s
 		return invalid(err)
 	}
 	r.rule.Path = subject.Spec.Path
-	if err := v.admitHostname(binding.Namespace, r.rule.Hostname); err != nil {
+	if err := v.admitHostname(binding, r.rule.Hostname); err != nil {
 		return err
 	}
 	if kind := strings.TrimSpace(subject.Kind); kind != "" && !strings.EqualFold(kind, "Service") {
@@ -154,7 +160,7 @@ func (r *desiredRoute) readDNS(v spokeView, binding *v1alpha1.TunnelBinding) err
 	case !set:
 	case err != nil:
 		return fmt.Errorf("the annotation %s must be a whole number", warrenv1alpha1.FailoverPriorityAnnotation)
-	case v.grants.Shares(binding.Namespace, name):
+	case v.grants.Shares(r.grantee(), name):
 		r.priority = new(int32(priority))
 	default:
 		r.warn(warrenv1alpha1.FailoverPriorityAnnotation + " has no effect without a hub credential whose grant has allowSharing")

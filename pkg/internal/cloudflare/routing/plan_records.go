@@ -132,7 +132,7 @@ func (r *recordPlanner) planWanted(p *plan) hostnameResult {
 		return hostnameResult{err: failure.Waiting("TunnelNotConnected", "%s moves here once a connector of this tunnel has connected, and has its rule", name)}
 	}
 	if !claim.Equal(joined, r.claim) {
-		limit := r.in.grants.Limit(v1alpha1.ClaimHostname, r.routes[0].binding.Namespace, name)
+		limit := r.in.grants.Limit(v1alpha1.ClaimHostname, r.routes[0].grantee(), name)
 		if r.ownsRecord() || slices.ContainsFunc(r.claim.Holders, r.isMovingFrom) {
 			limit = claim.NoLimit // The record exists already, so the cluster gains nothing.
 		}

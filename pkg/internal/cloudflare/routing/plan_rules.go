@@ -75,7 +75,7 @@ func newRulePlanner(in *inputs) *rulePlanner {
 
 // addClaimed also starts or ends the rule's grace period.
 func (r *rulePlanner) addClaimed(entry v1alpha1.ClaimedRule) {
-	granted := entry.Hostname == "" || r.in.grants.Allows(entry.Namespace, entry.Hostname) == nil
+	granted := entry.Hostname == "" || r.in.grants.Allows(entry.Grantee(), entry.Hostname) == nil
 	entry.WithdrawAt = account.WithdrawAt(entry.WithdrawAt, granted, r.in.now, r.in.settings.Grace)
 	r.claimed[match{entry.Hostname, entry.PathDigest}] = entry
 	r.claimedByHostname[entry.Hostname] = append(r.claimedByHostname[entry.Hostname], entry)
@@ -321,7 +321,7 @@ func (r *rulePlanner) desiredRules(routes []desiredRoute, claimed map[match]v1al
 		if _, exists := r.current[m]; route.hasRule() && (!exists || r.managesRule(m)) {
 			own[m] = route.rule
 			claimed[m] = v1alpha1.ClaimedRule{
-				Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: route.binding.Namespace, WithinNamespace: route.withinNamespace,
+				Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: route.binding.Namespace, OnBehalfOf: route.onBehalfOf, WithinNamespace: route.withinNamespace,
 				InheritsAccess: r.in.authors != OnlyWarren && route.inheritsAccess, InheritsIPRules: r.in.authors != OnlyWarren && route.inheritsIPRules,
 			}
 		}

@@ -228,7 +228,7 @@ func (r *rulePlanner) closeUnprotected(own map[match]cloudflareapi.Rule, wanted 
 		}
 		mayAdd := subject.mayClose && !hasOwn && (!exists || r.managesRule(m))
 		if mayAdd && slices.ContainsFunc(all, exposed) && room.reserve(1, rule.Size()) == nil {
-			own[m], claimed[m] = rule, v1alpha1.ClaimedRule{Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: subject.namespace}
+			own[m], claimed[m] = rule, v1alpha1.ClaimedRule{Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: subject.namespace, OnBehalfOf: subject.onBehalfOf}
 		}
 	}
 }

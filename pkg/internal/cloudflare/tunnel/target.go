@@ -68,7 +68,7 @@ func (r *reconciler) checkStandIn(access account.Access) error {
 	}
 	for _, held := range r.tunnelClaims() {
 		for _, rule := range held.Rules {
-			if err := access.Allows(rule.Namespace, rule.Hostname); err != nil {
+			if err := access.Allows(rule.Grantee(), rule.Hostname); err != nil {
 				return failure.SecretMissing.Waiting("the tunnel has no Secret any more, and the hub's account cannot stand in: %s", err.Error())
 			}
 		}
@@ -95,8 +95,8 @@ func (r *reconciler) newTarget(ctx context.Context, access account.Access) (t ro
 	if err := r.checkStandIn(access); err != nil {
 		return t, err
 	}
-	t = routing.Target{Holder: r.holder, Grants: access.Grants, TakeOverFrom: r.takeOverFrom()}
-	if t.Holder.Account = access.Account; access.Hub != nil {
+	t = routing.Target{Holder: access.Attribute(r.holder), Grants: access.Grants, TakeOverFrom: r.takeOverFrom()}
+	if access.Hub != nil {
 		t.API = r.API.HubClient(access.Secret, r.scope.FreshSince) // The spoke does not get to choose a key of the hub's Secret.
 	} else if t.API, err = Client(r.API, access.Secret, r.object.Spec.Cloudflare, r.scope.FreshSince); err != nil {
 		return t, err

@@ -33,11 +33,14 @@ var (
 	Missing = &failure.Cause{Reason: "AccountMissing"}
 )
 
-// Accounts reads ProviderAccounts and their Secrets from the hub's cache.
+// Accounts reads ProviderAccounts, their Secrets and FleetGateways from the hub's cache.
 type Accounts struct {
-	Hub       client.Reader
-	Namespace string
-	Providers []providerapi.Info
+	// Hub is the cache, and HubAPI reads from the API server.
+	Hub, HubAPI client.Reader
+	Namespace   string
+	// ReadsFleetGateways is false on a hub that lacks their CRD, or the permission to read them.
+	ReadsFleetGateways bool
+	Providers          []providerapi.Info
 	// Grace is how long a name is still served after losing its grant.
 	Grace time.Duration
 }

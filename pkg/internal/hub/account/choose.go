@@ -97,7 +97,7 @@ func (s selection) hasAccountID(account v1alpha1.ProviderAccount) bool {
 
 func (s selection) hasNamesCoveredBy(account v1alpha1.ProviderAccount) bool {
 	grants := s.grantsOf(account)
-	return grants.Allows(s.namespace, s.Hostname) == nil && (s.Domain == "" || grants.allowsSomeNameIn(s.namespace, s.Domain))
+	return grants.Allows(s.namespace, s.Hostname) == nil && (s.Domain == "" || grants.AllowsSomeNameIn(s.namespace, s.Domain))
 }
 
 func filter(all []v1alpha1.ProviderAccount, keep func(v1alpha1.ProviderAccount) bool) []v1alpha1.ProviderAccount {

@@ -41,6 +41,6 @@ func (g Grants) Withheld(namespace, name string) error {
 // A discovered cluster's name and ID prove nothing, so its grants must cover every hostname that leads to the tunnel.
 func (g Grants) MayInherit(rules []v1alpha1.ClaimedRule) bool {
 	return !g.IsDiscovered() || !slices.ContainsFunc(rules, func(rule v1alpha1.ClaimedRule) bool {
-		return g.Allows(rule.Namespace, rule.Hostname) != nil
+		return g.Allows(rule.Grantee(), rule.Hostname) != nil
 	})
 }

@@ -32,6 +32,12 @@ type Grants struct {
 	// sourceNamespace is set for a discovered cluster. withheld are then the grants that match its labels but allow no such cluster.
 	sourceNamespace string
 	withheld        []v1alpha1.Grant
+
+	// delegation is set for an object that acts for a FleetGateway. served are then the cluster's
+	// namespaces, unless all are served, and refusal is why the FleetGateway passes no grant on.
+	delegation Delegation
+	served     []string
+	refusal    error
 }
 
 // GrantsOf returns the grants of an account that select a cluster.
@@ -57,13 +63,17 @@ func GrantsOf(account *v1alpha1.ProviderAccount, cluster string, clusterLabels l
 // Allows returns an error that says which part of the grants refuses a clean hostname. An empty hostname
 // asks only about the namespace, and an empty namespace about any.
 func (g Grants) Allows(namespace, name string) error {
+	namespace = g.grantee(namespace, name)
+	if err := g.checkDelegation(namespace); err != nil {
+		return err
+	}
 	if g.Account == "" || slices.ContainsFunc(g.grants, func(grant v1alpha1.Grant) bool { return covers(grant, namespace, name) }) {
 		return nil
 	}
 	if err := g.Withheld(namespace, name); err != nil {
 		return err
 	}
-	switch inNamespace := g.matching(namespace, ""); {
+	switch inNamespace := covering(g.grants, namespace, ""); {
 	case len(g.grants) == 0:
 		return NotGranted.Stalled("no grant of ProviderAccount %s selects cluster %s; check its labels on the hub", g.Account, g.cluster)
 	case len(inNamespace) == 0:
@@ -102,7 +112,7 @@ func (g Grants) Limit(of v1alpha1.ClaimType, namespace, name string) (limit int)
 
 // matching returns the grants that cover a namespace and a hostname. Either may be empty, for any.
 func (g Grants) matching(namespace, name string) []v1alpha1.Grant {
-	return covering(g.grants, namespace, name)
+	return covering(g.grants, g.grantee(namespace, name), name)
 }
 
 func covering(grants []v1alpha1.Grant, namespace, name string) (matches []v1alpha1.Grant) {
@@ -119,8 +129,13 @@ func covers(grant v1alpha1.Grant, namespace, name string) bool {
 		(name == "" || len(grant.Hostnames) == 0 || slices.ContainsFunc(grant.Hostnames, func(pattern string) bool { return hostname.Covers(pattern, name) }))
 }
 
-// allowsSomeNameIn reports whether the namespace is granted any hostname at or below a domain.
-func (g Grants) allowsSomeNameIn(namespace, domain string) bool {
+// AllowsEveryName reports whether the namespace has a grant that lists no hostnames.
+func (g Grants) AllowsEveryName(namespace string) bool {
+	return slices.ContainsFunc(covering(g.grants, namespace, ""), func(grant v1alpha1.Grant) bool { return len(grant.Hostnames) == 0 })
+}
+
+// AllowsSomeNameIn reports whether the namespace is granted any hostname at or below a domain.
+func (g Grants) AllowsSomeNameIn(namespace, domain string) bool {
 	return slices.ContainsFunc(g.matching(namespace, ""), func(grant v1alpha1.Grant) bool {
 		return len(grant.Hostnames) == 0 || slices.ContainsFunc(grant.Hostnames, func(pattern string) bool {
 			return hostname.Within(pattern, domain) || hostname.Covers(pattern, domain)

@@ -54,8 +54,8 @@ func InUseBy(holder claim.Holder, claims []*claim.Spec) (name string, hasClaims 
 	return name, hasClaims
 }
 
-// ForObject finds the reconciled object's credential: the Secret that it names, its
-// namespace's Secret, or a ProviderAccount, in that order.
+// ForObject finds the reconciled object's credential: its FleetGateway's account, the Secret
+// that it names, its namespace's Secret, or a ProviderAccount, in that order.
 //
 // The account that is in use is returned even if it grants nothing any more, except to a
 // discovered cluster. So the caller must ask the Grants before it takes each new name.
@@ -80,7 +80,7 @@ func (a Accounts) ForCleanup(ctx context.Context, scope *reconcile.Scope, req Re
 			return Access{}, err
 		}
 		if inUse != nil && inUse.Spec.Provider == req.Provider {
-			return a.openForObject(ctx, inUse, scope)
+			return a.openToCleanUp(ctx, inUse, scope)
 		}
 	}
 	access, _, err := a.find(ctx, scope, req)
@@ -94,6 +94,10 @@ func (a Accounts) ForCleanup(ctx context.Context, scope *reconcile.Scope, req Re
 
 // find also returns how many ProviderAccounts there were to choose from, which is zero if a spoke's Secret applies.
 func (a Accounts) find(ctx context.Context, scope *reconcile.Scope, req Request) (_ Access, choices int, _ error) {
+	if scope.Object().GetAnnotations()[v1alpha1.FleetGatewayAnnotation] != "" {
+		access, err := a.forFleetGateway(ctx, scope, req)
+		return access, 1, err
+	}
 	if secret, err := a.spokeSecret(ctx, scope, req); secret != nil || err != nil {
 		return Access{Secret: secret}, 0, err
 	}
@@ -120,6 +124,18 @@ func (a Accounts) openForObject(ctx context.Context, account *v1alpha1.ProviderA
 		if err := grants.Allows(scope.Object().GetNamespace(), ""); err != nil {
 			return Access{}, err
 		}
+	}
+	return a.Open(ctx, account, scope.Member)
+}
+
+// openToCleanUp is openForObject, except that what a FleetGateway made beside its proxy goes with a grant for any namespace, as it came.
+func (a Accounts) openToCleanUp(ctx context.Context, account *v1alpha1.ProviderAccount, scope *reconcile.Scope) (Access, error) {
+	access, err := a.openForObject(ctx, account, scope)
+	if !failure.Is(err, NotGranted) || GrantsOf(account, scope.Member.Name, scope.Member.Labels).Allows("", "") != nil {
+		return access, err
+	}
+	if besideProxy, readErr := a.holdsProxy(ctx, scope.Member.Name, scope.Object().GetNamespace()); !besideProxy {
+		return access, cmp.Or(readErr, err)
 	}
 	return a.Open(ctx, account, scope.Member)
 }

@@ -44,12 +44,13 @@ type Reconciler struct {
 
 // Controller returns the hub controller.
 func (r Reconciler) Controller() fleet.Controller {
-	return fleet.Controller{Name: "revocation", Reconciler: r, Watches: []fleet.Watch{
+	// Every account's claims are reviewed, because one account's grants can decide who may share a name with another's.
+	toAllClaims := func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
+		return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()))
+	}
+	watches := []fleet.Watch{
 		{Object: &v1alpha1.FleetClaim{}},
-		// Every account's claims are reviewed, because one account's grants can decide who may share a name with another's.
-		account.Watch(func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
-			return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()))
-		}),
+		account.Watch(toAllClaims),
 		// A cluster's labels select its grants, and its status shows when it comes to this replica.
 		{Object: &v1alpha1.MemberCluster{}, Map: func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
 			if r.Env.AwaitStart(ctx) != nil {
@@ -57,7 +58,11 @@ func (r Reconciler) Controller() fleet.Controller {
 			}
 			return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()), claim.HeldInCluster(changed.GetName()))
 		}},
-	}}
+	}
+	if r.Accounts.ReadsFleetGateways {
+		watches = append(watches, fleet.Watch{Object: &v1alpha1.FleetGateway{}, Changed: reconcile.BeyondStatus, Map: toAllClaims})
+	}
+	return fleet.Controller{Name: "revocation", Reconciler: r, Watches: watches}
 }
 
 func usesHubAccount(h claim.Holder) bool { return h.Account != "" }
@@ -121,13 +126,37 @@ func (r Reconciler) review(ctx context.Context, spec *claim.Spec, holder claim.H
 		return next, nil
 	}
 
+	cluster := fleet.Member{Name: member.Name, Labels: r.LabelsOf(member), Spec: member.Spec}
+	if len(member.Status.Namespaces) > 0 {
+		cluster.Spec.Namespaces = member.Status.Namespaces
+	}
+	grants, err := r.grantsOf(ctx, hubAccount, cluster, holder)
+	if failure.Is(err, account.GatewayUnknown) {
+		return next, nil
+	} else if err != nil {
+		return next, err
+	}
+
 	gated, cancel := context.WithTimeout(log.IntoContext(owning, log.FromContext(ctx).WithValues("cluster", holder.Cluster)), withdrawTimeout)
 	defer cancel()
-	clusterLabels := r.LabelsOf(member)
 	return from.Withdraw(gated, provider.Withdrawal{
-		Claim: spec, Holder: holder, Grants: account.GrantsOf(hubAccount, member.Name, clusterLabels),
+		Claim: spec, Holder: holder, Grants: grants,
 		Open: func(ctx context.Context) (account.Access, error) {
-			return r.Accounts.Open(ctx, hubAccount, fleet.Member{Name: member.Name, Labels: clusterLabels})
+			access, err := r.Accounts.Open(ctx, hubAccount, cluster)
+			access.Grants = grants
+			return access, err
 		},
 	})
+}
+
+func (r Reconciler) grantsOf(ctx context.Context, hubAccount *v1alpha1.ProviderAccount, cluster fleet.Member, holder claim.Holder) (account.Grants, error) {
+	grants := account.GrantsOf(hubAccount, cluster.Name, cluster.Labels)
+	if holder.FleetGateway == "" {
+		return grants, nil
+	}
+	gateway, err := r.Accounts.FleetGateway(ctx, holder.FleetGateway)
+	if err != nil {
+		return grants, err
+	}
+	return grants.Delegated(account.DelegationOf(holder), gateway, cluster)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -78,8 +77,7 @@ func (r Rollouts) waitForWave(ctx context.Context, scope *reconcile.Scope, w Wor
 		return false, err
 	}
 	next.Image, next.Default = last.Image, last.Default
-	adopted := metav1.IsControlledBy(running, scope.Object()) && running.Labels[reconcile.ManagedByLabel] == reconcile.Manager
-	if !adopted || objectChanged(running, own, last, *next) {
+	if !scope.HasAdopted(running) || objectChanged(running, own, last, *next) {
 		return false, nil
 	}
 	scope.NotePodRefusal(running)

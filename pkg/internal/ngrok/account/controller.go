@@ -46,8 +46,10 @@ func WantsPooling(obj metav1.Object) bool {
 	return strings.EqualFold(value, "true")
 }
 
-// InheritedKeys are the annotations by which a generated object gets its parent's credential, and takes resources over along with it.
-var InheritedKeys = []string{v1alpha1.CredentialFromAnnotation, v1alpha1.ProviderAccountAnnotation, v1alpha1.TakeOverAnnotation}
+// InheritedKeys are the annotations by which a generated object gets its parent's credential and grants, and takes resources over along with it.
+var InheritedKeys = []string{
+	v1alpha1.CredentialFromAnnotation, v1alpha1.ProviderAccountAnnotation, v1alpha1.TakeOverAnnotation, v1alpha1.FleetGatewayAnnotation, v1alpha1.OnBehalfOfAnnotation,
+}
 
 // InheritedAnnotations returns an object's annotations with InheritedKeys.
 func InheritedAnnotations(from metav1.Object) labels.Set {

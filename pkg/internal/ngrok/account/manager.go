@@ -230,7 +230,8 @@ func (m *Manager) newClient(access account.Access, holder claim.Holder, since ti
 	if key == "" {
 		return nil, failure.Stalled("SecretInvalid", "%s has no usable %s; store an ngrok API key under that name", access, ngrokapi.APIKeyName)
 	}
-	holder.Account, holder.KeyDigest = access.Account, names.Digest(key)
+	holder = access.Attribute(holder)
+	holder.KeyDigest = names.Digest(key)
 	api := m.api.Client(key, since).Expecting(m.claimedIDs(holder)...)
 	if access.Hub != nil {
 		api = api.Spending(access.Hub.Spec.AccountID)

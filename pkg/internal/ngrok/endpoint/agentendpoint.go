@@ -142,9 +142,10 @@ func (r *request) mustGoOffline(last *ngrokv1alpha1.Admission, admitErr error) b
 	return failure.Is(admitErr, drained, noReadyBackend) || r.manager.MustStopServing(r.scope, claimNamesOf(last), admitErr) || lostToOtherHub
 }
 
+// belongsToGateway reports whether the endpoint leads to the proxy of a Gateway or a FleetGateway.
 func belongsToGateway(e *agentEndpoint) bool {
 	owner := metav1.GetControllerOfNoCopy(e)
-	return owner != nil && owner.Kind == "Gateway"
+	return (owner != nil && owner.Kind == "Gateway") || e.Annotations[v1alpha1.FleetGatewayAnnotation] != ""
 }
 
 // finalize waits for live agents to unbind the endpoint. It does not wait for a missing credential, as gone tries again.
