@@ -57,7 +57,7 @@ func ClassController(env reconcile.Env) fleet.Controller {
 	c := reconcile.Controller(env, reconcile.Definition[*gatewayv1.GatewayClass]{
 		Name:   "gatewayclass",
 		Kind:   &gatewayv1.GatewayClass{},
-		CRD:    classCRD,
+		CRD:    ClassCRD,
 		Wanted: func(class *gatewayv1.GatewayClass) bool { return class.Spec.ControllerName == translate.ControllerName },
 		Apply: func(ctx context.Context, scope *reconcile.Scope, class *gatewayv1.GatewayClass) error {
 			before := class.DeepCopy()

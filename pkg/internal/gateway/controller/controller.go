@@ -1,7 +1,7 @@
 // Package controller has the hub's controllers of GatewayClasses and Gateways, which package gateway starts.
 //
 // A Gateway is reconciled together with its routes: gather reads the inputs, package translate decides,
-// and the result is applied as a proxy in the Gateway's namespace and a TunnelBinding or an AgentEndpoint
+// and package dataplane applies the result as a proxy in the Gateway's namespace and a TunnelBinding or an AgentEndpoint
 // for each published hostname. Errors show in Gateway API's conditions, and the reconcile skeleton retries them.
 package controller
 
@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,65 +17,50 @@ import (
 
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
-	"github.com/warren-operator/warren/pkg/internal/hub/rollout"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
-	"github.com/warren-operator/warren/pkg/internal/workload"
 )
 
 // Finalizer is on the Gateways that Warren serves, and on no others.
 const Finalizer = "warren.dev/gateway"
 
+// The CRDs of Gateway API that Warren uses.
 const (
-	classCRD     = "gatewayclasses." + gatewayv1.GroupName
-	gatewayCRD   = "gateways." + gatewayv1.GroupName
+	ClassCRD     = "gatewayclasses." + gatewayv1.GroupName
+	GatewayCRD   = "gateways." + gatewayv1.GroupName
 	httpRouteCRD = "httproutes." + gatewayv1.GroupName
 	grpcRouteCRD = "grpcroutes." + gatewayv1.GroupName
 	grantCRD     = "referencegrants." + gatewayv1.GroupName
 
-	// These CRDs are optional.
-	importCRD        = "serviceimports.multicluster.x-k8s.io"
-	bindingCRD       = "tunnelbindings.networking.cfargotunnel.com"
-	agentEndpointCRD = "agentendpoints.ngrok.k8s.ngrok.com"
+	// importCRD is optional.
+	importCRD = "serviceimports.multicluster.x-k8s.io"
 )
 
 // CRDs returns the names of the CRDs that the controllers use. Warren does not install the Gateway API.
 func CRDs() []string {
-	return []string{classCRD, gatewayCRD, httpRouteCRD, grpcRouteCRD, grantCRD, importCRD, bindingCRD, agentEndpointCRD}
-}
-
-// Settings are the hub's settings for all Gateways.
-type Settings struct {
-	// Pods has the proxies' image and pod settings. Rollouts decides when each cluster moves to that image.
-	Pods     workload.Defaults
-	Rollouts rollout.Rollouts
-	// ClusterResourceNamespace has the connectors of ClusterTunnels.
-	ClusterResourceNamespace string
+	return []string{ClassCRD, GatewayCRD, httpRouteCRD, grpcRouteCRD, grantCRD, importCRD, dataplane.BindingCRD, dataplane.AgentEndpointCRD}
 }
 
 // reconciliation is the state of one reconcile of one Gateway.
 type reconciliation struct {
-	settings Settings
-	scope    *reconcile.Scope
-	gateway  *gatewayv1.Gateway
-	// existing are the Gateway's children as the cache had them at the start.
-	existing []client.Object
+	scope   *reconcile.Scope
+	gateway *gatewayv1.Gateway
+	proxy   *dataplane.Proxy
+	// requeue is the key under which the Gateway is reconciled again.
+	requeue client.ObjectKey
 	// detached were left by an earlier Gateway of the same name. They are adopted only if Warren serves this one.
 	detached []client.Object
-	// wanted are the children that this reconcile has applied, or tried to.
-	wanted map[childKey]bool
-	// peers select the connectors or agents, so that the proxy learns their addresses as it does those of backends.
-	peers []*corev1.Service
 	// noReadyPod says why the proxy has no ready pod, and is empty if it has one.
 	noReadyPod string
 }
 
 // Controller returns the controller of Gateways.
-func Controller(env reconcile.Env, settings Settings) fleet.Controller {
+func Controller(env reconcile.Env, settings dataplane.Settings) fleet.Controller {
 	withChildren := func(step func(*reconciliation, context.Context) error) func(context.Context, *reconcile.Scope, *gatewayv1.Gateway) error {
 		return func(ctx context.Context, scope *reconcile.Scope, gateway *gatewayv1.Gateway) error {
-			r := &reconciliation{settings: settings, scope: scope, gateway: gateway, wanted: map[childKey]bool{}}
+			r := &reconciliation{scope: scope, gateway: gateway, proxy: dataplane.New(scope, settings, ownerOf(gateway)), requeue: client.ObjectKeyFromObject(gateway)}
 			if err := r.findChildren(ctx); err != nil {
 				return err
 			}
@@ -87,7 +71,7 @@ func Controller(env reconcile.Env, settings Settings) fleet.Controller {
 	return reconcile.Controller(env, reconcile.Definition[*gatewayv1.Gateway]{
 		Name:     "gateway",
 		Kind:     &gatewayv1.Gateway{},
-		CRD:      gatewayCRD,
+		CRD:      GatewayCRD,
 		Apply:    withChildren((*reconciliation).apply),
 		Finalize: withChildren((*reconciliation).finalize),
 		Detach:   withChildren((*reconciliation).detach),
@@ -96,6 +80,9 @@ func Controller(env reconcile.Env, settings Settings) fleet.Controller {
 }
 
 func (r *reconciliation) apply(ctx context.Context) error {
+	if isShared(r.gateway) && !controllerutil.ContainsFinalizer(r.gateway, Finalizer) {
+		return nil
+	}
 	class, err := cached[gatewayv1.GatewayClass](ctx, r.scope.Client, client.ObjectKey{Name: string(r.gateway.Spec.GatewayClassName)})
 	if err != nil {
 		return err
@@ -106,7 +93,7 @@ func (r *reconciliation) apply(ctx context.Context) error {
 	if err := r.scope.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, Finalizer) }); err != nil {
 		return err
 	}
-	r.existing = append(r.existing, r.detached...)
+	r.proxy.Adopt(r.detached...)
 	input, err := r.gather(ctx, class)
 	if err != nil {
 		return err
@@ -120,21 +107,21 @@ func (r *reconciliation) isWarrens(class *gatewayv1.GatewayClass) bool {
 	if class != nil {
 		return class.Spec.ControllerName == translate.ControllerName
 	}
-	return controllerutil.ContainsFinalizer(r.gateway, Finalizer) || len(r.existing)+len(r.detached) > 0
+	return controllerutil.ContainsFinalizer(r.gateway, Finalizer) || len(r.proxy.Children())+len(r.detached) > 0
 }
 
 // serve translates the input, applies the result and writes the statuses.
 func (r *reconciliation) serve(ctx context.Context, input *translate.Input) error {
-	r.noReadyPod = r.diagnose(ctx)
+	r.noReadyPod = r.proxy.Diagnose(ctx)
 	input.ProxyFault = r.proxyFault()
 	result, stored, err := translate.Fit(input)
 	if errors.Is(err, snapshot.ErrTooLarge) {
 		err = failure.Stalled("Invalid", "%w even with no routes; the last one that fitted stays in use", err)
 	}
-	var unreadable, unpublished failures
+	var unreadable, unpublished dataplane.Failures
 	if err == nil {
 		// Access comes first, so that the proxy can read a backend's endpoints as soon as it learns of the backend.
-		unreadable = r.grantEndpoints(ctx, result.Snapshot)
+		unreadable = r.proxy.GrantEndpoints(ctx, result.Snapshot)
 		err = r.storeSnapshot(ctx, result.Snapshot, stored)
 	}
 	if err != nil {
@@ -143,29 +130,29 @@ func (r *reconciliation) serve(ctx context.Context, input *translate.Input) erro
 	}
 	var proxyErr, peersErr error
 	if isAccepted(result) {
-		proxyErr, peersErr = r.applyProxy(ctx, result), r.applyPeers(ctx)
+		proxyErr, peersErr = r.applyProxy(ctx, result), r.proxy.ApplyPeers(ctx)
 		unpublished = r.publish(ctx, result, input, proxyErr)
 	} else {
 		unpublished = r.amendPublications(ctx, result)
 	}
-	pruneErr := r.prune(ctx, func(child client.Object) bool {
+	pruneErr := r.proxy.Prune(ctx, func(child client.Object) bool {
 		// Access and publications that are not wanted go even if the proxy could not be applied.
-		return isCrossNamespaceAccess(child, r.gateway.Namespace) || (isAccepted(result) && (proxyErr == nil || isPublication(child)))
-	})
+		return r.proxy.IsCrossNamespaceAccess(child) || (isAccepted(result) && (proxyErr == nil || dataplane.IsPublication(child)))
+	}, parentCRDs...)
 
 	proxyErr = errors.Join(proxyErr, r.scope.ChildProblem())
 	// An unreadable namespace of backends fails only their routes, but one of connectors or agents fails the Gateway.
-	for _, peers := range r.peers {
+	for _, peers := range input.Tunnel.Peers {
 		proxyErr = errors.Join(proxyErr, unreadable[peers.Namespace])
 	}
 	// Translating again puts the failures in the statuses.
-	if input.Unreadable = unreadable.stalled(); len(input.Unreadable)+len(unpublished.stalled()) > 0 {
-		for hostname, err := range unpublished.stalled() {
+	if input.Unreadable = unreadable.Stalled(); len(input.Unreadable)+len(unpublished.Stalled()) > 0 {
+		for hostname, err := range unpublished.Stalled() {
 			input.Publications[hostname] = metav1.Condition{Status: metav1.ConditionFalse, Reason: failure.Classify(err).Reason, Message: err.Error()}
 		}
 		result, _, _ = translate.Fit(input) // Only statuses differ, so the snapshot fits as before.
 	}
-	return errors.Join(unreadable.joined(), proxyErr, peersErr, unpublished.joined(), pruneErr,
+	return errors.Join(unreadable.Joined(), proxyErr, peersErr, unpublished.Joined(), pruneErr,
 		r.reportGateway(ctx, result, proxyErr), r.reportRoutes(ctx, result.Routes))
 }
 
@@ -193,7 +180,7 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 	case orphaning:
 		return r.detach(ctx)
 	}
-	if err := r.prune(ctx, func(client.Object) bool { return true }); err != nil {
+	if err := r.proxy.Prune(ctx, func(client.Object) bool { return true }, parentCRDs...); err != nil {
 		return err
 	}
 	return r.release(ctx)
@@ -201,7 +188,7 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 
 // detach leaves the children running, for the next Gateway of the same name to adopt.
 func (r *reconciliation) detach(ctx context.Context) error {
-	for _, child := range r.existing {
+	for _, child := range r.proxy.Children() {
 		orphaned := child.DeepCopyObject().(client.Object)
 		MarkDetached(orphaned, client.ObjectKeyFromObject(r.gateway))
 		reconcile.RemoveController(orphaned)
@@ -214,6 +201,13 @@ func (r *reconciliation) detach(ctx context.Context) error {
 
 // release removes Warren's entries from the statuses of the Gateway's routes, and then the finalizer.
 func (r *reconciliation) release(ctx context.Context) error {
+	if err := r.releaseRoutes(ctx); err != nil {
+		return err
+	}
+	return client.IgnoreNotFound(r.scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, Finalizer) }))
+}
+
+func (r *reconciliation) releaseRoutes(ctx context.Context) error {
 	routes, err := routesBy(ctx, r.scope.Client, parentIndex, client.ObjectKeyFromObject(r.gateway).String())
 	if err != nil {
 		return err
@@ -222,8 +216,5 @@ func (r *reconciliation) release(ctx context.Context) error {
 	for i, route := range routes {
 		statuses[i].Route = route
 	}
-	if err := r.reportRoutes(ctx, statuses); err != nil {
-		return err
-	}
-	return client.IgnoreNotFound(r.scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, Finalizer) }))
+	return r.reportRoutes(ctx, statuses)
 }

@@ -21,7 +21,21 @@ import (
 )
 
 // gather reads all that the translation needs. Most of the objects are the cache's own, and must not be changed.
-func (r *reconciliation) gather(ctx context.Context, class *gatewayv1.GatewayClass) (in *translate.Input, err error) {
+func (r *reconciliation) gather(ctx context.Context, class *gatewayv1.GatewayClass) (*translate.Input, error) {
+	in, err := r.gatherRoutes(ctx, class)
+	if err != nil {
+		return nil, err
+	}
+	if name, ok := translate.ParametersName(r.gateway); ok {
+		if in.Parameters, err = lookUp[corev1.ConfigMap](ctx, r.scope, client.ObjectKey{Namespace: r.gateway.Namespace, Name: name}); err != nil {
+			return nil, err
+		}
+	}
+	return in, errors.Join(r.gatherTunnel(ctx, in), r.gatherCertificates(ctx, in), r.gatherNamespaces(ctx, in))
+}
+
+// gatherRoutes returns an input that has only the Gateway, its class, its routes and their backends.
+func (r *reconciliation) gatherRoutes(ctx context.Context, class *gatewayv1.GatewayClass) (in *translate.Input, err error) {
 	in = &translate.Input{
 		Gateway: r.gateway, Class: class, Publications: map[string]metav1.Condition{},
 		Grants:     translate.Grants{},
@@ -33,12 +47,7 @@ func (r *reconciliation) gather(ctx context.Context, class *gatewayv1.GatewayCla
 	if in.Routes, err = routesBy(ctx, r.scope.Client, parentIndex, client.ObjectKeyFromObject(r.gateway).String()); err != nil {
 		return nil, err
 	}
-	if name, ok := translate.ParametersName(r.gateway); ok {
-		if in.Parameters, err = lookUp[corev1.ConfigMap](ctx, r.scope, client.ObjectKey{Namespace: r.gateway.Namespace, Name: name}); err != nil {
-			return nil, err
-		}
-	}
-	return in, errors.Join(r.gatherTunnel(ctx, in), r.gatherCertificates(ctx, in), r.gatherBackends(ctx, in), r.gatherNamespaces(ctx, in))
+	return in, r.gatherBackends(ctx, in)
 }
 
 // gatherCertificates reads no Secret that the Gateway may not use.

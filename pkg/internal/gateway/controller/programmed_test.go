@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 )
@@ -34,7 +35,7 @@ func TestProgrammedFollowsWhatThePodsReport(t *testing.T) {
 		"dead pods left reports":              {1, map[string]string{"a": current, "b": behind, "c": failing, "d": "junk"}, "Programmed"},
 	} {
 		deployment := &appsv1.Deployment{Status: appsv1.DeploymentStatus{ReadyReplicas: test.ready}}
-		state := readProxies("proxy", deployment, &corev1.ConfigMap{Data: test.reports}, "new")
+		state := proxyState{Pods: dataplane.ReadPods(deployment, &corev1.ConfigMap{Data: test.reports}, "new")}
 		assert.Equal(t, test.reason, programmed(result, state, true, nil).Reason, name)
 	}
 }
@@ -43,7 +44,7 @@ func TestADeadPodsReportCannotHideAFailure(t *testing.T) {
 	reports := &corev1.ConfigMap{Data: map[string]string{"a": `{"listeners":"new"}`, "b": `{"listeners":"new","error":"unknown field"}`}}
 	doubtful := func(pods int32) []string {
 		deployment := &appsv1.Deployment{Status: appsv1.DeploymentStatus{Replicas: pods, ReadyReplicas: 1}}
-		return readProxies("proxy", deployment, reports, "new").doubtful(reports)
+		return dataplane.ReadPods(deployment, reports, "new").Doubtful()
 	}
 	assert.Equal(t, []string{"a", "b"}, doubtful(1))
 	assert.Empty(t, doubtful(2), "both may live")
@@ -54,7 +55,7 @@ func TestADeadPodsReportCannotHideAFailure(t *testing.T) {
 func TestEveryGatewayGetsItsOwnValidServiceName(t *testing.T) {
 	taken := map[string]bool{}
 	for _, name := range []string{"a.b", "a-b", "1", strings.Repeat("a", 252) + "b", strings.Repeat("a", 253)} {
-		service := proxyName(&gatewayv1.Gateway{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		service := ownerOf(&gatewayv1.Gateway{ObjectMeta: metav1.ObjectMeta{Name: name}}).ProxyName()
 		assert.Empty(t, validation.IsDNS1035Label(service))
 		assert.False(t, taken[service], service)
 		taken[service] = true

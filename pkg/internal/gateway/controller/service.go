@@ -3,34 +3,28 @@ package controller
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 )
 
 const addressNotUsable = string(gatewayv1.GatewayReasonAddressNotUsable)
 
+// service returns the proxy's Service as the cache has it, or nil.
+func (r *reconciliation) service() *corev1.Service {
+	return dataplane.Child[*corev1.Service](r.proxy, r.proxy.ProxyName())
+}
+
 // applyService applies the proxy's Service. A static address becomes the load balancer's IP if there is one, and otherwise the cluster IP.
 func (r *reconciliation) applyService(ctx context.Context, result *translate.Result) error {
-	name := proxyName(r.gateway)
-	service := &corev1.Service{ObjectMeta: childMeta(r.gateway, name), Spec: corev1.ServiceSpec{
-		Type: cmp.Or(result.Parameters.ServiceType, corev1.ServiceTypeClusterIP), Selector: labels.Set{selectorLabel: name},
-	}}
-	for _, port := range result.Ports {
-		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
-			Name: fmt.Sprint("tcp-", port), Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port),
-		})
-	}
+	service := r.proxy.Service(cmp.Or(result.Parameters.ServiceType, corev1.ServiceTypeClusterIP), result.Ports...)
 	var static []string
 	for _, address := range r.gateway.Spec.Addresses {
 		if address.Value != "" {
@@ -39,18 +33,18 @@ func (r *reconciliation) applyService(ctx context.Context, result *translate.Res
 	}
 	switch {
 	case len(static) == 0:
-		service.Spec.IPFamilyPolicy = familyPolicy(existingChild[*corev1.Service](r, name))
-		return r.applyChildren(ctx, service)
+		service.Spec.IPFamilyPolicy = r.proxy.FamilyPolicy()
+		return r.proxy.Apply(ctx, service)
 	case len(static) > 1:
 		return failure.Stalled(addressNotUsable, "a Gateway has one address, and spec.addresses asks for %q", static)
 	case service.Spec.Type == corev1.ServiceTypeLoadBalancer:
 		service.Spec.LoadBalancerIP = static[0]
-		return r.applyChildren(ctx, service)
+		return r.proxy.Apply(ctx, service)
 	}
 	service.Spec.ClusterIP = static[0]
 	err := r.deleteForNewIP(ctx, service)
 	if err == nil {
-		err = r.applyChildren(ctx, service)
+		err = r.proxy.Apply(ctx, service)
 	}
 	if apierrors.IsInvalid(err) {
 		return failure.Stalled(addressNotUsable, "%s must be a free address in the cluster's range for Services: %w", static[0], err)
@@ -58,19 +52,9 @@ func (r *reconciliation) applyService(ctx context.Context, result *translate.Res
 	return err
 }
 
-// familyPolicy makes a new Service dual-stack where the cluster is. An existing Service keeps its families, since a
-// second one could have a cloud replace the load balancer, or open it at an address that no firewall rule covers.
-func familyPolicy(have *corev1.Service) *corev1.IPFamilyPolicy {
-	dualStack := new(corev1.IPFamilyPolicyPreferDualStack)
-	if have == nil || ptr.Equal(have.Spec.IPFamilyPolicy, dualStack) {
-		return dualStack
-	}
-	return nil
-}
-
 // deleteForNewIP deletes the Service if its cluster IP, which is immutable, must change, but only once the new address is known to be free.
 func (r *reconciliation) deleteForNewIP(ctx context.Context, want *corev1.Service) error {
-	have := existingChild[*corev1.Service](r, want.Name)
+	have := r.service()
 	if have == nil || have.Spec.ClusterIP == want.Spec.ClusterIP {
 		return nil
 	}
@@ -91,7 +75,7 @@ func (r *reconciliation) deleteForNewIP(ctx context.Context, want *corev1.Servic
 	if err := r.scope.Client.Create(ctx, trial, client.DryRunAll); err != nil {
 		return err
 	}
-	if err := r.confirmDeletion(ctx); err != nil {
+	if err := r.scope.ConfirmDeletion(ctx, parentCRDs...); err != nil {
 		return err
 	}
 	return r.scope.RemoveCached(ctx, have)

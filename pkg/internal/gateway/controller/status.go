@@ -4,22 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/sharding/fairqueue"
 )
@@ -41,13 +37,11 @@ var optionalConditions = []string{
 
 // reportGateway writes the Gateway's status. proxyErr is the error from applying the proxy or its snapshot.
 func (r *reconciliation) reportGateway(ctx context.Context, result *translate.Result, proxyErr error) error {
-	name, now := proxyName(r.gateway), r.scope.Now()
+	now := r.scope.Now()
 	before, status := r.gateway.DeepCopy(), &r.gateway.Status
-	reports := existingChild[*corev1.ConfigMap](r, name)
-	state := readProxies(name, existingChild[*appsv1.Deployment](r, name), reports, result.Snapshot.ListenersDigest())
-	state.noReadyPod = r.noReadyPod
+	state := proxyState{r.proxy.Pods(result.Snapshot), r.proxy.ProxyName(), r.noReadyPod}
 
-	status.Addresses = addressesOf(existingChild[*corev1.Service](r, name))
+	status.Addresses = addressesOf(r.service())
 	serving := programmed(result, state, len(status.Addresses) > 0, proxyErr)
 	serving.Type, serving.ObservedGeneration = string(gatewayv1.GatewayConditionProgrammed), r.gateway.Generation
 	status.Conditions = mergeConditions(status.Conditions, append(slices.Clone(result.Conditions), serving), now)
@@ -67,14 +61,14 @@ func (r *reconciliation) reportGateway(ctx context.Context, result *translate.Re
 		}
 		l.Conditions = mergeConditions(earlier, l.Conditions, now)
 	}
-	return errors.Join(storeStatus(ctx, r.scope.Client, before, r.gateway), r.dropReports(ctx, reports, state))
+	return errors.Join(storeStatus(ctx, r.scope.Client, before, r.gateway), r.proxy.DropReports(ctx, state.Pods))
 }
 
 func (r *reconciliation) reportRoutes(ctx context.Context, statuses []translate.RouteStatus) error {
 	gateway := client.ObjectKeyFromObject(r.gateway)
 	again, err := storeRoutes(ctx, r.scope.Client, gateway, statuses, r.scope.Now())
 	if again {
-		fairqueue.EnqueueFuncFrom(ctx)(gateway)
+		fairqueue.EnqueueFuncFrom(ctx)(r.requeue)
 	}
 	return err
 }
@@ -153,31 +147,4 @@ func storeStatus(ctx context.Context, c client.Client, before, after client.Obje
 		return fmt.Errorf("writing the status of %s: %w", client.ObjectKeyFromObject(after), err)
 	}
 	return nil
-}
-
-// failures are errors by the namespace or hostname that each affects.
-type failures map[string]error
-
-func (f failures) add(subject string, err error) {
-	if err != nil {
-		f[subject] = err
-	}
-}
-
-// stalled returns the failures that belong in a status, because a retry will not fix them.
-func (f failures) stalled() failures {
-	kept := maps.Clone(f)
-	maps.DeleteFunc(kept, func(_ string, err error) bool { return !failure.IsStalled(err) })
-	return kept
-}
-
-func (f failures) joined() error {
-	var errs []error
-	for _, subject := range slices.Sorted(maps.Keys(f)) {
-		// One error, such as a missing CRD, may be behind every failure, and is given once.
-		if err := f[subject]; len(errs) == 0 || !errors.Is(err, errs[len(errs)-1]) {
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
 }

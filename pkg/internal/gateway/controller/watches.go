@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +22,7 @@ import (
 	cloudflarev1alpha1 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -34,40 +34,48 @@ const (
 	// backendNamespaceIndex has the other namespaces that a route's backends are in.
 	backendNamespaceIndex = "gateway.reach"
 	namespaceIndex        = "gateway.namespace"
-
-	// childIndex finds a Gateway's children, in any namespace.
-	childIndex = "gateway.child"
 )
 
 // watches leave out certificates and parameters, which are looked up one by one.
 func watches() []fleet.Watch {
-	deployments := labelledChildren(&appsv1.Deployment{})
-	deployments.Changed = nil // The condition Programmed follows the Deployment's status.
 	// Only the selector of a Deployment of connectors or agents matters, and a selector is immutable.
 	peers := reconcile.Children(&appsv1.Deployment{}, translate.GatewayKind)
 	peers.Changed, peers.Map = func(before, after client.Object) bool { return before.GetUID() != after.GetUID() }, toGatewaysServedBy
-	all := []fleet.Watch{
-		routes(&gatewayv1.HTTPRoute{}),
-		routes(&gatewayv1.GRPCRoute{}),
-		{Object: &gatewayv1.GatewayClass{}, Changed: reconcile.BeyondStatus, Map: toGatewaysOfClass},
-		{Object: &gatewayv1beta1.ReferenceGrant{}, Map: toGatewaysReferringInto},
-		{Object: &corev1.Namespace{}, WholeCluster: true, Changed: labelsChanged, Map: toGatewaysSelecting},
-		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ServiceKind)},
-		{Object: &mcsv1alpha1.ServiceImport{}, Requires: importCRD, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ImportKind)},
-
+	all := slices.Concat(routeWatches(), childIndex.Watches(), []fleet.Watch{
 		peers,
-		deployments,
-		labelledChildren(&corev1.Secret{}),
-		labelledChildren(&corev1.ConfigMap{}),
-		labelledChildren(&corev1.ServiceAccount{}),
-		labelledChildren(&rbacv1.Role{}),
-		labelledChildren(&rbacv1.RoleBinding{}),
-		childrenAmongOthers(&corev1.Service{}, ""),
-		childrenAmongOthers(&cloudflarev1alpha1.TunnelBinding{}, bindingCRD),
-		childrenAmongOthers(&ngrokv1alpha1.AgentEndpoint{}, agentEndpointCRD),
-	}
+		{Object: &gatewayv1.GatewayClass{}, Changed: reconcile.BeyondStatus, Map: toGatewaysOfClass},
+		{Object: &corev1.Namespace{}, WholeCluster: true, Changed: labelsChanged, Map: toGatewaysSelecting},
+	})
 	for i := range all {
 		all[i].Map = servedOnly(all[i].Map)
+	}
+	return all
+}
+
+// routeWatches map routes, and what routes refer to, to their Gateways.
+func routeWatches() []fleet.Watch {
+	return []fleet.Watch{
+		routes(&gatewayv1.HTTPRoute{}),
+		routes(&gatewayv1.GRPCRoute{}),
+		{Object: &gatewayv1beta1.ReferenceGrant{}, Map: toGatewaysReferringInto},
+		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ServiceKind)},
+		{Object: &mcsv1alpha1.ServiceImport{}, Requires: importCRD, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ImportKind)},
+	}
+}
+
+// SharedRouteWatches are routeWatches for the controller of SharedGateways, which runs without Gateway API too.
+// They leave out the indexes, which the Gateway controller has added to every cluster's cache.
+func SharedRouteWatches() []fleet.Watch {
+	all := routeWatches()
+	for i := range all {
+		switch all[i].Indexes = nil; all[i].Object.(type) {
+		case *gatewayv1.HTTPRoute:
+			all[i].Requires = httpRouteCRD
+		case *gatewayv1.GRPCRoute:
+			all[i].Requires = grpcRouteCRD
+		case *gatewayv1beta1.ReferenceGrant:
+			all[i].Requires = grantCRD
+		}
 	}
 	return all
 }
@@ -77,24 +85,6 @@ func servedOnly(mapping reconcile.MapFunc) reconcile.MapFunc {
 	return func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
 		member, _ := fleet.MemberFrom(ctx)
 		return slices.DeleteFunc(mapping(ctx, cache, changed), func(gateway types.NamespacedName) bool { return !serves(member, gateway.Namespace) })
-	}
-}
-
-// labelledChildren watches a kind of which only Warren's own objects are cached.
-func labelledChildren(kind client.Object) fleet.Watch {
-	w, all := childrenAmongOthers(kind, ""), reconcile.Children(kind, translate.GatewayKind)
-	w.Selector, w.Lazy, w.Changed = all.Selector, all.Lazy, all.Changed
-	return w
-}
-
-// childrenAmongOthers watches a kind of which all objects are cached, and requeues a Gateway on any change of a child, its status included.
-func childrenAmongOthers(kind client.Object, crd string) fleet.Watch {
-	return fleet.Watch{
-		Object: kind, Requires: crd,
-		Indexes: map[string]client.IndexerFunc{childIndex: func(child client.Object) []string { return indexKeys(gatewayOf(child)) }},
-		Map: func(_ context.Context, _ client.Reader, child client.Object) []types.NamespacedName {
-			return gatewayOf(child)
-		},
 	}
 }
 
@@ -176,7 +166,7 @@ func toGatewaysServedBy(ctx context.Context, cache client.Reader, pods client.Ob
 	// Errors are ignored because either CRD may be missing, and then that kind publishes nothing.
 	bindings, _ := reconcile.ListCached(ctx, cache, &cloudflarev1alpha1.TunnelBindingList{})
 	for _, binding := range bindings {
-		if ref, served := servingTunnel(binding.(*cloudflarev1alpha1.TunnelBinding)); served && ref.Kind == owner.Kind && ref.Name == owner.Name {
+		if ref, served := dataplane.ServingTunnel(binding.(*cloudflarev1alpha1.TunnelBinding)); served && ref.Kind == owner.Kind && ref.Name == owner.Name {
 			gateways = append(gateways, gatewayOf(binding)...)
 		}
 	}
@@ -192,7 +182,7 @@ func toGatewaysServedBy(ctx context.Context, cache client.Reader, pods client.Ob
 // parentsBy returns the Gateways of the routes that an index finds.
 func parentsBy(ctx context.Context, cache client.Reader, index, value string) []types.NamespacedName {
 	found, err := routesBy(ctx, cache, index, value)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !reconcile.IsUnwatched(err) {
 		log.FromContext(ctx).Error(err, "Could not find what a change affects")
 	}
 	parents := sets.New[types.NamespacedName]()

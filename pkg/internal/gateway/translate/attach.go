@@ -76,7 +76,7 @@ func (t *translation) attach(route *Route, rules *translatedRules, attachments [
 	}
 	for i, a := range attachments {
 		if l := a.listener; !slices.ContainsFunc(attachments[:i], func(earlier attachment) bool { return earlier.listener == l }) {
-			l.served.Attachments = append(l.served.Attachments, snapshot.Attachment{Route: len(t.servedRoutes), Hostnames: a.hostnames})
+			l.served.Attachments = append(l.served.Attachments, snapshot.Attachment{Route: len(t.servedRoutes), Hostnames: a.hostnames, Exclusive: t.Sharing != nil})
 		}
 	}
 	t.servedRoutes = append(t.servedRoutes, rules)
@@ -90,6 +90,10 @@ func (t *translation) matchListeners(route *Route, ref gatewayv1.ParentReference
 		named, admitted bool
 		conflicting     *Route
 	)
+	ofRoute, forbidden := t.admittedHostnames(route)
+	if len(ofRoute) == 0 && forbidden != nil {
+		return nil, forbidden
+	}
 	for _, l := range t.listeners {
 		if (ref.SectionName != nil && *ref.SectionName != l.Name) || (ref.Port != nil && *ref.Port != l.Port) {
 			continue
@@ -98,7 +102,7 @@ func (t *translation) matchListeners(route *Route, ref gatewayv1.ParentReference
 			continue
 		}
 		admitted = true
-		hostnames := intersect(l.served.Hostname, route.hostnames)
+		hostnames := intersect(l.served.Hostname, ofRoute)
 		if older := l.hostnames[otherKind[route.Kind]].overlap(hostnames); older != nil {
 			conflicting = cmp.Or(conflicting, older)
 		} else if len(hostnames) > 0 {

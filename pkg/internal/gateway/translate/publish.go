@@ -112,7 +112,8 @@ func (t *translation) dropBlockedHostnames(origins map[string]origin) {
 
 // checkPublished returns why a route cannot be reached through the tunnel. attachments are one parent's, and all are the whole route's.
 func (t *translation) checkPublished(status RouteStatus, attachments, all []attachment, origins map[string]origin) *problem {
-	if why := cmp.Or(t.unprotected, status.blocked); why != nil {
+	_, forbidden := t.admittedHostnames(status.Route)
+	if why := cmp.Or(t.unprotected, status.blocked, forbidden); why != nil {
 		return why
 	}
 	if !t.result.Parameters.supports(status.Route.Kind) {

@@ -48,6 +48,8 @@ type Input struct {
 	ProxyFault string
 	// Unreadable has, by namespace, why the proxy could not be allowed to read its EndpointSlices.
 	Unreadable map[string]error
+	// Sharing is set for the Gateway of a FleetGateway.
+	Sharing *Sharing
 }
 
 // Result is the desired snapshot and statuses. Its conditions have no transition times.
@@ -142,6 +144,9 @@ func (t *translation) accept() (accepted metav1.Condition, annotationRefusal *pr
 	}
 	var why *problem
 	t.result.Parameters, why = readParameters(t.Gateway, t.Parameters)
+	if t.Sharing != nil {
+		t.result.Parameters = t.Sharing.Parameters
+	}
 	why = cmp.Or(t.checkClass(), why, checkAddresses(t.Gateway))
 	annotationRefusal = t.readAnnotations(why)
 	if why = cmp.Or(annotationRefusal, why); why != nil && t.unprotected != nil && why != t.unprotected {
