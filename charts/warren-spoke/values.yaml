@@ -1,5 +1,5 @@
 # The features that the hub gets permissions for.
-features: [cloudflare, ngrok, placeholder, gateway]
+features: [cloudflare, ngrok, placeholder, gateway, ingress]
 
 # The only namespaces that the hub may work in. They must exist, and match the
 # MemberCluster's spec.namespaces. Empty means the whole cluster.

@@ -29,6 +29,7 @@ rules:
   - provideraccounts.warren.dev
   - fleetclaims.warren.dev
   - fleetrollouts.warren.dev
+  - fleetgateways.warren.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -46,6 +47,7 @@ rules:
   - provideraccounts.warren.dev
   - fleetclaims.warren.dev
   - fleetrollouts.warren.dev
+  - fleetgateways.warren.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -159,6 +161,20 @@ rules:
   - warren.dev
   resources:
   - provideraccounts/status
+  verbs:
+  - patch
+- apiGroups:
+  - warren.dev
+  resources:
+  - fleetgateways
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - warren.dev
+  resources:
+  - fleetgateways/status
   verbs:
   - patch
 - apiGroups:

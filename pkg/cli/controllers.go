@@ -23,7 +23,7 @@ import (
 )
 
 // addControllers builds what the features share, and adds the hub's own controllers and each feature's to a replica.
-func (c *hubConfig) addControllers(replica *fleet.Fleet, identity hublease.Identity) error {
+func (c *hubConfig) addControllers(ctx context.Context, replica *fleet.Fleet, identity hublease.Identity) error {
 	local := replica.Manager().GetLocalManager()
 	claims := claim.New(replica.HubClient(), c.options.Namespace)
 	if err := local.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -35,6 +35,10 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, identity hublease.Ident
 	if err != nil {
 		return err
 	}
+	readsFleetGateways, err := c.prepareFleetGateways(ctx, local)
+	if err != nil {
+		return err
+	}
 	c.shared.API.Replicas, c.shared.API.UseBudget = replica.Replicas, replica.UseBudget
 	hub := feature.Hub{
 		Settings: c.shared, Identity: identity, Replica: replica, Claims: claims,
@@ -42,7 +46,10 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, identity hublease.Ident
 			Clusters: replica.Manager(), Clock: clock.RealClock{}, SyncPeriod: c.syncPeriod,
 			Policy: c.reconcilePolicy, References: reconcile.NewReferences(), Evaluator: evaluator, Started: claims.Started(),
 		},
-		Accounts: account.Accounts{Hub: local.GetClient(), Namespace: c.options.Namespace, Providers: features.All.Providers(), Grace: c.shared.GrantGracePeriod},
+		Accounts: account.Accounts{
+			Hub: local.GetClient(), HubAPI: local.GetAPIReader(), Namespace: c.options.Namespace, ReadsFleetGateways: readsFleetGateways,
+			Providers: features.All.Providers(), Grace: c.shared.GrantGracePeriod,
+		},
 		Rollouts: rollout.New(local.GetClient(), replica.HubClient(), c.options.Namespace),
 	}
 	providers := provider.ByName{}
@@ -51,6 +58,9 @@ func (c *hubConfig) addControllers(replica *fleet.Fleet, identity hublease.Ident
 		hub.APIURL = *c.apiURLs[f.Name]
 		built := c.builders[f.Name].Build(hub)
 		spoke := built.Spoke
+		if len(spoke.Controllers) == 0 {
+			continue // The feature cannot run on this hub.
+		}
 		spoke.Name, spoke.CRDs, spoke.RemoveFinalizers = f.Name, f.CRDs(), finalizers.OfFeature(f.Name, f.Finalizers)
 		if f.StagedRollouts {
 			spoke.Controllers = append(spoke.Controllers, hub.Rollouts.Watcher(hub.Env, f.Name))

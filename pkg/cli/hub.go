@@ -94,7 +94,7 @@ func (c *hubConfig) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.addControllers(replica, hublease.Identity{ID: options.HubID, Former: c.options.FormerHubIDs}); err != nil {
+	if err := c.addControllers(ctx, replica, hublease.Identity{ID: options.HubID, Former: c.options.FormerHubIDs}); err != nil {
 		return err
 	}
 	if c.mode == modeBoth {

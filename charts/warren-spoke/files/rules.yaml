@@ -1083,3 +1083,339 @@
     - delete
     - patch
   scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses/status
+    verbs:
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingressclasses
+    verbs:
+    - get
+    - list
+    - watch
+  scope: cluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingressclasses
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: wholeCluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - create
+  scope: wholeCluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.cfargotunnel.com
+    resources:
+    - tunnels
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ingress.k8s.ngrok.com
+    resources:
+    - domains
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gatewayclasses
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: wholeCluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways/status
+    verbs:
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - httproutes
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - httproutes/status
+    verbs:
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - grpcroutes
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - grpcroutes/status
+    verbs:
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - referencegrants
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - multicluster.x-k8s.io
+    resources:
+    - serviceimports
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - serviceaccounts
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - roles
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - rolebindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.cfargotunnel.com
+    resources:
+    - tunnelbindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - agentendpoints
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served

@@ -17,6 +17,7 @@
     - provideraccounts.warren.dev
     - fleetclaims.warren.dev
     - fleetrollouts.warren.dev
+    - fleetgateways.warren.dev
     resources:
     - customresourcedefinitions
     verbs:
@@ -108,6 +109,24 @@
     apiGroups:
     - warren.dev
     resources:
+    - fleetgateways
+    verbs:
+    - get
+    - list
+    - watch
+  scope: home
+- rule:
+    apiGroups:
+    - warren.dev
+    resources:
+    - fleetgateways/status
+    verbs:
+    - patch
+  scope: home
+- rule:
+    apiGroups:
+    - warren.dev
+    resources:
     - fleetclaims
     verbs:
     - get
@@ -164,6 +183,7 @@
     - provideraccounts.warren.dev
     - fleetclaims.warren.dev
     - fleetrollouts.warren.dev
+    - fleetgateways.warren.dev
     resources:
     - customresourcedefinitions
     verbs:

@@ -11,4 +11,4 @@ import (
 )
 
 // All is in the order in which flags, permissions and reports show the features.
-var All = feature.List{cloudflare.Feature, ngrok.Feature, vault.Feature, gateway.Feature}
+var All = feature.List{cloudflare.Feature, ngrok.Feature, vault.Feature, gateway.Feature, gateway.IngressFeature}

@@ -45,7 +45,7 @@ func TestNoLeaseOfASpokeButTheHubsOwnCanBeChanged(t *testing.T) {
 }
 
 func TestAPermissionNamesItsFeatureAndSubresource(t *testing.T) {
-	permissions := All.Needs(&v1alpha1.MemberCluster{Spec: v1alpha1.MemberClusterSpec{DisabledFeatures: []string{"cloudflare", "placeholder", "gateway"}}}).Permissions()
+	permissions := All.Needs(&v1alpha1.MemberCluster{Spec: v1alpha1.MemberClusterSpec{DisabledFeatures: []string{"cloudflare", "placeholder", "gateway", "ingress"}}}).Permissions()
 	assert.Contains(t, permissions, rbac.Permission{
 		Feature: "ngrok", ResourceAttributes: authorizationv1.ResourceAttributes{Verb: "patch", Resource: "services", Subresource: "status"},
 	})

@@ -1,5 +1,5 @@
-// Package gateway is the feature that implements Gateway API.
-// It holds the description and the wiring; the work is done in the packages below it.
+// Package gateway has the two features that run Warren's proxy: one implements Gateway API, and the other serves Ingresses for FleetGateways.
+// It holds the descriptions and the wiring; the work is done in the packages below it.
 package gateway
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/hub/finalizers"
 )
 
-// Feature describes the feature to the rest of Warren.
+// Feature describes the feature that implements Gateway API to the rest of Warren.
 var Feature = feature.Description{
 	Name:           "gateway",
 	Scheme:         runtime.NewSchemeBuilder(gatewayv1.Install, gatewayv1beta1.Install, mcsv1alpha1.Install),

@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/rbac"
@@ -8,12 +11,33 @@ import (
 
 const group = "gateway.networking.k8s.io"
 
-// permissions are what the hub needs in a spoke for this feature.
-var permissions = []rbac.Grant{
+// permissions are what the hub needs in a spoke for Gateways.
+var permissions = slices.Concat([]rbac.Grant{
 	// Even in a namespace-scoped spoke, the hub must know which controller a Gateway's class names.
 	rbac.Cluster.Allow(rbac.Read, group, "gatewayclasses"),
 	rbac.WholeCluster.Allow(rbac.Patch, group, "gatewayclasses/status"),
 	rbac.Served.Allow(rbac.Finalize, group, "gateways"),
+}, proxyPermissions)
+
+// ingressPermissions are what it needs for FleetGateways.
+var ingressPermissions = slices.Concat([]rbac.Grant{
+	rbac.Served.Allow(rbac.Read, networkingv1.GroupName, "ingresses"),
+	rbac.Served.Allow(rbac.Patch, networkingv1.GroupName, "ingresses/status"),
+	// Even in a namespace-scoped spoke, the hub must know whether a class is another controller's.
+	rbac.Cluster.Allow(rbac.Read, networkingv1.GroupName, "ingressclasses"),
+	rbac.WholeCluster.Allow(rbac.Own, networkingv1.GroupName, "ingressclasses"),
+	// The proxy's namespace may be missing.
+	rbac.WholeCluster.Allow(rbac.Create, rbac.Core, "namespaces"),
+	rbac.Served.Allow(rbac.Own, "networking.cfargotunnel.com", "tunnels"),
+	// An Ingress's address at ngrok is its Domain's.
+	rbac.Served.Allow(rbac.Read, "ingress.k8s.ngrok.com", "domains"),
+	// Routes attach to a Gateway that Warren makes.
+	rbac.Served.Allow(rbac.Own, group, "gateways"),
+	rbac.WholeCluster.Allow(rbac.Own, group, "gatewayclasses"),
+}, proxyPermissions)
+
+// proxyPermissions are those for running a proxy, attaching routes to it and publishing its hostnames.
+var proxyPermissions = []rbac.Grant{
 	rbac.Served.Allow(rbac.Patch, group, "gateways/status"),
 	rbac.Served.Allow(rbac.Read, group, "httproutes"),
 	rbac.Served.Allow(rbac.Patch, group, "httproutes/status"),
@@ -35,7 +59,7 @@ var permissions = []rbac.Grant{
 	// A proxy's pod says why it does not run.
 	rbac.Served.Allow(rbac.List, rbac.Core, "pods"),
 
-	// The objects that publish a Gateway's hostnames.
+	// The objects that publish its hostnames.
 	rbac.Served.Allow(rbac.Own, "networking.cfargotunnel.com", "tunnelbindings"),
 	rbac.Served.Allow(rbac.Own, "ngrok.k8s.ngrok.com", "agentendpoints"),
 }

@@ -8,7 +8,7 @@ import (
 
 const warren = "warren.dev"
 
-var hubCRDs = []string{"memberclusters." + warren, "provideraccounts." + warren, "fleetclaims." + warren, "fleetrollouts." + warren}
+var hubCRDs = []string{"memberclusters." + warren, "provideraccounts." + warren, "fleetclaims." + warren, "fleetrollouts." + warren, "fleetgateways." + warren}
 
 // HubTable returns what the hub may need in its own cluster, given the value of --webhook-name.
 func HubTable(webhookName string) []Grant {
@@ -29,6 +29,8 @@ func HubTable(webhookName string) []Grant {
 		Home.Allow([]string{"get", "create", "update", "delete"}, Core, "configmaps"),
 		Home.Allow(Read, warren, "provideraccounts"),
 		Home.Allow(Patch, warren, "provideraccounts/status"),
+		Home.Allow(Read, warren, "fleetgateways"),
+		Home.Allow(Patch, warren, "fleetgateways/status"),
 		Home.Allow(ReadWrite, warren, "fleetclaims"),
 		Home.Allow(slices.Concat(Read, Create, Update), warren, "fleetrollouts"),
 		Home.Allow(Create, Core, "events"),

@@ -10,13 +10,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
@@ -25,6 +28,8 @@ import (
 
 const (
 	managedKey = "kubernetes.azure.com/tls-cert-keyvault-managed"
+	// classAnnotation named an Ingress's class before spec.ingressClassName did.
+	classAnnotation = "kubernetes.io/ingress.class"
 	// entryAnnotation holds the digest of Warren's entry in spec.tls, to tell that entry from a user's for the same Secret.
 	entryAnnotation = "warren.dev/tls-entry"
 )
@@ -52,15 +57,33 @@ func ingressRequests(ctx context.Context, scope *reconcile.Scope, i *ingress, se
 		namespace: i.Namespace, name: "keyvault-" + i.Name, field: uriKey, uri: i.Annotations[uriKey],
 		serviceAccount: i.Annotations[serviceAccountKey], addOnServes: className == DefaultIngressClass,
 	}
-	if !slices.Contains(settings.IngressClasses, className) {
-		if served, err := isNginxClass(ctx, scope, className, existing); err != nil {
-			return nil, err
-		} else if !served {
-			return nil, notServed("spec.ingressClassName", className, "ingressClasses", settings.IngressClasses)
-		}
+	if slices.Contains(settings.IngressClasses, className) {
+		return []request{r}, nil
+	}
+	served, err := isNginxClass(ctx, scope, className, existing)
+	if served {
 		r.nginxClass, r.addOnServes = className, true
+	} else if err == nil {
+		served, err = isWarrensClass(ctx, scope, cmp.Or(className, i.Annotations[classAnnotation]))
+	}
+	if err != nil {
+		return nil, err
+	} else if !served {
+		return nil, notServed("spec.ingressClassName", className, "ingressClasses", settings.IngressClasses)
 	}
 	return []request{r}, nil
+}
+
+// isWarrensClass reports whether an ingress class is a FleetGateway's. A hub that may not read classes serves no FleetGateway in the cluster.
+func isWarrensClass(ctx context.Context, scope *reconcile.Scope, name string) (bool, error) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return false, nil
+	}
+	class := &networkingv1.IngressClass{}
+	if err := scope.Lookup(ctx, client.ObjectKey{Name: name}, class); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
+		return false, err
+	}
+	return class.Spec.Controller == v1alpha1.IngressControllerName, nil
 }
 
 // isNginxClass reports whether an NginxIngressController has an ingress class. While that kind cannot be

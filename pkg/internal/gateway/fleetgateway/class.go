@@ -1,0 +1,80 @@
+package fleetgateway
+
+import (
+	"context"
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+// classPlan says which Ingresses are a FleetGateway's in a cluster, and what becomes of its IngressClass.
+type classPlan struct {
+	name string
+	// write says that the IngressClass is Warren's to apply. takesClassless says that Ingresses with no class are served.
+	write, takesClassless bool
+	// taken is set if the name is another controller's, so that no Ingress is served. lack is what they are served without.
+	taken, lack error
+}
+
+func (c classPlan) has(ing *networkingv1.Ingress) bool {
+	return c.taken == nil && ing.DeletionTimestamp == nil && ingress.BelongsTo(ing, c.name, c.takesClassless)
+}
+
+// planClass decides from all of the cluster's IngressClasses. A cluster that is served only in some
+// namespaces gets none written, because a class, and above all a default one, affects the other namespaces too.
+func planClass(all []networkingv1.IngressClass, installed v1alpha1.InstalledGateway, wholeCluster bool) classPlan {
+	plan, wantsDefault := classPlan{name: installed.Name}, installed.DefaultClass
+	var stored *networkingv1.IngressClass
+	if i := slices.IndexFunc(all, func(class networkingv1.IngressClass) bool { return class.Name == plan.name }); i >= 0 {
+		stored = &all[i]
+	}
+	switch {
+	case stored != nil && stored.Spec.Controller != v1alpha1.IngressControllerName:
+		plan.taken = failure.Stalled("ClassTaken", "IngressClass %s belongs to %s, so no Ingress is served; delete it, or give the FleetGateway another name",
+			plan.name, stored.Spec.Controller)
+	case wholeCluster && (stored == nil || stored.Labels[reconcile.ManagedByLabel] == reconcile.Manager):
+		plan.write = true
+	case stored == nil:
+		plan.lack = failure.Stalled("ClassMissing", "Ingresses are served, but the cluster lacks IngressClass %s, which Warren does not create where "+
+			"it serves only some namespaces; have an administrator create it with the controller %s", plan.name, v1alpha1.IngressControllerName)
+	case wantsDefault && !isDefault(stored):
+		plan.lack = failure.Stalled("ClassNotDefault", "IngressClass %s is not Warren's to change; have an administrator annotate it with %s=true",
+			plan.name, networkingv1.AnnotationIsDefaultIngressClass)
+	}
+	// Ingresses that another controller has been serving as its default were not written to be published.
+	plan.takesClassless = wantsDefault && !slices.ContainsFunc(all, func(other networkingv1.IngressClass) bool {
+		return other.Name != plan.name && isDefault(&other) && (stored == nil || !stored.CreationTimestamp.Before(&other.CreationTimestamp))
+	})
+	return plan
+}
+
+func isDefault(class *networkingv1.IngressClass) bool {
+	return class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
+}
+
+func (r *reconciliation) readClass(ctx context.Context) (classPlan, error) {
+	var all networkingv1.IngressClassList
+	err := r.scope.Client.List(ctx, &all, client.UnsafeDisableDeepCopy)
+	return planClass(all.Items, r.installed, r.servesWholeCluster()), err
+}
+
+func (r *reconciliation) applyClass(ctx context.Context, plan classPlan) error {
+	class := &networkingv1.IngressClass{
+		ObjectMeta: metav1.ObjectMeta{Name: plan.name}, Spec: networkingv1.IngressClassSpec{Controller: v1alpha1.IngressControllerName},
+	}
+	if !plan.write {
+		r.proxy.Keep(class)
+		return plan.taken
+	}
+	if r.installed.DefaultClass {
+		class.Annotations = map[string]string{networkingv1.AnnotationIsDefaultIngressClass: "true"}
+	}
+	return r.proxy.Apply(ctx, class)
+}

@@ -1,0 +1,147 @@
+package fleetgateway
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	ngrokingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/fleet"
+	gatewaycontroller "github.com/warren-operator/warren/pkg/internal/gateway/controller"
+	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
+	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/hub/account"
+	"github.com/warren-operator/warren/pkg/internal/reconcile"
+)
+
+const (
+	tunnelCRD = "tunnels.networking.cfargotunnel.com"
+	domainCRD = "domains.ingress.k8s.ngrok.com"
+
+	// backendIndex finds Ingresses by the Services that they refer to.
+	backendIndex = "ingress.backend"
+)
+
+// CRDs names those that the controller uses where a cluster has them. It needs none.
+func CRDs() []string { return append(gatewaycontroller.CRDs(), tunnelCRD, domainCRD) }
+
+var childIndex = dataplane.OwnerIndex{Name: "fleetgateway.child", OwnerOf: func(child client.Object) []types.NamespacedName {
+	if name := child.GetAnnotations()[v1alpha1.FleetGatewayAnnotation]; name != "" {
+		return []types.NamespacedName{{Name: name}}
+	}
+	return nil
+}}
+
+// watches are all lazy, and name only FleetGateways that are in the cluster. So a cluster that none selects has no reconcile, which would open them.
+func (c *controller) watches() []fleet.Watch {
+	toAll := func(ctx context.Context, _ client.Reader, _ client.Object) []types.NamespacedName {
+		return c.inCluster(ctx)
+	}
+	// Only the selector of a Deployment of connectors or agents matters, and a selector is immutable.
+	peers := reconcile.Children(&appsv1.Deployment{}, schema.GroupKind{})
+	peers.Changed, peers.Map = func(before, after client.Object) bool { return before.GetUID() != after.GetUID() }, c.toProxiesBeside
+	gatewayClasses := childIndex.Watch(&gatewayv1.GatewayClass{}, gatewaycontroller.ClassCRD)
+	gatewayClasses.WholeCluster = true
+	// Another's IngressClass may have a FleetGateway's name, or be the default.
+	ingressClasses := childIndex.Watch(&networkingv1.IngressClass{}, "")
+	ingressClasses.Map = toAll
+
+	all := slices.Concat(childIndex.Watches(), gatewaycontroller.SharedRouteWatches(), []fleet.Watch{
+		peers, gatewayClasses, ingressClasses,
+		childIndex.Watch(&gatewayv1.Gateway{}, gatewaycontroller.GatewayCRD),
+		childIndex.Watch(&cloudflarev1alpha2.Tunnel{}, tunnelCRD),
+		childIndex.Watch(&ngrokingressv1alpha1.Domain{}, domainCRD),
+		{Object: &networkingv1.Ingress{}, Indexes: map[string]client.IndexerFunc{backendIndex: backendsOf}, Map: c.toGatewaysOfIngress},
+		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: c.toGatewaysUsing},
+		{Object: &v1alpha1.FleetGateway{}, OnHub: true, Changed: reconcile.BeyondStatus, Map: c.toItselfIfInCluster},
+		{Object: &v1alpha1.ProviderAccount{}, OnHub: true, Changed: grantsOrZonesChanged, Map: toAll},
+	})
+	for i := range all {
+		if w := &all[i]; !w.OnHub {
+			w.Lazy, w.Map = true, c.onlyInCluster(w.Map)
+		}
+	}
+	return all
+}
+
+// inCluster names the FleetGateways that select the cluster, or that it has a record of.
+func (c *controller) inCluster(ctx context.Context) []types.NamespacedName {
+	member, _ := fleet.MemberFrom(ctx)
+	keys, _ := c.recorded(ctx)
+	for _, key := range reconcile.Matching(ctx, c.Accounts.Hub, &v1alpha1.FleetGatewayList{}, c.Accounts.Namespace, func(gateway *v1alpha1.FleetGateway) bool {
+		selected, _ := account.Selects(gateway, member.Labels) // The FleetGateway's status names a mistake.
+		return selected
+	}) {
+		keys = append(keys, types.NamespacedName{Name: key.Name})
+	}
+	return keys
+}
+
+// onlyInCluster goes by names alone, since a shared Gateway has the name of its FleetGateway.
+func (c *controller) onlyInCluster(mapping reconcile.MapFunc) reconcile.MapFunc {
+	return func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
+		named := mapping(ctx, cache, changed)
+		if len(named) == 0 {
+			return nil
+		}
+		return slices.DeleteFunc(c.inCluster(ctx), func(key types.NamespacedName) bool {
+			return !slices.ContainsFunc(named, func(other types.NamespacedName) bool { return other.Name == key.Name })
+		})
+	}
+}
+
+func (c *controller) toItselfIfInCluster(ctx context.Context, _ client.Reader, changed client.Object) []types.NamespacedName {
+	member, _ := fleet.MemberFrom(ctx)
+	if selected, _ := account.Selects(changed.(*v1alpha1.FleetGateway), member.Labels); selected || RecordOf(c.cachedMember(ctx), changed.GetName()) != nil {
+		return []types.NamespacedName{{Name: changed.GetName()}}
+	}
+	return nil
+}
+
+// toGatewaysOfIngress includes the FleetGateway that wrote the status, which has to clear it after a change of class.
+func (c *controller) toGatewaysOfIngress(ctx context.Context, _ client.Reader, changed client.Object) []types.NamespacedName {
+	ing := changed.(*networkingv1.Ingress)
+	if class := ingress.ClassOf(ing); class != "" {
+		return []types.NamespacedName{{Name: class}, {Name: statusWriterOf(ing)}}
+	}
+	return c.inCluster(ctx)
+}
+
+func (c *controller) toGatewaysUsing(ctx context.Context, cache client.Reader, service client.Object) (keys []types.NamespacedName) {
+	// The list fails only while the Ingresses have not been listed, and each then causes a reconcile when it is.
+	users, _ := reconcile.ListCached(ctx, cache, &networkingv1.IngressList{}, client.MatchingFields{backendIndex: client.ObjectKeyFromObject(service).String()})
+	for _, ing := range users {
+		keys = append(keys, c.toGatewaysOfIngress(ctx, cache, ing)...)
+	}
+	return keys
+}
+
+func (c *controller) toProxiesBeside(ctx context.Context, _ client.Reader, pods client.Object) (keys []types.NamespacedName) {
+	for _, installed := range c.cachedMember(ctx).Status.FleetGateways {
+		if installed.Namespace == pods.GetNamespace() {
+			keys = append(keys, types.NamespacedName{Name: installed.Name})
+		}
+	}
+	return keys
+}
+
+func backendsOf(ing client.Object) (keys []string) {
+	for _, name := range ingress.ServiceNames(ing.(*networkingv1.Ingress)) {
+		keys = append(keys, types.NamespacedName{Namespace: ing.GetNamespace(), Name: name}.String())
+	}
+	return keys
+}
+
+func grantsOrZonesChanged(before, after client.Object) bool {
+	return before.GetGeneration() != after.GetGeneration() ||
+		!slices.Equal(before.(*v1alpha1.ProviderAccount).Status.Zones, after.(*v1alpha1.ProviderAccount).Status.Zones)
+}
