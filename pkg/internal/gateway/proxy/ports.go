@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -17,6 +18,7 @@ import (
 type ports struct {
 	router       *router.Router
 	host         string
+	boundTo      map[string]int
 	drainTimeout time.Duration
 	draining     sync.WaitGroup
 
@@ -40,7 +42,7 @@ func (p *ports) listenOn(ctx context.Context, wanted []int32) error {
 		if p.servers == nil || p.servers[port] != nil {
 			continue
 		}
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(p.host, strconv.Itoa(int(port))))
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(p.host, p.portToBind(port)))
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -51,6 +53,10 @@ func (p *ports) listenOn(ctx context.Context, wanted []int32) error {
 		go func() { _ = server.Serve(p.router.WrapListener(listener, port)) }()
 	}
 	return errors.Join(errs...)
+}
+
+func (p *ports) portToBind(port int32) string {
+	return strconv.Itoa(cmp.Or(p.boundTo[strconv.Itoa(int(port))], int(port)))
 }
 
 func (p *ports) drain(server *http.Server) {

@@ -49,7 +49,9 @@ type Config struct {
 	Namespace, Name string
 	Pod             string
 	// BindHost is where listeners bind. Empty means everywhere.
-	BindHost     string
+	BindHost string
+	// BindPorts has, by a listener's port, another one to bind in its place.
+	BindPorts    map[string]int
 	AdminAddress string
 	// Tracer is nil if no spans are wanted.
 	Tracer trace.Tracer
@@ -92,7 +94,10 @@ func Run(ctx context.Context, config Config) error {
 			Name: "warren_proxy_snapshot_stale", Help: "1 while the latest snapshot is not served, or not on every port.",
 		}),
 	}
-	p.ports = &ports{router: p.router, host: config.BindHost, drainTimeout: config.DrainTimeout, servers: map[int32]*http.Server{}}
+	if p.endpoints.onLoopback {
+		p.router.AllowLoopback()
+	}
+	p.ports = &ports{router: p.router, host: config.BindHost, boundTo: config.BindPorts, drainTimeout: config.DrainTimeout, servers: map[int32]*http.Server{}}
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.AdminAddress)
 	if err != nil {
@@ -177,7 +182,7 @@ func (p *proxy) load(ctx context.Context, stored []byte, report *snapshot.Report
 	if err != nil {
 		return err
 	}
-	table, err := router.NewTable(next, func(source snapshot.Source) *router.Pool { return p.endpoints.pool(ctx, source) })
+	table, err := p.router.NextTable(next, func(source snapshot.Source) *router.Pool { return p.endpoints.pool(ctx, source) })
 	if err != nil {
 		return err
 	}
@@ -189,6 +194,9 @@ func (p *proxy) load(ctx context.Context, stored []byte, report *snapshot.Report
 	report.Listeners = next.ListenersDigest()
 	err = p.ports.listenOn(ctx, table.Ports())
 	p.serving.Store(true)
+	if route, found := next.RouteWithUnknownProtection(); found {
+		err = errors.Join(err, fmt.Errorf("%s is closed, because this proxy is too old to enforce its protection", route))
+	}
 	return err
 }
 

@@ -25,6 +25,10 @@ type exchange struct {
 	port int32
 	peer string
 	grpc bool
+	// claimsHTTPS is set if X-Forwarded-Proto said so, whoever sent it.
+	claimsHTTPS bool
+	// limitedBody is nil unless the body has a limit and no known length.
+	limitedBody *limitedBody
 
 	listener string
 	match    *match
@@ -32,6 +36,12 @@ type exchange struct {
 	filters     []*filters
 	filterSpace [2]*filters
 	target      target
+	// rewritten is the rule's RewriteTo, expanded.
+	rewritten string
+	// authHeader is the answer of an auth server that allowed the request.
+	authHeader http.Header
+	// cookies are added to the response.
+	cookies []string
 	// endTry cancels the context of the last try at a backend.
 	endTry context.CancelFunc
 	// stopPermitWatch is nil unless the response is a stream, which is closed when its permit ends.
@@ -72,7 +82,8 @@ func newExchange(w http.ResponseWriter, req *http.Request, port int32, table *Ta
 	}
 	// Untrusted forwarding headers are removed before matching, since a route may match on them.
 	untrusted := forwardingHeaders
-	if slices.ContainsFunc(table.tunnelPeers, func(peers *Pool) bool { return peers.hasHost(x.peer) }) {
+	x.origin, x.claimsHTTPS = table.originOf(x), lastOf(req.Header["X-Forwarded-Proto"]) == "https"
+	if x.origin == viaCloudflare || x.origin == viaTunnel {
 		untrusted = table.untrustedHeaders
 	}
 	for _, name := range untrusted {

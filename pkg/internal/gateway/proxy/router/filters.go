@@ -36,6 +36,9 @@ func (x *exchange) filterResponse(header http.Header) {
 		}
 		editHeader(header, &f.Response)
 	}
+	for _, cookie := range x.cookies {
+		header.Add("Set-Cookie", cookie)
+	}
 }
 
 func editHeader(header http.Header, edits *snapshot.HeaderEdits) {
@@ -53,8 +56,7 @@ func editHeader(header http.Header, edits *snapshot.HeaderEdits) {
 func (x *exchange) answerRedirect() bool {
 	for _, f := range x.filters {
 		if f.Redirect != nil {
-			x.writer.Header().Set("Location", x.location(f.Redirect))
-			x.writeHeader(f.Redirect.Status)
+			x.redirectTo(x.location(f.Redirect), f.Redirect.Status)
 			return true
 		}
 	}
@@ -62,6 +64,12 @@ func (x *exchange) answerRedirect() bool {
 }
 
 func (x *exchange) location(redirect *snapshot.Redirect) string {
+	switch {
+	case redirect.URL != "" && redirect.KeepQuery:
+		return withQuery(x.expand(redirect.URL), x.URL.RawQuery)
+	case redirect.URL != "":
+		return x.expand(redirect.URL)
+	}
 	scheme, reported := x.scheme()
 	port := x.port
 	if reported {
@@ -97,8 +105,11 @@ func (x *exchange) applyCORS(header http.Header, policy *snapshot.CORS) {
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Access-Control-") })
 	header.Add("Vary", "Origin")
 	origin := x.Header.Get("Origin")
-	if origin == "" || !slices.ContainsFunc(policy.Origins, func(allowed string) bool { return originMatches(allowed, origin) }) {
+	if origin == "" || !slices.ContainsFunc(policy.Origins, func(allowed string) bool { return originMatches(allowed, origin, policy.Narrow) }) {
 		return
+	}
+	if policy.Narrow && slices.Contains(policy.Origins, "*") {
+		origin = "*"
 	}
 	list := func(name string, allowed, asked []string) {
 		if slices.Contains(allowed, "*") {
@@ -125,7 +136,7 @@ func (x *exchange) applyCORS(header http.Header, policy *snapshot.CORS) {
 	}
 }
 
-func originMatches(allowed, origin string) bool {
+func originMatches(allowed, origin string, oneLabel bool) bool {
 	if allowed == "*" {
 		return true
 	}
@@ -134,7 +145,8 @@ func originMatches(allowed, origin string) bool {
 		return false
 	}
 	if suffix, ok := strings.CutPrefix(want.host, "*"); ok {
-		return len(got.host) > len(suffix) && strings.HasSuffix(got.host, suffix)
+		labels, found := strings.CutSuffix(got.host, suffix)
+		return found && labels != "" && (!oneLabel || !strings.Contains(labels, "."))
 	}
 	return want.host == got.host
 }

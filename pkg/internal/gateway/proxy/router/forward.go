@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"sync"
@@ -15,7 +14,8 @@ import (
 )
 
 const (
-	dialTimeout = 3 * time.Second
+	dialTimeout      = 3 * time.Second
+	handshakeTimeout = 10 * time.Second
 	// backendIdleTimeout is below the minute that many servers allow, so that they rarely close a connection just as it is reused.
 	backendIdleTimeout  = 55 * time.Second
 	maxIdlePerEndpoint  = 1024
@@ -26,31 +26,35 @@ const (
 )
 
 // transports are separate because Go speaks h2c only on a transport that has HTTP/1 turned off.
-type transports struct{ http1, h2c *http.Transport }
+type transports struct{ http1, http2 *http.Transport }
 
 func newTransports() transports {
-	newTransport := func(enable func(*http.Protocols, bool), dial dialFunc) *http.Transport {
-		t := &http.Transport{
-			DialContext:         dial,
-			Protocols:           &http.Protocols{},
-			DisableCompression:  true,
-			MaxIdleConnsPerHost: maxIdlePerEndpoint,
-			IdleConnTimeout:     backendIdleTimeout,
-			HTTP2:               &http.HTTP2Config{SendPingTimeout: backendPingInterval, MaxReceiveBufferPerStream: streamWindow},
-		}
-		enable(t.Protocols, true)
-		return t
-	}
-	dial := (&net.Dialer{Timeout: dialTimeout}).DialContext
 	return transports{
-		http1: newTransport((*http.Protocols).SetHTTP1, dial),
-		h2c:   newTransport((*http.Protocols).SetUnencryptedHTTP2, batching(dial)),
+		http1: newTransport((*http.Protocols).SetHTTP1, dialBackend),
+		http2: newTransport((*http.Protocols).SetUnencryptedHTTP2, batching(dialBackend)),
 	}
 }
 
+func newTransport(enable func(*http.Protocols, bool), dial dialFunc) *http.Transport {
+	t := &http.Transport{
+		DialContext:         dial,
+		Protocols:           &http.Protocols{},
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: maxIdlePerEndpoint,
+		IdleConnTimeout:     backendIdleTimeout,
+		TLSHandshakeTimeout: handshakeTimeout,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: backendPingInterval, MaxReceiveBufferPerStream: streamWindow},
+	}
+	enable(t.Protocols, true)
+	return t
+}
+
 func (t transports) send(req *http.Request, to target) (*http.Response, error) {
+	if to.secure != nil {
+		t, req.URL.Scheme = *to.secure, "https"
+	}
 	if to.h2c && req.Header["Upgrade"] == nil {
-		return t.h2c.RoundTrip(req)
+		return t.http2.RoundTrip(req)
 	}
 	return t.http1.RoundTrip(req)
 }
@@ -85,6 +89,10 @@ func (r *Router) forward(ctx context.Context, x *exchange) {
 	if x.body != nil {
 		req.Body = x.body
 	}
+	if limit := x.match.rule.MaxBody; limit > 0 && x.ContentLength < 0 {
+		x.limitedBody = newLimitedBody(req.Body, limit)
+		req.Body = x.limitedBody
+	}
 	w := x.writer
 	if x.ProtoMajor == 2 {
 		stream := &writeTimeoutStream{ResponseWriter: w, limit: r.stallLimit}
@@ -107,11 +115,20 @@ func (r *Router) rewrite(p *httputil.ProxyRequest) {
 		propagation.TraceContext{}.Inject(p.In.Context(), propagation.HeaderCarrier(p.Out.Header))
 	}
 	x.filterRequest(p.Out)
+	if x.rewritten != "" {
+		x.applyRewrite(p.Out.URL)
+	}
+	if x.authHeader != nil {
+		x.passAuthHeaders(p.Out)
+	}
 }
 
 func acceptResponse(res *http.Response) error {
 	x := exchangeOf(res.Request)
 	x.status, x.response = res.StatusCode, res
+	if x.match.rule.Affinity != nil {
+		x.rememberEndpoint(res.Request.URL.Host)
+	}
 	x.filterResponse(res.Header)
 	if res.ContentLength < 0 || res.StatusCode == http.StatusSwitchingProtocols {
 		body := res.Body
@@ -135,12 +152,14 @@ func (r *Router) handleProxyError(_ http.ResponseWriter, req *http.Request, err 
 	switch {
 	case x.body != nil && x.body.stalled.Load():
 		x.respondError(stalledClient)
+	case x.limitedBody.exceeded():
+		x.respondError(tooLarge)
 	case x.Context().Err() != nil:
 		// The client has gone. Returning would send a success with no body.
 		panic(http.ErrAbortHandler)
 	case errors.Is(err, errNoEndpoints):
 		x.respondError(noEndpoints)
-	case errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || req.Context().Err() != nil):
+	case errors.Is(err, errSilent), errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || req.Context().Err() != nil):
 		x.respondError(timedOut)
 	default:
 		x.respondError(failedBackend)

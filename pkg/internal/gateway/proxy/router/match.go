@@ -22,6 +22,7 @@ type request struct {
 	// host and path are in normal form.
 	host, path string
 	query      url.Values
+	origin     origin
 }
 
 // match is a compiled snapshot.Match, with the rule that it selects.
@@ -32,6 +33,8 @@ type match struct {
 	path, service, procedure text
 	method                   string
 	headers, query           []field
+	pattern                  *pattern
+	direct                   bool
 }
 
 type text struct {
@@ -52,8 +55,13 @@ func newMatch(spec *snapshot.Match, r *rule) (*match, error) {
 		return text{value: t.Value, regex: regex}
 	}
 	m := &match{
-		rule: r, method: spec.Method, prefix: strings.TrimRight(normalPath(spec.Prefix), "/"),
+		rule: r, direct: spec.Direct, method: spec.Method, prefix: strings.TrimRight(normalPath(spec.Prefix), "/"),
 		path: compile(spec.Path), service: compile(spec.Service), procedure: compile(spec.Procedure),
+	}
+	if spec.Pattern != "" {
+		var err error
+		m.pattern, err = newPattern(spec.Pattern)
+		errs = append(errs, err)
 	}
 	if m.isExact() {
 		m.path.value = normalPath(m.path.value)
@@ -79,6 +87,9 @@ func (t text) matches(value string) bool {
 // matches checks everything but the prefix, which the lookup has already checked.
 func (m *match) matches(r *request) bool {
 	if (m.method != "" && m.method != r.Method) || !m.path.matches(r.path) {
+		return false
+	}
+	if (m.direct && r.origin != direct) || (m.pattern != nil && !m.pattern.regex.MatchString(r.path)) {
 		return false
 	}
 	if m.service.value != "" || m.procedure.value != "" {
@@ -133,6 +144,11 @@ type virtualHost struct {
 	exact, prefixes map[string][]*match
 	regexes         []*match
 	longestPrefix   int
+	// patterns are longest first.
+	patterns  []*match
+	exclusive bool
+	// loose has the same matches without their spelling. It is nil unless one of them is protected.
+	loose *virtualHost
 }
 
 // add indexes a match. Of matches with equal precedence, the first one added wins.
@@ -141,6 +157,8 @@ func (v *virtualHost) add(m *match) {
 		v.exact, v.prefixes = map[string][]*match{}, map[string][]*match{}
 	}
 	switch {
+	case m.pattern != nil:
+		v.patterns = insertByLength(v.patterns, m)
 	case m.isExact():
 		v.exact[m.path.value] = insertByPrecedence(v.exact[m.path.value], m)
 	case m.path.regex != nil:
@@ -157,7 +175,7 @@ func insertByPrecedence(matches []*match, m *match) []*match {
 	return slices.Insert(matches, i, m)
 }
 
-// find tries exact paths, then expressions, then prefixes from the longest.
+// find tries exact paths, then expressions, then patterns and prefixes from the longest.
 func (v *virtualHost) find(r *request) *match {
 	if m := firstMatching(v.exact[r.path], r); m != nil {
 		return m
@@ -165,6 +183,13 @@ func (v *virtualHost) find(r *request) *match {
 	if m := firstMatching(v.regexes, r); m != nil {
 		return m
 	}
+	if len(v.patterns) > 0 {
+		return v.findPattern(r, v.findPrefix(r))
+	}
+	return v.findPrefix(r)
+}
+
+func (v *virtualHost) findPrefix(r *request) *match {
 	for end := min(len(r.path), v.longestPrefix); end >= 0; end-- {
 		if end < len(r.path) && r.path[end] != '/' {
 			continue
@@ -189,17 +214,22 @@ func firstMatching(matches []*match, r *request) *match {
 type byHost[T any] struct {
 	// exact has the empty name too.
 	exact map[string]*T
-	// wildcards are keyed by what follows the asterisk.
-	wildcards map[string]*T
+	// wildcards and oneLabel are keyed by what follows the asterisk, which in oneLabel stands for a single label.
+	wildcards, oneLabel map[string]*T
 }
 
-func (h *byHost[T]) getOrCreate(hostname string) *T {
+func (h *byHost[T]) getOrCreate(hostname string) *T { return h.getOrCreateWith(hostname, false) }
+
+func (h *byHost[T]) getOrCreateWith(hostname string, oneLabel bool) *T {
 	if h.exact == nil {
-		h.exact, h.wildcards = map[string]*T{}, map[string]*T{}
+		h.exact, h.wildcards, h.oneLabel = map[string]*T{}, map[string]*T{}, map[string]*T{}
 	}
 	values := h.exact
 	if suffix, ok := strings.CutPrefix(hostname, "*"); ok {
 		values, hostname = h.wildcards, suffix
+		if oneLabel {
+			values = h.oneLabel
+		}
 	}
 	if values[hostname] == nil {
 		values[hostname] = new(T)
@@ -211,6 +241,9 @@ func (h *byHost[T]) getOrCreate(hostname string) *T {
 func (h *byHost[T]) matching(host string) iter.Seq[*T] {
 	return func(yield func(*T) bool) {
 		if value := h.exact[host]; value != nil && !yield(value) {
+			return
+		}
+		if value := h.byOneLabel(host); value != nil && !yield(value) {
 			return
 		}
 		for i := 1; len(h.wildcards) > 0 && i < len(host); i++ {
@@ -225,6 +258,13 @@ func (h *byHost[T]) matching(host string) iter.Seq[*T] {
 			yield(fallback)
 		}
 	}
+}
+
+func (h *byHost[T]) byOneLabel(host string) *T {
+	if dot := strings.IndexByte(host, '.'); dot > 0 {
+		return h.oneLabel[host[dot:]]
+	}
+	return nil
 }
 
 func (h *byHost[T]) best(host string) *T {

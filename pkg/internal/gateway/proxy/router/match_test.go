@@ -119,7 +119,8 @@ func BenchmarkLookup(b *testing.B) {
 			}
 			p := tableOf(b, matches...).ports[80]
 			for i := 0; b.Loop(); i++ {
-				if r := requests[i%len(requests)]; p.listeners.best(r.host).find(r) == nil {
+				r := requests[i%len(requests)]
+				if m, _ := p.listeners.best(r.host).route(r); m == nil {
 					b.Fatal("no route matches", r.host, r.path)
 				}
 			}

@@ -3,6 +3,7 @@ package router
 import (
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -17,6 +18,8 @@ type members struct {
 	// preferred are the addresses of one IP family, so that a pod with an address in each gets one turn. That
 	// family is IPv4 if there is such an address, since many servers listen on nothing else. fallback has the rest.
 	preferred, fallback []string
+	// tokens has each address under its name in an affinity cookie. Few pools need it, so it is made on first use.
+	tokens func() map[string]string
 }
 
 // Set replaces the addresses, each of which is HOST:PORT.
@@ -34,7 +37,22 @@ func (p *Pool) Set(addresses []string) {
 	if len(next.preferred) == 0 {
 		next.preferred, next.fallback = next.fallback, nil
 	}
+	next.tokens = sync.OnceValue(func() map[string]string {
+		tokens := make(map[string]string, len(addresses))
+		for _, address := range addresses {
+			tokens[tokenOf(address)] = address
+		}
+		return tokens
+	})
 	p.members.Store(next)
+}
+
+// byToken returns the address that an affinity cookie names, or an empty string.
+func (p *Pool) byToken(token string) string {
+	if m := p.members.Load(); m != nil {
+		return m.tokens()[token]
+	}
+	return ""
 }
 
 // Addresses returns the current addresses, which must not be changed.

@@ -37,7 +37,7 @@ func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	var failed []string
 	for retries, redials := policy.Attempts, maxRedials; ; {
-		address, ok := x.target.pool.next(failed)
+		address, ok := x.nextEndpoint(failed)
 		if !ok {
 			return nil, errNoEndpoints
 		}
@@ -76,6 +76,9 @@ func (r *Router) try(x *exchange, req *http.Request, address string) (_ *http.Re
 		}
 	} else if req.Body != nil {
 		attempt.Body = &tryBody{Reader: req.Body, from: x}
+	}
+	if patience := x.match.rule.Patience; patience != nil {
+		return r.sendPatiently(attempt, x.target, patience)
 	}
 	return r.transports.send(attempt, x.target)
 }

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/lru"
 )
 
 const (
@@ -37,6 +38,12 @@ type Router struct {
 	transports transports
 	mirrors    *semaphore.Weighted
 	metrics    *metrics
+
+	limiter       limiter
+	passwords     *passwords
+	authTransport *http.Transport
+	onLoopback    bool
+
 	// tracer is nil if no spans are wanted.
 	tracer trace.Tracer
 	logger logr.Logger
@@ -50,7 +57,9 @@ func New(logger logr.Logger, registry prometheus.Registerer, tracer trace.Tracer
 	r := &Router{
 		transports: newTransports(), mirrors: semaphore.NewWeighted(maxMirrors), tracer: tracer, logger: logger,
 		headerTimeout: headerTimeout, stallLimit: stallLimit, permitGrace: permitGrace,
+		limiter: limiter{buckets: lru.New(maxBuckets)}, passwords: newPasswords(),
 	}
+	r.authTransport = r.newAuthTransport()
 	r.metrics = newMetrics(registry, r.Active)
 	r.forwarder = r.newForwarder()
 	r.table.Store(&Table{})
@@ -136,27 +145,37 @@ func (t *Table) route(x *exchange) *errorResponse {
 		}
 	}
 	x.listener = l.name
-	if x.match = l.find(&x.request); x.match == nil {
-		return noRoute
-	}
-	return nil
+	var failed *errorResponse
+	x.match, failed = l.route(&x.request)
+	return failed
 }
 
 func (r *Router) handle(ctx context.Context, x *exchange) {
 	rule := x.match.rule
 	x.filters = append(x.filterSpace[:0], &rule.filters)
-	backend := rule.pickBackend()
+	if rule.Protection != nil {
+		done, failed := r.admit(x, rule.Protection)
+		if failed != nil {
+			x.respondError(failed)
+			return
+		}
+		defer done()
+	}
+	backend := x.chooseBackend()
 	if backend != nil {
 		x.filters = append(x.filters, &backend.filters)
 	}
-	if x.answerPreflight() || x.answerRedirect() {
+	// Browsers send no credentials with a preflight, and must not be asked for any over plain HTTP.
+	if (rule.ToHTTPS != "" && x.answerInsecure(rule.ToHTTPS)) || x.answerPreflight() || x.answerRedirect() {
 		return
 	}
-	if backend == nil || backend.target.pool == nil {
-		x.respondError(invalidBackend)
+	if rule.Protection != nil && !r.authenticate(ctx, x, rule.Protection) {
 		return
 	}
-	x.target = backend.target
+	if failed := x.prepare(backend); failed != nil {
+		x.respondError(failed)
+		return
+	}
 	// Any client can send gRPC's content type, but a backend without h2c has no gRPC streams.
 	if x.body == nil && x.ContentLength != 0 && !x.target.h2c {
 		x.body = newReadTimeoutBody(x.writer, x.Body, r.stallLimit)
@@ -168,6 +187,22 @@ func (r *Router) handle(ctx context.Context, x *exchange) {
 		defer cancel()
 	}
 	r.forward(ctx, x)
+}
+
+// prepare readies a request for its backend, or returns why it cannot be sent.
+func (x *exchange) prepare(backend *backend) *errorResponse {
+	rule := x.match.rule
+	switch {
+	case backend == nil || backend.target.pool == nil:
+		return invalidBackend
+	case rule.MaxBody > 0 && x.ContentLength > rule.MaxBody:
+		return tooLarge
+	}
+	x.target = backend.target
+	if rule.RewriteTo != "" {
+		return x.prepareRewrite(rule.RewriteTo)
+	}
+	return nil
 }
 
 // WrapListener adds write timeouts to a listener's connections, and TLS whenever the table has certificates for the port.

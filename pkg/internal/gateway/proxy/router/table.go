@@ -22,6 +22,12 @@ type Table struct {
 	tunnelPeers      []*Pool
 	untrustedHeaders []string
 	tunnelServerName string
+	cloudflare       bool
+
+	secure   secureTransports
+	keyPairs map[snapshot.KeyPair]tls.Certificate
+	// earlier is the table whose transports and key pairs are reused. It is set only while this one is built.
+	earlier *Table
 }
 
 type port struct {
@@ -43,6 +49,7 @@ type rule struct {
 	filters     filters
 	backends    []backend
 	totalWeight int64
+	canaryValue text
 }
 
 type backend struct {
@@ -55,6 +62,8 @@ type backend struct {
 type target struct {
 	pool *Pool
 	h2c  bool
+	// secure is nil unless the backend speaks TLS.
+	secure *transports
 	// permit is nil for a mirror, whose requests are short.
 	permit *permit
 }
@@ -70,10 +79,18 @@ type filters struct {
 type Pools func(snapshot.Source) *Pool
 
 // NewTable fails unless the whole snapshot can be served.
-func NewTable(s *snapshot.Snapshot, pools Pools) (*Table, error) {
+func NewTable(s *snapshot.Snapshot, pools Pools) (*Table, error) { return newTable(s, pools, &Table{}) }
+
+// NextTable is NewTable for a table that is to follow the current one, whose TLS connections and parsed keys it keeps.
+func (r *Router) NextTable(s *snapshot.Snapshot, pools Pools) (*Table, error) {
+	return newTable(s, pools, r.table.Load())
+}
+
+func newTable(s *snapshot.Snapshot, pools Pools, earlier *Table) (*Table, error) {
 	t := &Table{
 		ports: map[int32]*port{}, routes: map[string]struct{}{}, permits: permits{},
-		untrustedHeaders: untrustedHeaders(s.Tunnel), tunnelServerName: s.Tunnel.ServerName,
+		untrustedHeaders: untrustedHeaders(s.Tunnel), tunnelServerName: s.Tunnel.ServerName, cloudflare: s.Tunnel.Cloudflare,
+		secure: secureTransports{}, keyPairs: map[snapshot.KeyPair]tls.Certificate{}, earlier: earlier,
 	}
 	for _, peers := range s.Tunnel.Peers {
 		t.tunnelPeers = append(t.tunnelPeers, pools(peers))
@@ -91,13 +108,17 @@ func NewTable(s *snapshot.Snapshot, pools Pools) (*Table, error) {
 			return nil, fmt.Errorf("listener %s: %w", l.Name, err)
 		}
 	}
+	t.earlier = nil
 	return t, nil
 }
 
 func (t *Table) matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 	var matches []*match
 	for i := range route.Rules {
-		r := t.newRule(route.Name, &route.Rules[i], pools)
+		r, err := t.newRule(route.Name, &route.Rules[i], pools)
+		if err != nil {
+			return nil, err
+		}
 		for j := range r.Matches {
 			m, err := newMatch(&r.Matches[j], r)
 			if err != nil {
@@ -109,17 +130,26 @@ func (t *Table) matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 	return matches, nil
 }
 
-func (t *Table) newRule(route string, spec *snapshot.Rule, pools Pools) *rule {
+func (t *Table) newRule(route string, spec *snapshot.Rule, pools Pools) (_ *rule, err error) {
 	r := &rule{Rule: spec, route: route, filters: newFilters(&spec.Filters, pools)}
 	for i, b := range spec.Backends {
 		built := backend{weight: int64(max(b.Weight, 0)), filters: newFilters(&spec.Backends[i].Filters, pools)}
 		if b.Target != nil {
 			pool := pools(b.Target.Source)
 			built.target = target{pool: pool, h2c: b.Target.H2C, permit: t.permits.getOrCreate(route, pool)}
+			if b.Target.TLS != nil {
+				if built.target.secure, err = t.transportsFor(*b.Target.TLS); err != nil {
+					return nil, err
+				}
+			}
 		}
 		r.backends, r.totalWeight = append(r.backends, built), r.totalWeight+built.weight
 	}
-	return r
+	if spec.Canary != nil {
+		r.canaryValue.value = spec.Canary.Value.Value
+		r.canaryValue.regex, err = spec.Canary.Value.Compile()
+	}
+	return r, err
 }
 
 func newFilters(spec *snapshot.Filters, pools Pools) filters {
@@ -138,22 +168,34 @@ func (t *Table) addListener(spec snapshot.Listener, matches [][]*match) error {
 	l := p.listeners.getOrCreate(spec.Hostname)
 	l.name = spec.Name
 	for _, pair := range spec.Certificates {
-		certificate, err := tls.X509KeyPair([]byte(pair.Certificate), []byte(pair.Key))
+		certificate, err := t.parseKeyPair(pair)
 		if err != nil {
 			return err
 		}
 		l.certificates, p.certificates = append(l.certificates, certificate), append(p.certificates, certificate)
 	}
-	for _, attachment := range spec.Attachments {
+	return l.attach(spec.Attachments, matches)
+}
+
+func (l *listener) attach(attachments []snapshot.Attachment, matches [][]*match) error {
+	protected := map[*virtualHost]struct{}{}
+	for _, attachment := range attachments {
 		if attachment.Route < 0 || attachment.Route >= len(matches) {
 			return fmt.Errorf("there is no route %d", attachment.Route)
 		}
 		for _, hostname := range attachment.Hostnames {
-			host := l.virtualHosts.getOrCreate(hostname)
+			host := l.virtualHosts.getOrCreateWith(hostname, attachment.OneLabel)
+			host.exclusive = host.exclusive || attachment.Exclusive
 			for _, m := range matches[attachment.Route] {
 				host.add(m)
+				if m.rule.Protection != nil {
+					protected[host] = struct{}{}
+				}
 			}
 		}
+	}
+	for host := range protected {
+		host.indexLoosely()
 	}
 	return nil
 }
@@ -163,13 +205,23 @@ func (t *Table) Ports() []int32 { return slices.Sorted(maps.Keys(t.ports)) }
 
 func (p *port) speaksTLS() bool { return p != nil && len(p.certificates) > 0 }
 
-func (l *listener) find(r *request) *match {
+// route returns either a request's match or the error to respond with.
+func (l *listener) route(r *request) (*match, *errorResponse) {
 	for host := range l.virtualHosts.matching(r.host) {
-		if m := host.find(r); m != nil {
-			return m
+		m := host.find(r)
+		if host.loose != nil {
+			if failed := host.checkLookalikes(r, m); failed != nil {
+				return nil, failed
+			}
+		}
+		if m != nil {
+			return m, nil
+		}
+		if host.exclusive {
+			break
 		}
 	}
-	return nil
+	return nil, noRoute
 }
 
 // pickBackend chooses a backend at random, by weight. It returns nil if no backend has any weight.

@@ -56,9 +56,13 @@ type Attachment struct {
 	Route int `json:"route"`
 	// Hostnames have the form of Listener.Hostname.
 	Hostnames []string `json:"hostnames"`
+	// OneLabel makes the asterisk of a wildcard stand for exactly one label.
+	OneLabel bool `json:"oneLabel,omitempty"`
+	// Exclusive keeps a request for these hostnames that meets no match from going on to a broader hostname.
+	Exclusive bool `json:"exclusive,omitempty"`
 }
 
-// Route is an HTTPRoute or a GRPCRoute.
+// Route is an HTTPRoute, a GRPCRoute, or what an Ingress has on one host.
 type Route struct {
 	// Name is KIND/NAMESPACE/NAME.
 	Name  string `json:"name"`
@@ -74,7 +78,27 @@ type Rule struct {
 	Timeout    time.Duration `json:"timeout,omitempty"`
 	TryTimeout time.Duration `json:"tryTimeout,omitempty"`
 	Retry      Retry         `json:"retry,omitzero"`
+
+	Protection *Protection   `json:"protection,omitempty"`
+	ToHTTPS    HTTPSRedirect `json:"toHTTPS,omitempty"`
+	// RewriteTo replaces the whole path. A query in it comes before the request's own.
+	RewriteTo Template `json:"rewriteTo,omitempty"`
+	// MaxBody is the size of the largest request body, in bytes. Zero means any.
+	MaxBody  int64     `json:"maxBody,omitempty"`
+	Patience *Patience `json:"patience,omitempty"`
+	Canary   *Canary   `json:"canary,omitempty"`
+	Affinity *Affinity `json:"affinity,omitempty"`
 }
+
+// HTTPSRedirect says which visitors who use plain HTTP are redirected to HTTPS. The zero value redirects none.
+type HTTPSRedirect string
+
+const (
+	// RedirectTunnelled redirects those who came through the tunnel.
+	RedirectTunnelled HTTPSRedirect = "tunnelled"
+	// RedirectAll also redirects those who came to the proxy's own address.
+	RedirectAll HTTPSRedirect = "all"
+)
 
 // Match is met by a request that meets all of its fields.
 type Match struct {
@@ -82,6 +106,10 @@ type Match struct {
 	Path   Text   `json:"path,omitzero"`
 	Prefix string `json:"prefix,omitempty"`
 	Method string `json:"method,omitempty"`
+	// Pattern takes the place of Path and Prefix. Among patterns and prefixes, the longest text wins.
+	Pattern Pattern `json:"pattern,omitempty"`
+	// Direct is met only by requests that did not come through the tunnel.
+	Direct bool `json:"direct,omitempty"`
 	// Service and Procedure are the two halves of a gRPC call's path.
 	Service   Text    `json:"service,omitzero"`
 	Procedure Text    `json:"procedure,omitzero"`
@@ -138,6 +166,9 @@ type Redirect struct {
 	Status int    `json:"status"`
 	Scheme string `json:"scheme,omitempty"`
 	Port   int32  `json:"port,omitempty"`
+	// URL takes the place of all other parts of the location. KeepQuery adds the request's query to it.
+	URL       Template `json:"url,omitempty"`
+	KeepQuery bool     `json:"keepQuery,omitempty"`
 }
 
 // Mirror copies a share of requests, between 0 and 1, and ignores the responses.
@@ -154,6 +185,8 @@ type CORS struct {
 	Expose      []string `json:"expose,omitempty"`
 	Credentials bool     `json:"credentials,omitempty"`
 	MaxAge      int32    `json:"maxAge,omitempty"`
+	// Narrow answers the origin "*" with "*", for which browsers send no credentials, and gives a wildcard origin one label.
+	Narrow bool `json:"narrow,omitempty"`
 }
 
 // Retry repeats a try that failed to connect, timed out or got one of the codes.
@@ -175,7 +208,10 @@ type Backend struct {
 // Target is where to send requests, and how.
 type Target struct {
 	Source
+	// H2C asks for HTTP/2, which is in clear text unless TLS is set.
 	H2C bool `json:"h2c,omitempty"`
+	// TLS is not served for mirrors.
+	TLS *BackendTLS `json:"tls,omitempty"`
 }
 
 // Source selects one port of some EndpointSlices.

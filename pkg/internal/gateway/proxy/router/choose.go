@@ -1,0 +1,90 @@
+package router
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"time"
+)
+
+// chooseBackend goes by a canary's header and cookie, then by the affinity cookie, and then by weight.
+func (x *exchange) chooseBackend() *backend {
+	r := x.match.rule
+	if r.Canary != nil && len(r.backends) > 0 {
+		switch x.canaryChoice() {
+		case always:
+			return &r.backends[len(r.backends)-1]
+		case never:
+			return &r.backends[0]
+		}
+	}
+	if r.Affinity != nil && !r.Affinity.Reweigh {
+		token := x.cookie(r.Affinity.Cookie)
+		for i := range r.backends {
+			// A backend whose weight has gone to zero has been withdrawn, and keeps no client.
+			if b := &r.backends[i]; b.weight > 0 && b.target.pool != nil && b.target.pool.byToken(token) != "" {
+				return b
+			}
+		}
+	}
+	return r.pickBackend()
+}
+
+// The values by which a request chooses or avoids a canary.
+const (
+	always = "always"
+	never  = "never"
+)
+
+func (x *exchange) canaryChoice() string {
+	r := x.match.rule
+	if value, ok := x.header(http.CanonicalHeaderKey(r.Canary.Header)); ok {
+		if r.canaryValue.value == "" && (value == always || value == never) {
+			return value
+		}
+		if r.canaryValue.value != "" && r.canaryValue.matches(value) {
+			return always
+		}
+	}
+	return x.cookie(r.Canary.Cookie)
+}
+
+func (x *exchange) cookie(name string) string {
+	if cookie, err := x.Cookie(name); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+// nextEndpoint returns the address for a try. The first try goes to the endpoint in the affinity cookie, if that is ready.
+func (x *exchange) nextEndpoint(failed []string) (address string, ok bool) {
+	if affinity := x.match.rule.Affinity; affinity != nil && len(failed) == 0 {
+		if address = x.target.pool.byToken(x.cookie(affinity.Cookie)); address != "" {
+			return address, true
+		}
+	}
+	return x.target.pool.next(failed)
+}
+
+// rememberEndpoint sets the affinity cookie, unless the client's already names the endpoint that answered.
+func (x *exchange) rememberEndpoint(address string) {
+	affinity, token := x.match.rule.Affinity, tokenOf(address)
+	if x.cookie(affinity.Cookie) == token {
+		return
+	}
+	scheme, _ := x.scheme()
+	cookie := http.Cookie{ //nolint:gosec // The rule says which attributes it wants.
+		Name: affinity.Cookie, Value: token, Path: affinity.Path, Domain: affinity.Domain, MaxAge: affinity.MaxAge,
+		SameSite: affinity.SameSite, Secure: affinity.Secure || scheme == "https", HttpOnly: true,
+	}
+	if affinity.MaxAge > 0 {
+		cookie.Expires = time.Now().Add(time.Duration(affinity.MaxAge) * time.Second)
+	}
+	x.cookies = append(x.cookies, cookie.String())
+}
+
+// tokenOf names an endpoint in a cookie. It has no key, so that all pods of a proxy agree. A token is only looked up, never dialled.
+func tokenOf(address string) string {
+	sum := sha256.Sum256([]byte(address))
+	return hex.EncodeToString(sum[:12])
+}

@@ -1,0 +1,48 @@
+package snapshot
+
+import (
+	"net/http"
+	"time"
+)
+
+// BackendTLS says how to speak TLS to a backend.
+type BackendTLS struct {
+	ServerName string `json:"serverName,omitempty"`
+	// Unverified accepts any certificate. Otherwise it must be for ServerName, and
+	// signed by one of Authorities, in PEM, or by the system's if there are none.
+	Unverified  bool   `json:"unverified,omitempty"`
+	Authorities string `json:"authorities,omitempty"`
+	// Client is the proxy's own certificate, if it has one.
+	Client KeyPair `json:"client,omitzero"`
+}
+
+// Patience bounds each wait for a backend, rather than the whole request. Zero keeps the default.
+type Patience struct {
+	Connect time.Duration `json:"connect,omitempty"`
+	// Send is how long a backend may take no more of a request's body, and Read how long it may send nothing.
+	Send time.Duration `json:"send,omitempty"`
+	Read time.Duration `json:"read,omitempty"`
+}
+
+// Canary lets a request choose or avoid the last of a rule's backends, whatever the weights say.
+type Canary struct {
+	// Header chooses the canary if it matches Value. With no Value, it is read as Cookie is.
+	Header string `json:"header,omitempty"`
+	Value  Text   `json:"value,omitzero"`
+	// Cookie chooses the canary with the value "always", and avoids it with "never". Header comes first.
+	Cookie string `json:"cookie,omitempty"`
+}
+
+// Affinity keeps a client with one endpoint for as long as that is ready, by a cookie.
+type Affinity struct {
+	Cookie string `json:"cookie"`
+	Path   string `json:"path,omitempty"`
+	Domain string `json:"domain,omitempty"`
+	// MaxAge is in seconds. Zero means until the browser closes.
+	MaxAge   int           `json:"maxAge,omitempty"`
+	SameSite http.SameSite `json:"sameSite,omitempty"`
+	// Secure marks the cookie so even if the visitor did not use HTTPS.
+	Secure bool `json:"secure,omitempty"`
+	// Reweigh picks the backend by weight for each request, so that the cookie only chooses among its endpoints.
+	Reweigh bool `json:"reweigh,omitempty"`
+}
