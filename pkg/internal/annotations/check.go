@@ -10,7 +10,7 @@
 //	case found.Err() != nil: // Keep what is served, and publish nothing new.
 //	}
 //
-// A new annotation must be added to keys.go, or objects that have it are refused.
+// A new annotation must be added to keys.go or ingress_keys.go, or objects that have it are refused.
 package annotations
 
 import (
@@ -24,13 +24,11 @@ import (
 func Check(kind string, annotations map[string]string) Findings {
 	var found Findings
 	for key, value := range annotations {
-		if finding, unserved := check(kind, key, value); unserved {
-			finding.Key, finding.Severity = key, min(finding.Severity, maxSeverity(kind))
+		if finding, unserved := checkOne(kind, key, value); unserved {
 			found = append(found, finding)
 		}
 	}
-	slices.SortFunc(found, func(a, b Finding) int { return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.Key, b.Key)) })
-	return found
+	return found.sorted()
 }
 
 // CheckUnselected is Check for an object that does not ask for Warren, such as a Service
@@ -79,7 +77,8 @@ func check(kind, key, value string) (_ Finding, unserved bool) {
 }
 
 func checkKnown(kind, key, value string, entry entry) (_ Finding, unserved bool) {
-	if entry.generated || slices.Contains(entry.kinds, kind) {
+	servedOnAnyIngress := slices.Contains(ownIngresses, kind) && slices.Contains(entry.kinds, "Ingress")
+	if entry.generated || servedOnAnyIngress || slices.Contains(entry.kinds, kind) {
 		return Finding{}, false
 	}
 	remedy := entry.remedy

@@ -30,7 +30,7 @@ var (
 	ngrokKinds = slices.Concat(endpoints, []string{"Service", "Domain", "IPPolicy", Infrastructure})
 	classes    = []string{"SecretProviderClass"}
 	// trafficKinds are the kinds that send traffic to a pod.
-	trafficKinds = slices.Concat(tunnels, endpoints, []string{"TunnelBinding", "Service", "HTTPRoute", "GRPCRoute", OwnGateway, Infrastructure})
+	trafficKinds = slices.Concat(tunnels, endpoints, ownIngresses, []string{"TunnelBinding", "Service", "HTTPRoute", "GRPCRoute", OwnGateway, Infrastructure})
 	// reconciled are the kinds that have a reconcile policy.
 	reconciled = slices.Concat(tunnels, ngrokKinds, classes, []string{
 		"TunnelBinding", "AccessTunnel", "TrafficPolicy", "NgrokTrafficPolicy", "Ingress", "NginxIngressController", "GatewayClass", "Gateway", OwnGateway, "Namespace",
@@ -84,9 +84,10 @@ var keys = func() map[string]entry {
 
 	add("", entry{kinds: reconciled}, v1alpha1.ReconcilePolicyAnnotation)
 	add("", entry{kinds: slices.Concat(tunnels, ngrokKinds)}, v1alpha1.CredentialFromAnnotation, v1alpha1.TakeOverAnnotation)
-	add("", entry{kinds: []string{"TunnelBinding", Infrastructure}}, v1alpha1.FailoverPriorityAnnotation, v1alpha1.CNAMEInPlaceAnnotation)
+	add("", entry{kinds: []string{"TunnelBinding", Infrastructure}}, v1alpha1.CNAMEInPlaceAnnotation)
+	add("", entry{kinds: []string{"TunnelBinding", Infrastructure, "Ingress"}}, v1alpha1.FailoverPriorityAnnotation)
 	add("", entry{kinds: []string{"Service"}}, v1alpha1.OperatorSpecAnnotation)
-	add("", entry{generated: true}, v1alpha1.NoReadyBackendAnnotation)
+	add("", entry{generated: true}, v1alpha1.NoReadyBackendAnnotation, v1alpha1.FleetGatewayAnnotation, v1alpha1.OnBehalfOfAnnotation, v1alpha1.WithdrawAtAnnotation)
 	const warren = warrenDomain + "/"
 	add(warren, entry{kinds: slices.Concat(tunnels, ngrokKinds)}, "provider-account")
 	add(warren, entry{kinds: []string{"Service"}}, "all-ports", "ngrok-region")
@@ -105,10 +106,11 @@ var keys = func() map[string]entry {
 		e.ngrok = true
 		add(NgrokPrefixes[0], e, names...)
 	}
-	ngrok(entry{kinds: []string{"Service"}}, "url", "mapping-strategy")
-	ngrok(entry{kinds: []string{"Service", "AgentEndpoint", Infrastructure}}, "pooling-enabled")
+	ngrok(entry{kinds: []string{"Service"}}, "url")
+	ngrok(entry{kinds: []string{"Service", NgrokIngress}}, "mapping-strategy")
+	ngrok(entry{kinds: []string{"Service", "AgentEndpoint", Infrastructure, NgrokIngress}}, "pooling-enabled")
 	ngrok(entry{
-		kinds: []string{"Service", OwnGateway, Infrastructure}, protects: true,
+		kinds: []string{"Service", OwnGateway, Infrastructure, NgrokIngress}, protects: true,
 		remedy: "it is read on a Service of class ngrok and on a Gateway that is published through ngrok, and an endpoint has spec.trafficPolicy",
 	}, "traffic-policy")
 	ngrok(entry{
@@ -119,7 +121,7 @@ var keys = func() map[string]entry {
 		"webhook-verification-provider", "webhook-verification-secret-name", "webhook-verification-secret-key")
 	ngrok(entry{remedy: usePolicy}, "https-compression", "request-headers-add", "response-headers-add")
 	ngrok(entry{remedy: "to serve a Service at a domain, set ngrok.com/url to tls://HOST"}, "domain")
-	ngrok(entry{remedy: "an endpoint has a field of that name"}, "description", "metadata")
+	ngrok(entry{kinds: []string{NgrokIngress}, remedy: "an endpoint has a field of that name"}, "description", "metadata")
 	ngrok(entry{remedy: "an AgentEndpoint has spec.upstream.protocol, and a Gateway reads a port's appProtocol"}, "app-protocols")
 	ngrok(entry{generated: true}, "computed-url")
 

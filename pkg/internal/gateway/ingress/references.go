@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
-)
 
-const nginxPrefix = "nginx.ingress.kubernetes.io/"
+	"github.com/warren-operator/warren/pkg/internal/annotations"
+)
 
 // ServiceNames returns the Services that an Ingress refers to, sorted. All are in its own namespace.
 func ServiceNames(ing *networkingv1.Ingress) []string {
@@ -35,7 +35,7 @@ func SecretNames(ing *networkingv1.Ingress) []string {
 			names = append(names, entry.SecretName)
 		}
 	}
-	for _, key := range []string{nginxPrefix + "auth-secret", nginxPrefix + "proxy-ssl-secret"} {
+	for _, key := range []string{annotations.NginxPrefix + "auth-secret", annotations.NginxPrefix + "proxy-ssl-secret"} {
 		if name, ok := localName(ing.Namespace, ing.Annotations[key]); ok {
 			names = append(names, name)
 		}

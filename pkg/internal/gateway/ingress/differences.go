@@ -1,0 +1,100 @@
+package ingress
+
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// nameDifferences reports where an Ingress's requests may be routed otherwise than its author expects.
+func (t *translation) nameDifferences(s *source) {
+	if s.Refusal != nil {
+		return
+	}
+	for _, name := range hostNames(s.Ingress) {
+		if h := s.hosts[name]; h != nil {
+			t.nameHostDifferences(s, h)
+		}
+	}
+	for h, spec := range s.paths() {
+		t.namePathDifferences(s, h, spec)
+	}
+	if t.Dialect == STRRL && s.Ingress.Spec.DefaultBackend != nil {
+		s.differs("spec.defaultBackend is not served, since STRRL's controller never exposed it")
+	}
+	if why := t.whyUnservedBefore(s.Ingress); why != "" {
+		s.wasUnserved = true
+		s.differs("%s did not serve this Ingress, because %s", t.Dialect, why)
+	}
+}
+
+func (t *translation) nameHostDifferences(s *source, h *host) {
+	switch {
+	case h.closedBy != nil:
+		s.fail(ReasonTooLarge, "%s answers 503, because Ingress %s is too large", h, h.closedBy.Ingress.Name)
+	case h.name == "":
+		s.report(&s.Differences, ReasonNoHostname, "what has no host is served only at the proxy's own address; give the rule a host to publish it")
+	case t.Dialect == STRRL && strings.HasPrefix(h.name, "*"):
+		s.differs("%s matches one label, where cloudflared matched any number", h)
+	}
+	if h.trafficPolicy != s.ngrok.TrafficPolicy {
+		s.differs("%s has the traffic policy %s, from another Ingress", h, h.trafficPolicy)
+	}
+}
+
+func (t *translation) namePathDifferences(s *source, h *host, spec networkingv1.HTTPIngressPath) {
+	text := cmp.Or(spec.Path, "/")
+	if typeOf(spec) == networkingv1.PathTypeExact || text == "/" || text == "/*" || s.canary != nil {
+		return
+	}
+	switch isRegex := t.isRegex(s, text); {
+	case t.Dialect == STRRL && isRegex:
+		s.differs("path %q matches from the beginning and in either case, where cloudflared matched it anywhere in a path", text)
+	case t.Dialect == STRRL:
+		s.differs("path %q matches whole segments from the beginning, where cloudflared matched it anywhere in a path", text)
+	case isRegex:
+	case t.Dialect == Ngrok:
+		s.differs("path %q matches whole segments, where ngrok-operator matched any path that began with it", text)
+	case looksLikeRegex(text):
+		s.differs("path %q is read as plain text; set use-regex on this Ingress if it is a regular expression", text)
+	case h.hasRegex:
+		s.differs("path %q stays a prefix, where ingress-nginx made it a regular expression because another Ingress on %s has one", text, h)
+	}
+}
+
+// whyUnservedBefore returns why the controller that the class was adopted from dropped an Ingress, or an empty string.
+func (t *translation) whyUnservedBefore(ing *networkingv1.Ingress) string {
+	if t.Dialect == Standard {
+		return ""
+	}
+	for _, rule := range ing.Spec.Rules {
+		switch {
+		case rule.Host == "":
+			return "a rule has no host"
+		case t.Dialect == Ngrok && rule.HTTP == nil:
+			return "a rule has no paths"
+		case t.Dialect == STRRL:
+			if why := t.whySTRRLDropped(ing.Namespace, pathsOf(rule)); why != "" {
+				return why
+			}
+		}
+	}
+	return ""
+}
+
+func (t *translation) whySTRRLDropped(namespace string, paths []networkingv1.HTTPIngressPath) string {
+	for _, spec := range paths {
+		if typeOf(spec) == networkingv1.PathTypeExact {
+			return "a path is Exact"
+		}
+		if ref := spec.Backend.Service; ref != nil {
+			if service := t.Services[types.NamespacedName{Namespace: namespace, Name: ref.Name}]; service != nil && service.Spec.ClusterIP == corev1.ClusterIPNone {
+				return "a Service is headless"
+			}
+		}
+	}
+	return ""
+}
