@@ -34,7 +34,7 @@ func newProxyCommand() *cobra.Command {
 	var c proxyCommand
 	cmd := &cobra.Command{
 		Use:   "proxy --namespace NAMESPACE --name NAME",
-		Short: "Serve one Gateway (the hub runs this in spokes)",
+		Short: "Serve one Gateway or FleetGateway (the hub runs this in spokes)",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
@@ -45,6 +45,7 @@ func newProxyCommand() *cobra.Command {
 	flags.StringVar(&c.Pod, "pod-name", hostname, "the `name` under which this proxy reports")
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "a kubeconfig `file`, for running outside a pod")
 	flags.StringVar(&c.BindHost, "bind-host", "", "the IP `address` that listeners bind to (default all)")
+	flags.StringToIntVar(&c.BindPorts, "bind-ports", nil, "other ports for listeners to bind, as `pairs` such as 80=8080, for running outside a pod")
 	flags.StringVar(&c.AdminAddress, "admin-bind-address", fmt.Sprint(":", snapshot.AdminPort), "the `address` of /readyz, /healthz and /metrics")
 	flags.DurationVar(&c.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on accepting connections after SIGTERM")
 	flags.DurationVar(&c.DrainTimeout, "drain-timeout", 30*time.Second, "how long requests may take after that")
