@@ -37,10 +37,10 @@ func checkOwnIngress(kind, key, value string) (_ Finding, unserved bool) {
 
 func isForIngressController(key string) bool {
 	domain := domainOf(key)
-	switch {
-	case domain == "":
+	switch domain {
+	case "":
 		return ingressKeys[NginxPrefix+nameOf(key)].protects || strings.Contains(key, "nginx")
-	case domain == "kubernetes.io":
+	case "kubernetes.io":
 		return strings.HasPrefix(nameOf(key), "ingress.") && key != "kubernetes.io/ingress.class"
 	}
 	return slices.ContainsFunc(controllerWords, func(word string) bool { return strings.Contains(domain, word) }) ||

@@ -26,10 +26,19 @@ func TestAnnotationsRouteRequests(t *testing.T) {
 	f.add("l Prefix / web", "limit-rpm: 1", "limit-burst-multiplier: 1")
 	f.load()
 	for _, c := range [][]string{
-		{"web /a%2Fb?c", "h/API/a%2Fb?c"}, {"400", "h/static../x"}, {"301 https://new.test/old?a", "r/old?a"}, {"302 /app", "r/"},
-		{"401", "h/admin"}, {"400", "h//admin"}, {"401", "h/admin", "Authorization", "Basic eDpi"}, {"web /admin", "h/admin", "Authorization", "Basic YTpi"},
-		{"next /", "c/"}, {"web /", "c/", "Cookie", "try=never"}, {"next /", "c/", "Cookie", "try=never", "X-Try", "always"},
-		{"web /", "l/"}, {"503", "l/"},
+		{"web /a%2Fb?c", "h/API/a%2Fb?c"},
+		{"400", "h/static../x"},
+		{"301 https://new.test/old?a", "r/old?a"},
+		{"302 /app", "r/"},
+		{"401", "h/admin"},
+		{"400", "h//admin"},
+		{"401", "h/admin", "Authorization", "Basic eDpi"},
+		{"web /admin", "h/admin", "Authorization", "Basic YTpi"},
+		{"next /", "c/"},
+		{"web /", "c/", "Cookie", "try=never"},
+		{"next /", "c/", "Cookie", "try=never", "X-Try", "always"},
+		{"web /", "l/"},
+		{"503", "l/"},
 	} {
 		assert.Equal(t, c[0], f.get(c[1], c[2:]...), c)
 	}

@@ -117,6 +117,11 @@ func (f *fixture) load() *Result {
 	return result
 }
 
+// duplexRecorder has the method that the router calls if a backend answers before the end of a request's body has been seen.
+type duplexRecorder struct{ *httptest.ResponseRecorder }
+
+func (duplexRecorder) EnableFullDuplex() error { return nil }
+
 // send takes headers as names and values in turn.
 func (f *fixture) send(method, url string, body io.Reader, headers ...string) *httptest.ResponseRecorder {
 	req, w := httptest.NewRequestWithContext(f.t.Context(), method, "http://"+url, body), httptest.NewRecorder()
@@ -124,7 +129,7 @@ func (f *fixture) send(method, url string, body io.Reader, headers ...string) *h
 	for header := range slices.Chunk(headers, 2) {
 		req.Header.Add(header[0], header[1])
 	}
-	f.router.Server(HTTPPort).Handler.ServeHTTP(w, req)
+	f.router.Server(HTTPPort).Handler.ServeHTTP(duplexRecorder{w}, req)
 	return w
 }
 
