@@ -23,8 +23,6 @@ var permissions = slices.Concat([]rbac.Grant{
 var ingressPermissions = slices.Concat([]rbac.Grant{
 	rbac.Served.Allow(rbac.Read, networkingv1.GroupName, "ingresses"),
 	rbac.Served.Allow(rbac.Patch, networkingv1.GroupName, "ingresses/status"),
-	// Even in a namespace-scoped spoke, the hub must know whether a class is another controller's.
-	rbac.Cluster.Allow(rbac.Read, networkingv1.GroupName, "ingressclasses"),
 	rbac.WholeCluster.Allow(rbac.Own, networkingv1.GroupName, "ingressclasses"),
 	// The proxy's namespace may be missing.
 	rbac.WholeCluster.Allow(rbac.Create, rbac.Core, "namespaces"),

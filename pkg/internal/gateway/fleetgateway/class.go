@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -60,9 +61,26 @@ func isDefault(class *networkingv1.IngressClass) bool {
 }
 
 func (r *reconciliation) readClass(ctx context.Context) (classPlan, error) {
+	if !r.servesWholeCluster() {
+		return r.readNarrowedClass(ctx)
+	}
 	var all networkingv1.IngressClassList
 	err := r.scope.Client.List(ctx, &all, client.UnsafeDisableDeepCopy)
-	return planClass(all.Items, r.installed, r.servesWholeCluster()), err
+	return planClass(all.Items, r.installed, true), err
+}
+
+// readNarrowedClass reads one class, and only if an administrator has allowed that, since a narrowed role lists no IngressClasses.
+// Another class may be the default, so Ingresses with no class are served only if this one is known to be it.
+func (r *reconciliation) readNarrowedClass(ctx context.Context) (classPlan, error) {
+	var class networkingv1.IngressClass
+	err := r.scope.APIReader.Get(ctx, client.ObjectKey{Name: r.installed.Name}, &class)
+	if apierrors.IsForbidden(err) {
+		return classPlan{name: r.installed.Name, lack: failure.Stalled("ClassUnknown", "Ingresses that name the class %s are served, but the hub may not "+
+			"read that IngressClass, to see that it is no other controller's; have an administrator let it get that one", r.installed.Name)}, nil
+	}
+	plan := planClass([]networkingv1.IngressClass{class}, r.installed, false) // A class that was not found has no name.
+	plan.takesClassless = plan.takesClassless && isDefault(&class)
+	return plan, client.IgnoreNotFound(err)
 }
 
 func (r *reconciliation) applyClass(ctx context.Context, plan classPlan) error {

@@ -53,7 +53,7 @@ func (c *controller) watches() []fleet.Watch {
 	gatewayClasses.WholeCluster = true
 	// Another's IngressClass may have a FleetGateway's name, or be the default.
 	ingressClasses := childIndex.Watch(&networkingv1.IngressClass{}, "")
-	ingressClasses.Map = toAll
+	ingressClasses.Map, ingressClasses.WholeCluster = toAll, true
 
 	all := slices.Concat(childIndex.Watches(), gatewaycontroller.SharedRouteWatches(), []fleet.Watch{
 		peers, gatewayClasses, ingressClasses,
