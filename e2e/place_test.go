@@ -188,6 +188,8 @@ func conditionsOf(object client.Object) []metav1.Condition {
 		return typed.Status.Conditions
 	case *warrenv1alpha1.ProviderAccount:
 		return typed.Status.Conditions
+	case *warrenv1alpha1.FleetGateway:
+		return typed.Status.Conditions
 	case *cloudflarev1alpha2.Tunnel:
 		return typed.Status.Conditions
 	case *cloudflarev1alpha1.TunnelBinding:
