@@ -14,7 +14,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 )
 
-// IngressStatusManager, followed by a FleetGateway's name, is the field manager of the addresses in an Ingress's status.
+// IngressStatusManager is the field manager of the addresses in an Ingress's status, when followed by a FleetGateway's name.
 const IngressStatusManager = "warren-ingress-"
 
 // hasSelector stands for any selector of a trimmed Service. Warren reads only whether there is one.
