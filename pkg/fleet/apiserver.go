@@ -101,7 +101,6 @@ func (w *clusterWorker) dial(s *apiServer) {
 				return
 			}
 			s.conn, s.failure = conn, nil
-			s.dialing.reset()
 			s.onProbe(w.fleet.clock.Now(), nil)
 		}
 	})
@@ -146,6 +145,7 @@ func (w *clusterWorker) probe(s *apiServer) {
 				// An overloaded server mixes other failures into its 429s, so those do not end a run of them.
 				s.probeFailed, s.probing.notBefore = true, w.fleet.clock.Now().Add(probeRetryDelay)
 			default:
+				s.dialing.reset() // Only now, so that a connection that always breaks at once is not redialled at full speed.
 				s.onProbe(w.fleet.clock.Now(), err)
 			}
 		}

@@ -198,7 +198,10 @@ type engagements struct {
 
 func (*engagements) Start(context.Context) error { return nil }
 
-func (e *engagements) Engage(ctx context.Context, _ multicluster.ClusterName, _ cluster.Cluster) error {
+func (e *engagements) Engage(ctx context.Context, _ multicluster.ClusterName, spoke cluster.Cluster) error {
+	if err := spoke.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, "none", func(client.Object) []string { return nil }); err != nil {
+		return err
+	}
 	if !e.refused.Swap(true) {
 		return errors.New("not yet")
 	}
@@ -219,4 +222,32 @@ func TestAnyRunnableIsEngagedForAsLongAsItsClusterIsServed(t *testing.T) {
 
 	eventually(t, func(c *assert.CollectT) { assert.Error(c, ctx.Err()) })
 	require.ErrorContains(t, r.Manager().Add(runnable), "before the fleet runs")
+}
+
+func TestARequestFromAWatchOnTheHubWaitsForTheReplicaToGainItsCluster(t *testing.T) {
+	t.Parallel()
+	f, former, next := newFixture(t), newRecorder(t), newRecorder(t)
+	toEast := mchandler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
+		return []reconcile.Request{{NamespacedName: client.ObjectKeyFromObject(obj)}}
+	})
+	start := func(name string, rec *recorder) *replica {
+		return f.startProgram(fleet.Options{ReplicaName: name}, func(r *fleet.Fleet) error {
+			return build(r, "hub").Watches(&corev1.ServiceAccount{},
+				func(_ multicluster.ClusterName, hub cluster.Cluster) mchandler.EventHandler {
+					return toEast("east", hub)
+				},
+				mcbuilder.WithEngageWithLocalCluster(true), mcbuilder.WithEngageWithProviderClusters(false)).Complete(rec)
+		})
+	}
+	first := start("a", former)
+	f.register("east", f.admin)
+	f.awaitFeature("hub", v1alpha1.FeatureRunning)
+	f.create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: f.hubNamespace, Name: "on-hub"}})
+	former.await("on-hub")
+
+	second := start("b", next)
+	eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, second.Replicas()) })
+	first.stop()
+
+	assert.Equal(t, "east", next.await("on-hub").Name)
 }

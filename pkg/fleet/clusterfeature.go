@@ -42,28 +42,26 @@ type clusterFeature struct {
 	crdUIDs []types.UID
 	run     atomic.Pointer[featureRun]
 
-	// all has every controller with all of its watches. It is nil until those of a runnable have been discovered.
-	all []activeController
+	// all has every controller with all of its watches, once undiscovered is false. A controller from the builder declares none.
+	all          []activeController
+	undiscovered bool
 	// warmed is true once the lazy watches of the controllers that have objects are open.
 	warmed bool
 
 	discovering, warming, installing, adopting, removingFinalizers, engaging job
 	installErr, finalizersErr, engageErr                                     error
-	// adoption says why the last attempt to adopt another operator's CRDs failed. adoptingIn is the engagement of that attempt.
-	adoption   string
-	adoptingIn *engagement
+	// adoptionObstacle says why the last attempt to adopt another operator's CRDs failed. adoptingIn is the engagement of that attempt.
+	adoptionObstacle string
+	adoptingIn       *engagement
 	// finalizersRemovedIn is the engagement in which RemoveFinalizers succeeded, unless the feature has run since.
 	finalizersRemovedIn *engagement
 }
 
 func newClusterFeature(f *feature) *clusterFeature {
 	added := &clusterFeature{feature: f}
-	if len(f.controllers) == 1 && f.controllers[0].runnable != nil && f.controllers[0].runnable.isController {
-		return added
-	}
-	added.all = []activeController{}
 	for _, c := range f.controllers {
 		added.all = append(added.all, activeController{c, c.watches})
+		added.undiscovered = c.runnable != nil && c.runnable.isController
 	}
 	return added
 }
@@ -94,7 +92,7 @@ func (w *clusterWorker) checkFeature(state clusterState, f *clusterFeature) (can
 	if f.state.State == v1alpha1.FeatureDisabled {
 		f.state = featureState{}
 	}
-	if f.all == nil {
+	if f.undiscovered {
 		w.discoverWatches(conn, f)
 		return nil, found, false
 	}
@@ -119,7 +117,7 @@ func (w *clusterWorker) discoverWatches(conn *connection, f *clusterFeature) {
 	c := f.controllers[0]
 	w.start(&f.discovering, func() func() {
 		watches := c.runnable.discoverWatches(multicluster.ClusterName(w.name), conn)
-		return func() { f.all = []activeController{{c, watches}} }
+		return func() { f.all, f.undiscovered = []activeController{{c, watches}}, false }
 	})
 }
 
@@ -136,7 +134,7 @@ func (w *clusterWorker) reportMissingCRDs(conn *connection, f *clusterFeature, n
 	f.stop(v1alpha1.FeatureCRDMissing, message)
 	f.state.awaitsInstall = len(installable) > 0 && f.installErr == nil
 
-	e, willInstall := conn.writer(), sets.New(crds.Names(installable)...).HasAll(needed...) && !apierrors.IsForbidden(f.installErr)
+	e, willInstall := conn.engagementIfLeasesHeld(), sets.New(crds.Names(installable)...).HasAll(needed...) && !apierrors.IsForbidden(f.installErr)
 	if willInstall || f.RemoveFinalizers == nil || e == nil || e == f.finalizersRemovedIn {
 		return
 	}

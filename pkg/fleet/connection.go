@@ -136,7 +136,7 @@ func (c *connection) acquireSyncSlot() error {
 func (c *connection) syncEssentialInformers() error {
 	c.hubLeases.watch()
 	if names := c.fleet.crdNames; len(names) > 0 {
-		c.crds = c.watchEssential(crdMetadata(), clustercache.Selection{Names: names.Has}, c.wakeWorker.Send)
+		c.crds = c.watchEssential(crdMetadata(), clustercache.Selection{Names: names}, c.wakeWorker.Send)
 	}
 	for _, informer := range c.essential {
 		if err := informer.WaitForSync(c.ctx); err != nil {
@@ -219,7 +219,7 @@ func (c *connection) newCache(config *rest.Config, stock cache.Options) (cache.C
 func (c *connection) onCacheChange(err error) {
 	if err != nil {
 		log.FromContext(c.ctx).V(1).Info("A watch failed", "error", err.Error())
-		if !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
+		if !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) && !apierrors.IsTooManyRequests(err) {
 			c.requestFailed.Store(true)
 		}
 	}

@@ -49,17 +49,17 @@ func (c *connection) checkCRDs(f *feature) (found crdStatus) {
 	return found
 }
 
-// writer returns the engagement once this hub holds the cluster's Leases, and otherwise nil.
-func (c *connection) writer() *engagement {
+// engagementIfLeasesHeld returns the engagement once this hub holds the cluster's Leases, and otherwise nil.
+func (c *connection) engagementIfLeasesHeld() *engagement {
 	if c.hubLeases.state.held {
 		return c.engagement.Load()
 	}
 	return nil
 }
 
-// crdWriter is writer for CRDs, which only the primary registration of an API server may write.
-func (c *connection) crdWriter() *engagement {
-	if e := c.writer(); e != nil && e.member.Load().Primary {
+// engagementForCRDs also returns nil unless the registration is the primary one of its API server, which alone writes CRDs.
+func (c *connection) engagementForCRDs() *engagement {
+	if e := c.engagementIfLeasesHeld(); e != nil && e.member.Load().Primary {
 		return e
 	}
 	return nil
@@ -67,7 +67,7 @@ func (c *connection) crdWriter() *engagement {
 
 // installCRDs writes the CRDs that a feature lacks, until the watch shows them.
 func (w *clusterWorker) installCRDs(conn *connection, f *clusterFeature, wanted []*crds.CRD) {
-	e := conn.crdWriter()
+	e := conn.engagementForCRDs()
 	if e == nil || len(wanted) == 0 {
 		f.installErr = nil
 		f.installing.reset()
@@ -98,13 +98,13 @@ func (w *clusterWorker) adoptCRDs(conn *connection, f *clusterFeature, foreign [
 	case f.Adoptable == nil:
 		return "", true
 	case !asked:
-		f.adoption = ""
+		f.adoptionObstacle = ""
 		f.adopting.reset()
 		return "; to take them over, stop that operator and add " + f.Name + " to spec.adopt", true
 	case slices.ContainsFunc(foreign, func(crd *crds.CRD) bool { return !w.fleet.options.InstallCRD(crd, true) }):
 		return "; the hub does not manage CRDs, so apply Warren's over them yourself", true
 	}
-	e := conn.crdWriter()
+	e := conn.engagementForCRDs()
 	if e != f.adoptingIn {
 		f.adoptingIn = e
 		f.adopting.reset()
@@ -112,11 +112,11 @@ func (w *clusterWorker) adoptCRDs(conn *connection, f *clusterFeature, foreign [
 	w.start(&f.adopting, func() func() {
 		obstacle := conn.adopt(e, f.feature, foreign)
 		return func() {
-			f.adoption = cmp.Or(obstacle, f.adoption)
+			f.adoptionObstacle = cmp.Or(obstacle, f.adoptionObstacle)
 			f.adopting.backOff(w.fleet.clock.Now(), maxFeatureDelay)
 		}
 	})
-	return f.adoption, f.adoption != ""
+	return f.adoptionObstacle, f.adoptionObstacle != ""
 }
 
 // adopt returns why the CRDs were not replaced, or an empty string.

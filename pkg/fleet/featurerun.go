@@ -23,7 +23,7 @@ type featureRun struct {
 
 // syncControllers starts or stops a feature's controllers, so that those of toRun run while the cluster is engaged.
 func (w *clusterWorker) syncControllers(conn *connection, f *clusterFeature) {
-	e, current := conn.writer(), f.run.Load()
+	e, current := conn.engagementIfLeasesHeld(), f.run.Load()
 	if e != nil && current != nil && current.ctx.Err() == nil && sameControllers(current.controllers, f.toRun) && slices.Equal(current.crdUIDs, f.crdUIDs) {
 		return
 	}

@@ -72,6 +72,7 @@ type Fleet struct {
 	dialRate  *rate.Limiter
 	syncSlots *semaphore.Weighted
 	memory    memoryReturner
+	held      heldRequests
 }
 
 // New prepares a replica. Add its features, then Run it.
@@ -87,7 +88,7 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	f.provider = &provider{fleet: f, workers: map[string]*clusterWorker{}}
 	f.registry = &registry{
 		clock: f.clock, onChange: f.provider.onRegistryChange, targetNamespaces: options.TargetNamespaces,
-		entries: map[string]registryEntry{}, byClusterID: map[string]sets.Set[string]{},
+		entries: map[string]registryEntry{}, byClusterID: map[string]sets.Set[string]{}, filled: make(chan struct{}),
 	}
 
 	if err := f.newManager(hub); err != nil {
@@ -132,10 +133,17 @@ func (f *Fleet) newManager(hub *rest.Config) error {
 	options.LeaderElection = false
 	options.Metrics = telemetry.WithExemplars(options.Metrics)
 	options.Cache.DefaultNamespaces = map[string]cache.Config{f.options.Namespace: {}}
-	options.Cache.DefaultTransform, options.Cache.NewInformer = cache.TransformStripManagedFields(), newHubInformer
-	options.Cache.ByObject = map[client.Object]cache.ByObject{
-		&corev1.Secret{}: {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")},
+	options.Cache.NewInformer = newHubInformer
+	if options.Cache.DefaultTransform == nil {
+		options.Cache.DefaultTransform = cache.TransformStripManagedFields()
 	}
+	byObject := map[client.Object]cache.ByObject{&corev1.Secret{}: {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")}}
+	for kind, config := range options.Cache.ByObject {
+		if _, isSecret := kind.(*corev1.Secret); !isSecret {
+			byObject[kind] = config
+		}
+	}
+	options.Cache.ByObject = byObject
 
 	hub = rest.CopyConfig(hub)
 	if hub.QPS == 0 {
@@ -228,6 +236,7 @@ func (f *Fleet) serve(ctx, callerCtx context.Context) error {
 	if err := f.registry.watch(startCtx, hubCache, f.sources); err != nil {
 		return err
 	}
+	close(f.registry.filled)
 	if err := f.hubEvents.listen(startCtx, hubCache); err != nil {
 		return err
 	}

@@ -114,9 +114,11 @@ func (f *fixture) registerLogged() *requestLog {
 	proxy.Impair(testcluster.Impairment{SpareOpen: true, Only: func(r *http.Request) bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if resource := path.Base(r.URL.Path); !l.seen[r.URL] && r.URL.Query().Get("watch") == "true" {
+		switch resource, forwarded := path.Base(r.URL.Path), r.URL.Host != ""; {
+		case l.seen[r.URL], forwarded:
+		case r.URL.Query().Get("watch") == "true":
 			l.watches[resource]++
-		} else if !l.seen[r.URL] && r.Method == http.MethodGet {
+		case r.Method == http.MethodGet:
 			l.lists[resource]++
 		}
 		l.seen[r.URL] = true

@@ -105,6 +105,9 @@ func (h *hubLeases) observe() hubLeaseState {
 // writeHubLeases writes the Leases that an engaged cluster lacks.
 func (w *clusterWorker) writeHubLeases(conn *connection) {
 	h, e := conn.hubLeases, w.engagement.Load()
+	if e == nil {
+		h.state.writeFailure = nil
+	}
 	if e == nil || h.writing.running {
 		return
 	}
@@ -121,6 +124,9 @@ func (w *clusterWorker) writeHubLeases(conn *connection) {
 		refused, retry := h.writeOptional(e.ctx, optional)
 		missing, failure := h.writeRequired(e.ctx, required)
 		return func() {
+			if e.ctx.Err() != nil {
+				return // Another hub may have come, and the next engagement starts afresh.
+			}
 			maps.Copy(h.refused, refused)
 			h.missingNamespaces.Store(&missing)
 			// A Lease that was just written counts only once the watch shows it, along with any that another hub wrote first.

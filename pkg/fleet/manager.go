@@ -7,10 +7,13 @@ import (
 	"sync"
 
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	mccontroller "sigs.k8s.io/multicluster-runtime/pkg/controller"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
@@ -40,6 +43,9 @@ func (m manager) Add(added mcmanager.Runnable) error {
 		f.Name, c.runnable.isController = name, true
 		if reconciler != nil {
 			*reconciler = ownerOnly{provider: m.fleet.provider, feature: f, controller: c, next: *reconciler}
+			if err := added.(mccontroller.Controller).Watch(source.TypedFunc[mcreconcile.Request](c.runnable.noteQueue)); err != nil {
+				return err
+			}
 		}
 	}
 	m.fleet.addFeature(f)
@@ -77,6 +83,14 @@ type runnable struct {
 	// engaging orders the calls of a controller's Engage. One that came late, for a connection that has closed, would end the
 	// controller's engagement with the next connection.
 	engaging sync.Mutex
+	// queue is a controller's own. It is set before the first reconcile.
+	queue workqueue.TypedInterface[mcreconcile.Request]
+}
+
+// noteQueue is a source that never has a request.
+func (r *runnable) noteQueue(_ context.Context, queue workqueue.TypedRateLimitingInterface[mcreconcile.Request]) error {
+	r.queue = queue
+	return nil
 }
 
 func (r *runnable) engage(ctx context.Context, name multicluster.ClusterName, conn *connection) error {
@@ -88,6 +102,7 @@ func (r *runnable) engage(ctx context.Context, name multicluster.ClusterName, co
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	defer conn.fleet.held.release(r, name.String())
 	return r.aware.Engage(ctx, name, conn.Cluster)
 }
 

@@ -65,8 +65,7 @@ func (m *lazyMapper) discover(api schema.GroupVersion) error {
 			mapping.Scope = meta.RESTScopeNamespace
 		}
 		if isSubresource := strings.Contains(resource.Name, "/"); !isSubresource {
-			// A cache of several namespaces asks by the kind of the list.
-			m.known[mapping.GroupVersionKind], m.known[api.WithKind(resource.Kind+"List")] = mapping, mapping
+			m.known[mapping.GroupVersionKind] = mapping
 		}
 	}
 	return nil

@@ -54,7 +54,7 @@ type Options struct {
 	// cache.ErrResourceNotCached. By default the first read of such a kind starts a watch, as in controller-runtime.
 	ReaderFailOnMissingInformer bool
 	// Manager configures the hub's manager. Its scheme also serves the clusters.
-	// The Fleet limits its cache to Namespace and turns leader election off.
+	// The Fleet limits its cache to Namespace, decides which Secrets that holds, and turns leader election off.
 	Manager mcmanager.Options
 }
 

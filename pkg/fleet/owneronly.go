@@ -17,8 +17,8 @@ import (
 // closedGateDelay comes before a reconcile is repeated whose write the gate refused.
 const closedGateDelay = 200 * time.Millisecond
 
-// ownerOnly is in front of every reconciler that works on clusters. It drops a request, whatever queued it, unless this replica
-// runs the controller in the request's cluster. Otherwise the reconcile gets a context that passes the Gate and ends with
+// ownerOnly is in front of every reconciler that works on clusters. It passes a request on, whatever queued it, only if this
+// replica runs the controller in the request's cluster. The reconcile gets a context that passes the Gate and ends with
 // the lease term, and a handover waits for it.
 type ownerOnly struct {
 	provider   *provider
@@ -36,11 +36,11 @@ func (o ownerOnly) Reconcile(workerCtx context.Context, req mcreconcile.Request)
 	}
 	run := o.start(req.ClusterName.String())
 	if run == nil {
-		return reconcile.Result{}, nil
+		return o.putOff(workerCtx, req), nil
 	}
 	done, ok := gate.LeaseTermFrom(run.ctx).Begin(run.ctx)
 	if !ok {
-		return reconcile.Result{}, nil
+		return o.putOff(workerCtx, req), nil
 	}
 	defer done()
 
@@ -49,11 +49,33 @@ func (o ownerOnly) Reconcile(workerCtx context.Context, req mcreconcile.Request)
 	result, err := o.next.Reconcile(ctx, req)
 	switch {
 	case run.ctx.Err() != nil:
-		return reconcile.Result{}, nil
+		return o.putOff(workerCtx, req), nil
 	case errors.Is(err, ErrNotOwner):
 		return reconcile.Result{RequeueAfter: closedGateDelay}, nil
 	}
 	return result, err
+}
+
+// putOff deals with a request that cannot be reconciled here now. That of a Controller is dropped, since each of its watches
+// shows everything again when it next starts.
+func (o ownerOnly) putOff(ctx context.Context, req mcreconcile.Request) (result reconcile.Result) {
+	if o.controller.runnable == nil {
+		return result
+	}
+	f, cluster := o.provider.fleet, req.ClusterName.String()
+	select {
+	case <-f.registry.filled:
+	case <-ctx.Done():
+	}
+	f.held.holdIf(o.controller.runnable, req, func() bool {
+		if o.start(cluster) != nil {
+			result.RequeueAfter = closedGateDelay
+			return false
+		}
+		_, registered := f.registry.epochOf(cluster)
+		return registered
+	})
+	return result
 }
 
 // start opens the controller's lazy watches in a cluster. It returns nil if the controller does not run there.

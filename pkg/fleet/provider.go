@@ -108,4 +108,7 @@ func (p *provider) onRegistryChange(name string) {
 		w.wake.Send()
 	}
 	p.fleet.driver.Wake(name)
+	if _, registered := p.fleet.registry.epochOf(name); !registered {
+		p.fleet.held.forget(name)
+	}
 }

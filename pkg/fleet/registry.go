@@ -94,6 +94,8 @@ type registry struct {
 	onChange func(name string)
 	// targetNamespaces are the only namespaces that the hub serves in any cluster. Empty means all.
 	targetNamespaces []string
+	// filled is closed once the registry has every cluster that was registered when the replica started.
+	filled chan struct{}
 
 	mu      sync.RWMutex
 	entries map[string]registryEntry

@@ -3,6 +3,8 @@ package fleet_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/warren-operator/warren/e2e/testcluster"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 )
@@ -94,4 +97,32 @@ func TestAControllerReconcilesItsInitialObjectsEvenIfTheyHaveGone(t *testing.T) 
 
 	rec.await("gone-from-east")
 	f.awaitFeature("maps", v1alpha1.FeatureRunning)
+}
+
+func TestAClusterWhoseLeasesMayBeListedButNotWatchedIsNotServed(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.startReplica(fleet.Options{HubID: "000000000000000b"}, newRecorder(t).feature("maps"))
+	proxy := f.newProxy()
+	proxy.Impair(testcluster.Impairment{Refuse: http.StatusForbidden, Only: func(r *http.Request) bool {
+		return strings.HasSuffix(r.URL.Path, "/leases") && r.URL.Query().Get("watch") == "true"
+	}})
+
+	f.register("east", f.admin.At(proxy.URL))
+
+	f.awaitReason("east", v1alpha1.ReasonForbidden)
+}
+
+func TestASuspendedClusterNoLongerComplainsOfALeaseThatItCouldNotWrite(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.startReplica(fleet.Options{HubID: "000000000000000b"})
+	proxy := f.newProxy()
+	proxy.Impair(testcluster.Impairment{Refuse: http.StatusForbidden, Only: func(r *http.Request) bool { return r.Method != http.MethodGet }})
+	f.register("east", f.admin.At(proxy.URL))
+	f.awaitReason("east", v1alpha1.ReasonForbidden)
+
+	f.editSpec(func(spec *v1alpha1.MemberClusterSpec) { spec.Suspend = true })
+
+	f.awaitReason("east", v1alpha1.ReasonSuspended)
 }

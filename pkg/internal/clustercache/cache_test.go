@@ -379,3 +379,28 @@ func TestTheOldObjectsCountOnlyTowardsTheTotalUntilANewListingIsComplete(t *test
 		require.NoError(t, f.limitError())
 	})
 }
+
+func TestAHandlerMayReadItsOwnKindWhileNamespacesAreStillBeingListed(t *testing.T) {
+	inBubble(t, Options{Namespaces: []string{"a", "b"}}, func(t *testing.T, f *fixture) {
+		f.server.pages, f.server.stalled = [][]corev1.Secret{{secret("a", "x", "1"), secret("b", "y", "1")}}, make(chan struct{})
+		seen := make(chan []string, 2)
+		f.Ensure(f.secrets, false).AddHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: func(any) { seen <- f.names() }})
+
+		close(f.server.stalled)
+
+		assert.Equal(t, []string{"a/x", "b/y"}, <-seen)
+		assert.Equal(t, []string{"a/x", "b/y"}, <-seen)
+	})
+}
+
+func TestAnInformerThatIsThrottledBeforeItsFirstListingSaysSoInTheEnd(t *testing.T) {
+	inBubble(t, Options{}, func(t *testing.T, f *fixture) {
+		f.server.failure = apierrors.NewTooManyRequests("busy", 1)
+		informer := f.Ensure(f.secrets, false)
+
+		f.pass(listTimeout / 2)
+		require.NoError(t, informer.Status().Err)
+		f.pass(listTimeout)
+		require.ErrorIs(t, informer.Status().Err, f.server.failure)
+	})
+}

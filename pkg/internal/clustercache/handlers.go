@@ -3,6 +3,7 @@ package clustercache
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -59,7 +60,13 @@ func (i *Informer) RemoveEventHandler(registration toolscache.ResourceEventHandl
 
 // AddIndexers implements cache.Informer.
 func (i *Informer) AddIndexers(indexers toolscache.Indexers) error {
-	return i.objects.AddIndexers(indexers)
+	i.Store.mu.Lock()
+	defer i.Store.mu.Unlock()
+	if err := i.objects.AddIndexers(indexers); err != nil {
+		return err
+	}
+	maps.Copy(i.indexers, indexers)
+	return nil
 }
 
 // HasSynced implements cache.Informer.

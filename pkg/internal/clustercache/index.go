@@ -59,7 +59,8 @@ func indexName(field string) string { return "field:" + field }
 
 func indexKey(namespace, value string) string { return namespace + "/" + value }
 
-// IndexField implements client.FieldIndexer.
+// IndexField implements client.FieldIndexer. Repeating a call changes nothing, since a runnable may be engaged with one
+// cluster many times.
 func (c *Cache) IndexField(_ context.Context, obj client.Object, field string, extract client.IndexerFunc) error {
 	kind, err := KindOf(obj, c.options.Client.Scheme())
 	if err != nil {
@@ -67,8 +68,8 @@ func (c *Cache) IndexField(_ context.Context, obj client.Object, field string, e
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.indexes.Add(kind, field, extract); err != nil || c.informers[kind] == nil {
-		return err
+	if isNew := c.indexes.Add(kind, field, extract) == nil; !isNew || c.informers[kind] == nil {
+		return nil
 	}
 	return c.informers[kind].AddIndexers(toolscache.Indexers{indexName(field): indexFunc(extract)})
 }
@@ -76,7 +77,9 @@ func (c *Cache) IndexField(_ context.Context, obj client.Object, field string, e
 // byFields returns the objects of a namespace, or of all, that meet every requirement. Each needs an index.
 func (s *Store) byFields(namespace string, requirements fields.Requirements) (found []any, err error) {
 	for n, r := range requirements {
-		extract, key := s.objects.GetIndexers()[indexName(r.Field)], indexKey(namespace, r.Value)
+		s.mu.Lock()
+		extract, key := s.indexers[indexName(r.Field)], indexKey(namespace, r.Value)
+		s.mu.Unlock()
 		switch {
 		case r.Operator != selection.Equals && r.Operator != selection.DoubleEquals:
 			return nil, fmt.Errorf("the cache can match the field %s only exactly", r.Field)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,8 +41,8 @@ type Selection struct {
 	Namespaces []string
 	Label      labels.Selector
 	Field      fields.Selector
-	// Names, if set, reports whether to cache the object with a name.
-	Names func(string) bool
+	// Names, if there are any, are those of the only objects to cache.
+	Names sets.Set[string]
 	// Lazy keeps the informer idle, with no watch, until an object exists, the kind is read or Wake is called.
 	Lazy bool
 }
@@ -49,9 +51,9 @@ type Selection struct {
 type Status struct {
 	// Synced is true once the informer has listed every namespace.
 	Synced bool
-	// Ready is true once the informer has synced, or has found while lazy that there is nothing to list.
+	// Ready is true once the informer has synced or, if it is lazy, has found that there is nothing to list.
 	Ready bool
-	// Err is why the informer keeps failing, since FailingSince. It is never an HTTP 429, which is only waited out.
+	// Err is why the informer keeps failing, since FailingSince. Once the informer is Ready, an HTTP 429 is only waited out.
 	Err          error
 	FailingSince time.Time
 
@@ -68,6 +70,8 @@ type Informer struct {
 	stop      context.CancelFunc
 	// synced is closed when Status.Synced becomes true.
 	synced chan struct{}
+	// hasWatched is true once the API server has accepted a watch.
+	hasWatched atomic.Bool
 
 	mu sync.Mutex
 	// needed is true once the informer must watch, even if there are no objects.
@@ -75,8 +79,8 @@ type Informer struct {
 	// recheck is set while the informer is idle, when it has no goroutine.
 	recheck           clock.Timer
 	ready, namespaced bool
-	// unlisted counts the namespaces that have yet to be listed.
-	unlisted int
+	// unlisted are the namespaces that have yet to be listed.
+	unlisted []string
 	// failures has the requests that are failing, by namespace. Those before the first watch are under no namespace.
 	failures []failure
 	// changed is closed, and replaced, when the Status may have changed.
@@ -93,6 +97,7 @@ type failure struct {
 // NewInformer starts an informer that reads do not find, and that runs for as long as the Cache.
 func (c *Cache) NewInformer(selection Selection) *Informer {
 	i := &Informer{Store: NewStore(), cache: c, selection: selection, needed: !selection.Lazy, synced: make(chan struct{}), changed: make(chan struct{})}
+	i.incomplete = true
 	ctx, cancel := context.WithCancel(c.ctx)
 	i.ctx, i.stop = ctx, cancel
 	// A pending timer would keep the whole cache in memory.
@@ -192,27 +197,34 @@ func (i *Informer) watchOrIdle(namespaces []string, empty bool) {
 			})
 			return
 		}
-		i.needed, i.unlisted = true, len(namespaces)
+		i.needed, i.unlisted = true, slices.Clone(namespaces)
 		for _, namespace := range namespaces {
 			go (&namespaceWatch{informer: i, namespace: namespace}).run()
 		}
 	})
 }
 
-// onFirstListing counts one namespace as listed.
-func (i *Informer) onFirstListing() {
+// onListed notes that a namespace has been listed, and reports whether it was the last.
+func (i *Informer) onListed(namespace string) bool {
 	i.update(nil, func() {
-		if i.unlisted--; i.unlisted == 0 {
+		if i.unlisted = slices.DeleteFunc(i.unlisted, func(other string) bool { return other == namespace }); len(i.unlisted) == 0 {
 			i.ready = true
 			close(i.synced)
 		}
 	})
+	return i.HasSynced()
 }
 
 // record notes how a request ended, and returns its error.
 func (i *Informer) record(namespace string, err error) error {
-	if i.ctx.Err() != nil || apierrors.IsTooManyRequests(err) {
+	patience := reportFailureAfter
+	switch throttled := apierrors.IsTooManyRequests(err); {
+	case i.ctx.Err() != nil, throttled && i.Status().Ready:
 		return err
+	case throttled:
+		patience = listTimeout
+	case apierrors.IsForbidden(err) && !i.hasWatched.Load():
+		patience = 0
 	}
 	if apierrors.IsNotFound(err) {
 		// It is the kind that is missing. A reader must not conclude that an object is.
@@ -225,7 +237,7 @@ func (i *Informer) record(namespace string, err error) error {
 			i.failures = slices.Insert(i.failures, n, failure{namespace: namespace, since: now})
 		}
 		f := &i.failures[n]
-		f.err, f.lasting = err, now.Sub(f.since) >= reportFailureAfter || (apierrors.IsForbidden(err) && !i.ready)
+		f.err, f.lasting = err, f.lasting || now.Sub(f.since) >= patience
 		if err == nil {
 			i.failures = slices.Delete(i.failures, n, n+1)
 		}

@@ -19,18 +19,23 @@ type Store struct {
 	delivering sync.Mutex
 	// listedVersion is the resource version of the last listing.
 	listedVersion string
+	// incomplete holds events back until every namespace has been listed. A handler that read the kind before then would
+	// wait for a listing that waits for the handler.
+	incomplete bool
 
 	mu       sync.Mutex
 	handlers sets.Set[*Registration]
 	// awaitingReplay has the handlers that are to be shown every object before any further change.
 	awaitingReplay sets.Set[*Registration]
+	// indexers is a copy of those of objects, which gives no safe way to read them.
+	indexers toolscache.Indexers
 }
 
 // NewStore returns an empty Store.
 func NewStore() *Store {
 	return &Store{
 		objects:  toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}),
-		handlers: sets.New[*Registration](),
+		handlers: sets.New[*Registration](), indexers: toolscache.Indexers{},
 	}
 }
 
@@ -68,9 +73,9 @@ func (s *Store) Remove(obj client.Object) {
 	})
 }
 
-// replace stores a listing of one namespace, or of all. It calls stored before any handler, since a handler that reads the
-// kind would otherwise wait for itself.
-func (s *Store) replace(namespace string, listed []any, version string, first bool, stored func()) {
+// replace stores a listing of one namespace, or of all. Then, before any handler runs, it asks whether every namespace has
+// been listed.
+func (s *Store) replace(namespace string, listed []any, version string, complete func() bool) {
 	s.change(func(handlers []*Registration) {
 		old, _ := s.objects.ByIndex(toolscache.NamespaceIndex, namespace) // That index always exists.
 		if namespace == "" {
@@ -91,10 +96,14 @@ func (s *Store) replace(namespace string, listed []any, version string, first bo
 			_ = s.objects.Delete(obj)
 		}
 		s.listedVersion = version
-		stored()
-
+		if s.incomplete {
+			if s.incomplete = !complete(); !s.incomplete {
+				s.replayToAll()
+			}
+			return
+		}
 		for n, item := range listed {
-			notify(handlers, before[n], item.(client.Object), first)
+			notify(handlers, before[n], item.(client.Object), false)
 		}
 		for obj := range gone {
 			notify(handlers, obj, nil, false)
@@ -110,6 +119,9 @@ func (s *Store) change(apply func([]*Registration)) {
 	handlers, behind := s.handlers.UnsortedList(), s.awaitingReplay.UnsortedList()
 	s.awaitingReplay = nil
 	s.mu.Unlock()
+	if s.incomplete {
+		handlers, behind = nil, nil
+	}
 	s.replay(behind)
 	apply(handlers)
 }

@@ -29,8 +29,6 @@ const (
 type namespaceWatch struct {
 	informer  *Informer
 	namespace string
-	// listed is true once a listing has been stored.
-	listed bool
 
 	// mu guards the counts, because a reflector that stops does not wait for its listing.
 	mu sync.Mutex
@@ -95,6 +93,9 @@ func (w *namespaceWatch) watch(ctx context.Context, options metav1.ListOptions) 
 		return nil, err
 	}
 	events, err := i.cache.options.Client.Watch(ctx, list, i.listOptions(w.namespace, options))
+	if err == nil {
+		i.hasWatched.Store(true)
+	}
 	return events, i.record(w.namespace, err)
 }
 
@@ -102,7 +103,7 @@ func (w *namespaceWatch) watch(ctx context.Context, options metav1.ListOptions) 
 func (w *namespaceWatch) admit(item any) client.Object {
 	selection, obj := w.informer.selection, item.(client.Object)
 	// An object of another namespace, which only a hostile spoke sends, would outlive every listing of this one.
-	if (w.namespace != "" && obj.GetNamespace() != w.namespace) || (selection.Names != nil && !selection.Names(obj.GetName())) {
+	if (w.namespace != "" && obj.GetNamespace() != w.namespace) || (len(selection.Names) > 0 && !selection.Names.Has(obj.GetName())) {
 		return nil
 	}
 	if transform := w.informer.cache.options.Transform; transform != nil {
@@ -135,13 +136,7 @@ func (w *namespaceWatch) Delete(item any) error {
 
 // Replace implements toolscache.ReflectorStore.
 func (w *namespaceWatch) Replace(listed []any, version string) error {
-	first := !w.listed
-	w.listed = true
-	w.informer.replace(w.namespace, listed, version, first, func() {
-		if first {
-			w.informer.onFirstListing()
-		}
-	})
+	w.informer.replace(w.namespace, listed, version, func() bool { return w.informer.onListed(w.namespace) })
 	if w.endListing() >= largeListingBytes {
 		w.informer.cache.options.OnLargeListing()
 	}
