@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"strings"
 	"testing"
 
@@ -53,8 +54,9 @@ var floods = map[string]http.HandlerFunc{
 		flood(w, r, `{"type":"`, func(int) string { return padding })
 	}),
 	"the objects cached for it passed the limit of 128 MiB": afterEmptyList(func(w http.ResponseWriter, r *http.Request) {
+		namespace := path.Base(path.Dir(r.URL.Path))
 		flood(w, r, "", func(n int) string {
-			return fmt.Sprintf(`{"type":"ADDED","object":{"apiVersion":"v1","kind":"Service","metadata":{"name":"s%d"},"spec":{"ports":[%s]}}}`, n, manyPorts)
+			return fmt.Sprintf(`{"type":"ADDED","object":{"apiVersion":"v1","kind":"Service","metadata":{"namespace":%q,"name":"s%d"},"spec":{"ports":[%s]}}}`, namespace, n, manyPorts)
 		})
 	}),
 }
