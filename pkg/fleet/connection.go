@@ -189,14 +189,13 @@ func (c *connection) newHTTPClient(config *rest.Config, throttle *throttle) (*re
 
 func (c *connection) clusterOptions(httpClient *http.Client) cluster.Option {
 	return func(o *cluster.Options) {
-		hub := c.fleet.manager.GetLocalManager()
-		o.Scheme, o.HTTPClient = hub.GetScheme(), httpClient
+		o.Scheme, o.HTTPClient = c.fleet.manager.GetLocalManager().GetScheme(), httpClient
 		o.MapperProvider = func(config *rest.Config, _ *http.Client) (meta.RESTMapper, error) {
 			// Discovery takes no context, so it needs a deadline of its own.
 			withTimeout := *httpClient
 			withTimeout.Timeout = discoveryTimeout
 			full, err := apiutil.NewDynamicRESTMapper(config, &withTimeout)
-			return &lazyMapper{RESTMapper: full, hub: hub.GetRESTMapper(), conn: c, known: map[schema.GroupVersionKind]*meta.RESTMapping{}}, err
+			return &lazyMapper{RESTMapper: full, conn: c, discovered: map[schema.GroupVersionKind]*meta.RESTMapping{}}, err
 		}
 		o.NewCache = c.newCache
 	}

@@ -78,6 +78,9 @@ func (f *Fleet) addFeature(added *feature) {
 	added.index = len(f.features)
 	f.features = append(f.features, added)
 	f.crdNames.Insert(added.crdNames...)
+	for _, crd := range added.CRDs {
+		f.addCRDMappings(crd)
+	}
 }
 
 // AddHubController runs a controller on objects in the hub's namespace, in

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +17,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -60,10 +63,14 @@ type Fleet struct {
 	features       []*feature
 	hubControllers []*controller
 	// crdNames are those of all features, and selectors those of all their watches.
-	crdNames  sets.Set[string]
-	selectors map[clustercache.Kind]labels.Selector
-	indexes   clustercache.Indexes
-	hubEvents *hubEvents
+	crdNames    sets.Set[string]
+	selectors   map[clustercache.Kind]labels.Selector
+	indexes     clustercache.Indexes
+	crdMappings map[schema.GroupVersionKind]*meta.RESTMapping
+	hubEvents   *hubEvents
+
+	// builtInMappings has a *meta.RESTMapping for each schema.GroupVersionKind that the hub has been asked about.
+	builtInMappings sync.Map
 
 	sources   []cachedSource
 	registry  *registry
@@ -82,7 +89,8 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	}
 	f := &Fleet{
 		options: options, clock: clock.RealClock{}, crdNames: sets.New[string](), selectors: map[clustercache.Kind]labels.Selector{},
-		hubEvents: newHubEvents(), dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
+		crdMappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, hubEvents: newHubEvents(),
+		dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
 	}
 	f.memory.clock = f.clock
 	f.provider = &provider{fleet: f, workers: map[string]*clusterWorker{}}

@@ -19,11 +19,11 @@ type lazyMapper struct {
 	// RESTMapper is the fallback, which does read the whole document.
 	meta.RESTMapper
 
-	hub  meta.RESTMapper
 	conn *connection
 
-	mu    sync.Mutex
-	known map[schema.GroupVersionKind]*meta.RESTMapping
+	mu sync.Mutex
+	// discovered has the kinds of each API group that the cluster has been asked about.
+	discovered map[schema.GroupVersionKind]*meta.RESTMapping
 }
 
 // RESTMapping is the only method that clients and caches call.
@@ -31,25 +31,59 @@ func (m *lazyMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*me
 	if len(versions) != 1 || versions[0] == "" {
 		return m.RESTMapper.RESTMapping(kind, versions...)
 	}
-	gvk := kind.WithVersion(versions[0])
-	// Built-in kinds are the same everywhere, so the hub can answer for them.
-	if clientgoscheme.Scheme.Recognizes(gvk) || gvk.GroupVersion() == apiextensionsv1.SchemeGroupVersion {
-		if mapping, err := m.hub.RESTMapping(kind, gvk.Version); err == nil {
-			return mapping, nil
-		}
+	gvk, f := kind.WithVersion(versions[0]), m.conn.fleet
+	if mapping := f.builtInMapping(gvk); mapping != nil {
+		return mapping, nil
+	}
+	// A CRD's name is made of its plural and its group, so an installed one of that name has the resource that the Fleet's has.
+	if own, ok := f.crdMappings[gvk]; ok && m.conn.crds.Get("", own.Resource.GroupResource().String()) != nil {
+		return own, nil
 	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.known[gvk] == nil {
+	if m.discovered[gvk] == nil {
 		if err := m.discover(gvk.GroupVersion()); err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 	}
-	if m.known[gvk] == nil {
+	if m.discovered[gvk] == nil {
 		return nil, &meta.NoKindMatchError{GroupKind: kind, SearchedVersions: versions}
 	}
-	return m.known[gvk], nil
+	return m.discovered[gvk], nil
+}
+
+// builtInMapping lets the hub answer for built-in kinds, which are the same everywhere. It returns nil for any other.
+func (f *Fleet) builtInMapping(gvk schema.GroupVersionKind) *meta.RESTMapping {
+	if known, ok := f.builtInMappings.Load(gvk); ok {
+		return known.(*meta.RESTMapping)
+	}
+	if !clientgoscheme.Scheme.Recognizes(gvk) && gvk.GroupVersion() != apiextensionsv1.SchemeGroupVersion {
+		return nil
+	}
+	mapping, err := f.manager.GetLocalManager().GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+	if err != nil {
+		return nil
+	}
+	f.builtInMappings.Store(gvk, mapping)
+	return mapping
+}
+
+// addCRDMappings spares each cluster the discovery of a CRD that the Fleet installs.
+func (f *Fleet) addCRDMappings(crd *apiextensionsv1.CustomResourceDefinition) {
+	for _, version := range crd.Spec.Versions {
+		api := schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name}
+		mapping := newMapping(api, crd.Spec.Names.Plural, crd.Spec.Names.Kind, crd.Spec.Scope == apiextensionsv1.NamespaceScoped)
+		f.crdMappings[mapping.GroupVersionKind] = mapping
+	}
+}
+
+func newMapping(api schema.GroupVersion, resource, kind string, namespaced bool) *meta.RESTMapping {
+	mapping := &meta.RESTMapping{Resource: api.WithResource(resource), GroupVersionKind: api.WithKind(kind), Scope: meta.RESTScopeRoot}
+	if namespaced {
+		mapping.Scope = meta.RESTScopeNamespace
+	}
+	return mapping
 }
 
 func (m *lazyMapper) discover(api schema.GroupVersion) error {
@@ -60,12 +94,8 @@ func (m *lazyMapper) discover(api schema.GroupVersion) error {
 		return err
 	}
 	for _, resource := range served.APIResources {
-		mapping := &meta.RESTMapping{Resource: api.WithResource(resource.Name), GroupVersionKind: api.WithKind(resource.Kind), Scope: meta.RESTScopeRoot}
-		if resource.Namespaced {
-			mapping.Scope = meta.RESTScopeNamespace
-		}
 		if isSubresource := strings.Contains(resource.Name, "/"); !isSubresource {
-			m.known[mapping.GroupVersionKind] = mapping
+			m.discovered[api.WithKind(resource.Kind)] = newMapping(api, resource.Name, resource.Kind, resource.Namespaced)
 		}
 	}
 	return nil

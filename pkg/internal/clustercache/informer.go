@@ -245,14 +245,20 @@ func (i *Informer) record(namespace string, err error) error {
 	return err
 }
 
-// update makes a change under the lock, and announces it.
+// update makes a change under the lock. It announces a failed request, and any change of the Status.
 func (i *Informer) update(cause error, change func()) {
 	i.mu.Lock()
+	wasReady, wasSynced, wasFailing := i.ready, i.HasSynced(), len(i.failures) > 0
 	change()
-	close(i.changed)
-	i.changed = make(chan struct{})
+	announce := cause != nil || wasFailing || i.ready != wasReady || i.HasSynced() != wasSynced
+	if announce {
+		close(i.changed)
+		i.changed = make(chan struct{})
+	}
 	i.mu.Unlock()
-	i.cache.options.OnChange(cause)
+	if announce {
+		i.cache.options.OnChange(cause)
+	}
 }
 
 func (i *Informer) backOff(failures int) {
