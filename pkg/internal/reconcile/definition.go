@@ -47,6 +47,16 @@ type Env struct {
 	Started <-chan struct{}
 }
 
+// HasStarted reports whether AwaitStart would return at once. It is for a watch's Map, which must not block.
+func (e Env) HasStarted() bool {
+	select {
+	case <-e.Started:
+		return true
+	default:
+		return e.Started == nil
+	}
+}
+
 // AwaitStart blocks until Started is closed or ctx ends.
 func (e Env) AwaitStart(ctx context.Context) error {
 	if e.Started == nil {

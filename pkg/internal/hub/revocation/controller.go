@@ -52,7 +52,8 @@ func (r Reconciler) Controller() fleet.Controller {
 		}),
 		// A cluster's labels select its grants, and its status shows when it comes to this replica.
 		{Object: &v1alpha1.MemberCluster{}, Map: func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
-			if r.Env.AwaitStart(ctx) != nil {
+			// Until the start every claim is still waiting for its first review, which will see this change.
+			if !r.Env.HasStarted() {
 				return nil
 			}
 			return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()), claim.HeldInCluster(changed.GetName()))
