@@ -209,14 +209,14 @@ func (x *index) beginRequest(key Key) *request {
 	return r
 }
 
-// storeReply believes a reply whatever its resource version, which a restore may have set back, unless the claim changed meanwhile.
+// storeReply believes a reply whatever its resource version, which a restore may have set back or used again, unless the claim changed meanwhile.
 func (r *request) storeReply(claim *v1alpha1.FleetClaim) {
 	r.index.apply(claim, false, func(before *v1alpha1.FleetClaim) bool {
 		if r.crossed {
 			return r.index.isNewer(before, claim, false, false)
 		}
 		delete(r.index.deleted, r.key)
-		return before == nil || before.ResourceVersion != claim.ResourceVersion
+		return before == nil || before.ResourceVersion != claim.ResourceVersion || !Equal(&before.Spec, &claim.Spec)
 	})
 }
 

@@ -114,3 +114,11 @@ func TestClaimsAreFoundByHolderAndByTypeInTheOrderOfTheirNames(t *testing.T) {
 	assert.Equal(t, []*Spec{shopOfWest}, x.HeldBy(west, shop.Type))
 	assert.Equal(t, []*Spec{blogOfEast, shopOfWest}, x.OfType(shop.Type))
 }
+
+func TestTheIndexBelievesAReplyWhoseVersionARestoreUsedAgain(t *testing.T) {
+	x, key := newIndex(), KeyOf(&versioned("").Spec)
+	x.observe(versioned("11", "north"), false)
+
+	x.put(versioned("11", "south"))
+	assert.Equal(t, "south", x.Get(key).Holders[0].Cluster)
+}
