@@ -19,6 +19,14 @@ var profile = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.CheckHyphens(f
 
 // Clean returns a name in lower-case ASCII with no final dot, as the other functions expect. It may start with "*.".
 func Clean(typed string) (string, error) {
+	// Most names are typed clean, and a tunnel cleans all of its own in each reconcile.
+	if len(typed) <= maxLength && hasValidLabels(typed) && !strings.Contains(typed, "xn--") {
+		return typed, nil
+	}
+	return normalize(typed)
+}
+
+func normalize(typed string) (string, error) {
 	if len(typed) > 4*maxLength {
 		return "", fmt.Errorf("a hostname has at most %d characters", maxLength)
 	}

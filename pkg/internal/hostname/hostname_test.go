@@ -2,6 +2,7 @@ package hostname
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -19,6 +20,20 @@ func TestANameAsPeopleTypeItEqualsTheCleanForm(t *testing.T) {
 		got, err := Clean(typed)
 		require.NoError(t, err, typed)
 		assert.Equal(t, want, got, typed)
+	}
+}
+
+func TestANameThatLooksCleanIsOneThatNormalizingLeavesAlone(t *testing.T) {
+	random, parts := rand.New(rand.NewPCG(1, 1)), []string{"a", "shop", "7", "-", "--", "_", ".", ".", "*.", "xn--", "bcher-kva", "A", " ", strings.Repeat("a", 60) + "."}
+	for range 20_000 {
+		typed := ""
+		for range random.IntN(8) {
+			typed += parts[random.IntN(len(parts))]
+		}
+		want, wantErr := normalize(typed)
+		got, err := Clean(typed)
+		require.Equal(t, wantErr, err, typed)
+		require.Equal(t, want, got, typed)
 	}
 }
 

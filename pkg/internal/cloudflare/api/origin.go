@@ -83,13 +83,14 @@ func (o Origin) Over(defaults Origin) Origin {
 	if defaults.isEmpty() {
 		return o
 	}
-	merged, from := reflect.ValueOf(&o).Elem(), reflect.ValueOf(defaults)
+	result := new(o) // Reflection on o itself would move it to the heap in every call.
+	merged, from := reflect.ValueOf(result).Elem(), reflect.ValueOf(defaults)
 	for i := range merged.NumField() {
 		if field := merged.Field(i); field.CanSet() && field.IsZero() {
 			field.Set(from.Field(i))
 		}
 	}
-	return o
+	return *result
 }
 
 // UnmarshalJSON takes a setting of an unexpected type as not set. It is someone else's, and survives.

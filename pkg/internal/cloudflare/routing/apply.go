@@ -324,7 +324,7 @@ func isBadRequest(err error) bool { return providerapi.HasStatus(err, http.Statu
 // isolateRules writes parts of a configuration that failed with err, so that only the rules to blame stay unwritten.
 func (s *syncer) isolateRules(ctx context.Context, wanted cloudflareapi.Config, err error) error {
 	old, heldBack := newRulePlanner(s.in).current, sets.New[match]()
-	changed := slices.DeleteFunc(slices.Clone(wanted.Ingress), func(rule cloudflareapi.Rule) bool { return isCatchAll(rule) || rule.Equal(old[matchOf(rule)]) })
+	changed := slices.DeleteFunc(slices.Clone(wanted.Ingress), func(rule cloudflareapi.Rule) bool { return isCatchAll(rule) || rule.Equal(old.get(matchOf(rule))) })
 	for _, rule := range changed {
 		heldBack.Insert(matchOf(rule))
 	}
@@ -350,16 +350,16 @@ func (s *syncer) isolateRules(ctx context.Context, wanted cloudflareapi.Config, 
 }
 
 // withRulesHeldBack leaves some rules of a configuration as they were. A rule that was to gain protection is closed instead.
-func withRulesHeldBack(wanted cloudflareapi.Config, old map[match]cloudflareapi.Rule, heldBack sets.Set[match]) cloudflareapi.Config {
+func withRulesHeldBack(wanted cloudflareapi.Config, old ruleSet, heldBack sets.Set[match]) cloudflareapi.Config {
 	config := wanted
 	config.Ingress = nil
 	for _, rule := range wanted.Ingress {
 		if was, existed := old[matchOf(rule)]; !heldBack.Has(matchOf(rule)) {
 			config.Ingress = append(config.Ingress, rule)
-		} else if existed && protectionOn(rule).isEnforcedBy(was) {
-			config.Ingress = append(config.Ingress, was)
+		} else if existed && protectionOn(rule).isEnforcedBy(*was) {
+			config.Ingress = append(config.Ingress, *was)
 		} else if existed {
-			config.Ingress = append(config.Ingress, closedRule(was))
+			config.Ingress = append(config.Ingress, closedRule(*was))
 		}
 	}
 	return config

@@ -48,6 +48,7 @@ type desiredRoute struct {
 func (r desiredRoute) hasRule() bool     { return r.rule.Service != "" }
 func (r desiredRoute) needsRecord() bool { return r.hasRule() && r.zone.ID != "" }
 func (r desiredRoute) isShareable() bool { return r.priority != nil }
+func (r desiredRoute) isMoving() bool    { return r.movingFrom != nil }
 
 func (r *desiredRoute) refuse(err error) { r.rule.Service, r.err = "", err }
 

@@ -152,6 +152,7 @@ func (s *testCluster) plan() *plan {
 func (s *testCluster) step() bool {
 	p := s.plan()
 	s.checkRulesNeedNoSecondPlan(p)
+	s.checkJoinedClaims(p)
 	switch {
 	case len(p.claims) > 0:
 		next := s.claimOn(p.claims[0].key).DeepCopy()
@@ -184,6 +185,23 @@ func (s *testCluster) checkRulesNeedNoSecondPlan(p *plan) {
 	require.Empty(s.t, next.recordsLeaving)
 	require.NotNil(s.t, next.config)
 	require.True(s.t, p.config.Equal(*next.config))
+}
+
+// checkJoinedClaims checks that joinedClaim spares joinClaim only the claims that it would leave as they are.
+func (s *testCluster) checkJoinedClaims(p *plan) {
+	if s.hubOnly {
+		return
+	}
+	for _, r := range newRecordPlanners(p.rules.in, p.admitted, p.rules) {
+		if len(r.routes) == 0 {
+			continue
+		}
+		want := r.claim.DeepCopy()
+		wantErr := r.joinClaim(want)
+		if got, err := r.joinedClaim(); !sameError(wantErr, err) || !claim.Equal(want, got) {
+			require.Failf(s.t, "the claims differ", "want %v (%v), got %v (%v)", want, wantErr, got, err)
+		}
+	}
 }
 
 func (w *fakeCloudflare) change(c recordChange) {

@@ -73,8 +73,11 @@ func newRecordPlanners(in *inputs, routes []desiredRoute, rules *rulePlanner) (p
 			dnsDisabled[key.Name] = true
 		}
 	}
-	byName := func(a, b claim.Key) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Scope, b.Scope)) }
-	for _, key := range slices.SortedFunc(maps.Keys(wantedBy), byName) {
+	keys := slices.AppendSeq(make([]claim.Key, 0, len(wantedBy)), maps.Keys(wantedBy))
+	slices.SortFunc(keys, func(a, b claim.Key) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Scope, b.Scope))
+	})
+	for _, key := range keys {
 		r := newRecordPlanner(in, key, wantedBy[key]...)
 		r.dnsDisabled, r.hasRule, r.lastRecordID = dnsDisabled[key.Name], rules.routed.Has(key.Name), rules.recordID(key.Name)
 		r.kept = len(r.routes) == 0 && rules.keepsHostname(key.Name)
@@ -116,8 +119,8 @@ func (r *recordPlanner) planWanted(p *plan) hostnameResult {
 		}
 		return hostnameResult{err: claim.Admits(r.claim, r.in.self), refusesRule: true}
 	}
-	joined := r.claim.DeepCopy()
-	if err := r.joinClaim(joined); err != nil {
+	joined, err := r.joinedClaim()
+	if err != nil {
 		r.planRelease(p)
 		return hostnameResult{err: err, refusesRule: true}
 	}
@@ -144,6 +147,17 @@ func (r *recordPlanner) planWanted(p *plan) hostnameResult {
 		return r.planSharedRecord(p)
 	}
 	return hostnameResult{err: r.planRecord(p, r.in.self, r.in.tunnel.ID)}
+}
+
+// joinedClaim returns the claim as joinClaim would leave it. Nearly all of a tunnel's claims stay as they are, and those are not copied.
+func (r *recordPlanner) joinedClaim() (*claim.Spec, error) {
+	heldAlone := len(r.claim.Holders) == 1 && r.claim.Holders[0] == r.in.self && len(r.claim.Released) == 0
+	everShared := r.claim.Active != "" || r.claim.MovedAt != nil || r.isShared()
+	if heldAlone && !everShared && !slices.ContainsFunc(r.routes, desiredRoute.isMoving) {
+		return r.claim, nil
+	}
+	joined := r.claim.DeepCopy()
+	return joined, r.joinClaim(joined)
 }
 
 // joinClaim makes the tunnel a holder, in place of any tunnel that its bindings are moving from.
@@ -199,11 +213,14 @@ func (r *recordPlanner) markedByFormerTunnel() (claim.Holder, bool) {
 
 // checkExistingRecord returns why Warren may not write the record. satisfied says that someone else's record already does the job.
 func (r *recordPlanner) checkExistingRecord(spec *claim.Spec) (satisfied bool, err error) {
+	if r.ownsRecord() {
+		return false, nil
+	}
 	pointsAtCandidate := r.holdsClaim() && slices.ContainsFunc(spec.Holders, election.HasTunnel(r.record.TunnelID()))
 	delegates := slices.ContainsFunc(append(r.extraRecords, r.record), func(record cloudflareapi.Record) bool { return record.Type == "NS" })
 	conflict := r.txt.Conflict(r.key.Name, r.in.tunnel.ID)
 	switch {
-	case r.ownsRecord(), r.isMarkedBy(slices.Concat(spec.Holders, spec.Released)...), r.pointsHere() && r.record.Comment == releasedComment:
+	case r.isMarkedBy(slices.Concat(spec.Holders, spec.Released)...), r.pointsHere() && r.record.Comment == releasedComment:
 		return false, nil
 	case isMarked(r.record):
 		conflict = fmt.Sprintf("has a DNS record that another tunnel's object has marked (%s)", r.record.Comment)
@@ -226,7 +243,7 @@ func (r *recordPlanner) planRecord(p *plan, holder claim.Holder, tunnelID string
 		ID: r.record.ID, Type: "CNAME", Name: r.key.Name, Content: cloudflareapi.Tunnel{ID: tunnelID}.Address(),
 		Proxied: true, TTL: cloudflareapi.AutomaticTTL, Comment: r.in.marksOf(holder)[0],
 	}
-	change := recordChange{zone: r.key.Scope, hostname: r.key.Name, write: &want}
+	change := recordChange{zone: r.key.Scope, hostname: r.key.Name}
 	for _, record := range r.extraRecords {
 		change.remove = append(change.remove, record.ID)
 	}
@@ -236,8 +253,10 @@ func (r *recordPlanner) planRecord(p *plan, holder claim.Holder, tunnelID string
 	if r.txt.IsOutdatedBy(want, tunnelID) {
 		change.remove = append(change.remove, r.txt.ID)
 	}
-	switch {
-	case r.record == want && len(change.remove) == 0:
+	if r.record == want && len(change.remove) == 0 {
+		return nil
+	}
+	switch change.write = new(want); {
 	case r.writeErr() != nil:
 		return r.writeErr()
 	case tunnelID != r.in.tunnel.ID:
@@ -313,7 +332,7 @@ func (r *recordPlanner) planRelease(p *plan) {
 // takeover, or because only its comment has been edited since it was claimed.
 func (r *recordPlanner) ownsRecord() bool {
 	if r.record.ID == "" || isMarked(r.record) {
-		return r.isMarkedBy(r.in.self) || r.in.isTakingOver(r.record)
+		return r.in.hasOwnMark(r.record) || r.in.isTakingOver(r.record)
 	}
 	lostItsMark := r.pointsHere() && r.holdsClaim() && r.record.Comment != releasedComment
 	return lostItsMark || r.txt.Proves(r.record, r.in.tunnel)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,7 +33,7 @@ type rulePlanner struct {
 	desired *desiredState
 
 	// current has the tunnel's rules, and claimed has Warren's as the tunnel's claim lists them.
-	current           map[match]cloudflareapi.Rule
+	current           ruleSet
 	claimed           map[match]v1alpha1.ClaimedRule
 	claimedByHostname map[string][]v1alpha1.ClaimedRule
 	// routed has the hostnames with a rule, and outOfScope those with a rule whose binding is in no visible namespace.
@@ -43,7 +44,7 @@ func newRulePlanner(in *inputs) *rulePlanner {
 	entries := in.claimOn(TunnelKey(in.tunnel)).Rules
 	size := len(entries)
 	r := &rulePlanner{
-		in: in, desired: &in.desired, current: make(map[match]cloudflareapi.Rule, size+1), claimed: make(map[match]v1alpha1.ClaimedRule, size),
+		in: in, desired: &in.desired, current: make(ruleSet, size+1), claimed: make(map[match]v1alpha1.ClaimedRule, size),
 		claimedByHostname: make(map[string][]v1alpha1.ClaimedRule, size), routed: make(sets.Set[string], size+1), outOfScope: sets.New[string](),
 	}
 	for _, entry := range entries {
@@ -52,13 +53,15 @@ func newRulePlanner(in *inputs) *rulePlanner {
 	if in.config == nil {
 		return r
 	}
-	desired, seesAll := make(sets.Set[match], len(in.desired.routes)), len(in.visibleNamespaces) == 0
-	for _, route := range in.desired.routes {
-		desired.Insert(matchOf(route.rule))
+	desired, seesAll := sets.New[match](), len(in.visibleNamespaces) == 0
+	if !seesAll {
+		for _, route := range in.desired.routes {
+			desired.Insert(matchOf(route.rule))
+		}
 	}
-	for _, rule := range slices.Backward(in.config.Ingress) {
+	for i, rule := range slices.Backward(in.config.Ingress) {
 		m := matchOf(rule)
-		r.current[m] = rule
+		r.current[m] = &in.config.Ingress[i]
 		r.routed.Insert(rule.Hostname)
 		// Unless others write to the tunnel, a rule that the claim lacks is Warren's from before the claim was made.
 		_, isClaimed := r.claimed[m]
@@ -114,7 +117,7 @@ func (r *rulePlanner) targetAllowed(entry v1alpha1.ClaimedRule) bool {
 	rule, exists := r.current[match{entry.Hostname, entry.PathDigest}]
 	namespaces := r.namespacesOf(entry)
 	return !exists || len(namespaces) == 0 || slices.ContainsFunc(namespaces, func(namespace string) bool {
-		return namespace == "" || r.desired.tenancy.mayKeep(namespace, rule, entry)
+		return namespace == "" || r.desired.tenancy.mayKeep(namespace, *rule, entry)
 	})
 }
 
@@ -127,14 +130,16 @@ func (r *rulePlanner) namespacesOf(entry v1alpha1.ClaimedRule) []string {
 }
 
 // noteKeptTargets stores the target of each rule that is kept although its namespace lacks allowTargets, so that a later change shows.
-func (r *rulePlanner) noteKeptTargets(own map[match]cloudflareapi.Rule, wanted sets.Set[match], claimed map[match]v1alpha1.ClaimedRule) {
+func (r *rulePlanner) noteKeptTargets(own ruleSet, wanted sets.Set[match], claimed map[match]v1alpha1.ClaimedRule) {
 	for m, rule := range own {
-		entry := claimed[m]
-		if !wanted.Has(m) && slices.ContainsFunc(r.namespacesOf(entry), func(namespace string) bool {
-			_, err := r.desired.tenancy.admitTarget(namespace, rule)
+		if wanted.Has(m) {
+			continue
+		}
+		if entry := claimed[m]; slices.ContainsFunc(r.namespacesOf(entry), func(namespace string) bool {
+			_, err := r.desired.tenancy.admitTarget(namespace, *rule)
 			return namespace != "" && err != nil
 		}) {
-			entry.KeptTarget = r.desired.tenancy.targetDigest(rule)
+			entry.KeptTarget = r.desired.tenancy.targetDigest(*rule)
 			claimed[m] = entry
 		}
 	}
@@ -162,7 +167,7 @@ func (r *rulePlanner) admit(routes []desiredRoute) []desiredRoute {
 	room := sync.OnceValue(func() *capacity {
 		left := r.capacityLeft(r.withCatchAll(nil))
 		for _, m := range staying {
-			left.subtract(r.current[m])
+			left.subtract(*r.current[m])
 		}
 		return &left
 	})
@@ -213,7 +218,7 @@ func (r *rulePlanner) checkRoute(route desiredRoute, winner types.NamespacedName
 func (r *rulePlanner) namespaceKeeping(route desiredRoute) string {
 	m := matchOf(route.rule)
 	entry := r.claimed[m]
-	if entry.Namespace == "" && r.current[m].Service == route.rule.Service {
+	if entry.Namespace == "" && r.current.get(m).Service == route.rule.Service {
 		return ""
 	}
 	for _, namespace := range r.namespacesOf(entry) {
@@ -257,18 +262,18 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 			return !exists && !withoutRule.Has(m.hostname)
 		})
 		own := r.desiredRules(routes, claimed)
-		wanted := sets.KeySet(own)
+		wanted := make(sets.Set[match], len(own))
+		for m := range own {
+			wanted.Insert(m)
+		}
 		foreign := r.addKeptRules(p, own)
 		r.closeUnprotected(own, wanted, slices.Concat(foreign, r.withCatchAll(nil)), claimed)
 		r.noteKeptTargets(own, wanted, claimed)
 		r.assemble(p, interleave(own, foreign), claimed)
 	}
 
-	r.noteRecords(claimed)
-	entries := slices.AppendSeq(make([]v1alpha1.ClaimedRule, 0, len(claimed)), maps.Values(claimed))
-	slices.SortFunc(entries, func(a, b v1alpha1.ClaimedRule) int {
-		return cmp.Or(cmp.Compare(a.Hostname, b.Hostname), cmp.Compare(a.PathDigest, b.PathDigest))
-	})
+	entries := sortedEntries(claimed)
+	r.noteRecords(entries)
 	for _, entry := range entries {
 		if entry.WithdrawAt != nil && !account.GraceIsOver(entry.WithdrawAt, r.in.now) {
 			p.recheckAt(entry.WithdrawAt.Time)
@@ -286,8 +291,21 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 	}
 }
 
+// sortedEntries returns rules in the order in which a tunnel's claim lists them. It sorts their keys, which are cheaper to move.
+func sortedEntries(claimed map[match]v1alpha1.ClaimedRule) []v1alpha1.ClaimedRule {
+	keys := slices.AppendSeq(make([]match, 0, len(claimed)), maps.Keys(claimed))
+	slices.SortFunc(keys, func(a, b match) int {
+		return cmp.Or(strings.Compare(a.hostname, b.hostname), strings.Compare(a.pathDigest, b.pathDigest))
+	})
+	entries := make([]v1alpha1.ClaimedRule, len(keys))
+	for i, m := range keys {
+		entries[i] = claimed[m]
+	}
+	return entries
+}
+
 // noteRecords stores the ID of each claimed hostname's record with its rules. The ID stays while a listing lacks the record.
-func (r *rulePlanner) noteRecords(claimed map[match]v1alpha1.ClaimedRule) {
+func (r *rulePlanner) noteRecords(entries []v1alpha1.ClaimedRule) {
 	listed := make(map[string]string, len(r.in.held))
 	for _, held := range r.in.held {
 		if zone := r.in.zones[held.Scope]; zone != nil {
@@ -296,9 +314,11 @@ func (r *rulePlanner) noteRecords(claimed map[match]v1alpha1.ClaimedRule) {
 			}
 		}
 	}
-	for m, entry := range claimed {
-		entry.RecordID = cmp.Or(listed[m.hostname], r.recordID(m.hostname))
-		claimed[m] = entry
+	for i := range entries {
+		entry := &entries[i]
+		if entry.RecordID = listed[entry.Hostname]; entry.RecordID == "" {
+			entry.RecordID = r.recordID(entry.Hostname)
+		}
 	}
 }
 
@@ -313,13 +333,13 @@ func (r *rulePlanner) recordID(name string) string {
 }
 
 // desiredRules returns the rules that the admitted routes need, and adds them to claimed.
-func (r *rulePlanner) desiredRules(routes []desiredRoute, claimed map[match]v1alpha1.ClaimedRule) map[match]cloudflareapi.Rule {
-	own := make(map[match]cloudflareapi.Rule, len(routes))
-	for _, route := range routes {
-		m := matchOf(route.rule)
+func (r *rulePlanner) desiredRules(routes []desiredRoute, claimed map[match]v1alpha1.ClaimedRule) ruleSet {
+	own := make(ruleSet, len(routes))
+	for i := range routes {
+		route, m := &routes[i], matchOf(routes[i].rule)
 		// If someone else's rule does the same already, it serves the route and stays theirs.
 		if _, exists := r.current[m]; route.hasRule() && (!exists || r.managesRule(m)) {
-			own[m] = route.rule
+			own[m] = &route.rule
 			claimed[m] = v1alpha1.ClaimedRule{
 				Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: route.binding.Namespace, WithinNamespace: route.withinNamespace,
 				InheritsAccess: r.in.authors != OnlyWarren && route.inheritsAccess, InheritsIPRules: r.in.authors != OnlyWarren && route.inheritsIPRules,
@@ -331,7 +351,7 @@ func (r *rulePlanner) desiredRules(routes []desiredRoute, claimed map[match]v1al
 
 // addKeptRules adds Warren's rules that stay although no route asks for them, and returns the rules of others.
 // A hostname keeps its rules until its record has gone.
-func (r *rulePlanner) addKeptRules(p *plan, own map[match]cloudflareapi.Rule) (foreign []cloudflareapi.Rule) {
+func (r *rulePlanner) addKeptRules(p *plan, own ruleSet) (foreign []cloudflareapi.Rule) {
 	for _, rule := range r.in.config.Ingress {
 		m := matchOf(rule)
 		// A connector rejects all of its rules if one names a file that it lacks.
@@ -345,9 +365,9 @@ func (r *rulePlanner) addKeptRules(p *plan, own map[match]cloudflareapi.Rule) (f
 			// Warren wrote it for a namespace that it no longer serves.
 			foreign = append(foreign, r.withTunnelProtection(rule))
 		case removalPending && !r.targetAllowed(r.claimed[m]):
-			own[m] = closedRule(rule)
+			own[m] = new(closedRule(rule))
 		case usable && (removalPending || r.keepsRule(r.claimed[m])):
-			own[m] = r.withTunnelProtection(rule)
+			own[m] = new(r.withTunnelProtection(rule))
 		default:
 			p.stopsServing = true
 		}
@@ -362,7 +382,7 @@ func (r *rulePlanner) setsCatchAll() bool {
 
 // withCatchAll ends some rules with the catch-all. A tunnel that others write to gets none by default while it has no other rule.
 func (r *rulePlanner) withCatchAll(rules []cloudflareapi.Rule) []cloudflareapi.Rule {
-	last, exists := r.current[match{}]
+	last, exists := r.current.get(match{}), r.current[match{}] != nil
 	switch {
 	case r.in.config == nil:
 		return rules
@@ -386,7 +406,7 @@ func (r *rulePlanner) assemble(p *plan, rules []cloudflareapi.Rule, claimed map[
 	case !r.setsCatchAll():
 	case r.in.authors == WarrenAndOthers && r.desired.fallback != notFound:
 		claimed[match{}] = v1alpha1.ClaimedRule{}
-	case rules[len(rules)-1].Equal(r.current[match{}]):
+	case rules[len(rules)-1].Equal(r.current.get(match{})):
 		delete(claimed, match{})
 	}
 	if config := r.configWith(rules); !config.Equal(*r.in.config) {

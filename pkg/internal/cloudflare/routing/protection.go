@@ -3,7 +3,6 @@ package routing
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -205,7 +204,7 @@ func (r *rulePlanner) withTunnelProtection(rule cloudflareapi.Rule) cloudflareap
 
 // closeUnprotected makes rules answer 503 where a subject asks for protection, and its requests
 // would otherwise reach an origin without it: by the subject's last good rule, or by a broader rule.
-func (r *rulePlanner) closeUnprotected(own map[match]cloudflareapi.Rule, wanted sets.Set[match], others []cloudflareapi.Rule, claimed map[match]v1alpha1.ClaimedRule) {
+func (r *rulePlanner) closeUnprotected(own ruleSet, wanted sets.Set[match], others []cloudflareapi.Rule, claimed map[match]v1alpha1.ClaimedRule) {
 	var unserved []protectedSubject
 	for _, subject := range r.desired.protectedSubjects {
 		// Even a subject that is served may have left a rule behind, on a hostname that another's mistake keeps as it is.
@@ -217,7 +216,10 @@ func (r *rulePlanner) closeUnprotected(own map[match]cloudflareapi.Rule, wanted 
 	if len(unserved) == 0 {
 		return
 	}
-	all := slices.AppendSeq(slices.Clone(others), maps.Values(own))
+	all := slices.Clone(others)
+	for _, rule := range own {
+		all = append(all, *rule)
+	}
 	room := r.capacityLeft(all)
 	for _, subject := range unserved {
 		m, rule := matchOf(subject.requests), closedRule(subject.requests)
@@ -228,21 +230,21 @@ func (r *rulePlanner) closeUnprotected(own map[match]cloudflareapi.Rule, wanted 
 		}
 		mayAdd := subject.mayClose && !hasOwn && (!exists || r.managesRule(m))
 		if mayAdd && slices.ContainsFunc(all, exposed) && room.reserve(1, rule.Size()) == nil {
-			own[m], claimed[m] = rule, v1alpha1.ClaimedRule{Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: subject.namespace}
+			own[m], claimed[m] = &rule, v1alpha1.ClaimedRule{Hostname: m.hostname, PathDigest: m.pathDigest, Namespace: subject.namespace}
 		}
 	}
 }
 
 // closeLastGoodRule closes a subject's kept rule if it lacks the protection. Any rule that no
 // subject names counts as this subject's, because the subject's hostname or path may have been edited.
-func (r *rulePlanner) closeLastGoodRule(subject protectedSubject, own map[match]cloudflareapi.Rule, wanted sets.Set[match]) {
+func (r *rulePlanner) closeLastGoodRule(subject protectedSubject, own ruleSet, wanted sets.Set[match]) {
 	for _, name := range subject.formerHostnames {
 		for _, entry := range r.claimedByHostname[name] {
 			m := match{entry.Hostname, entry.PathDigest}
 			rule, kept := own[m]
 			isSubjects := (m == matchOf(subject.requests) || !r.desired.namedRequests.Has(m)) && (entry.Namespace == "" || entry.Namespace == subject.namespace)
-			if kept && !wanted.Has(m) && isSubjects && !subject.isEnforcedBy(rule) {
-				own[m] = closedRule(rule)
+			if kept && !wanted.Has(m) && isSubjects && !subject.isEnforcedBy(*rule) {
+				own[m] = new(closedRule(*rule))
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/hostname"
@@ -27,6 +29,12 @@ func matchOf(rule cloudflareapi.Rule) match {
 	return match{rule.Hostname, names.Digest(rule.Path)}
 }
 
+// ruleSet has rules by their match. It points at them because they are large, and they must not be changed through it.
+type ruleSet map[match]*cloudflareapi.Rule
+
+// get returns the rule for a match, or an empty one.
+func (s ruleSet) get(m match) cloudflareapi.Rule { return ptr.Deref(s[m], cloudflareapi.Rule{}) }
+
 // rankedRule is a rule with what decides its place in the list.
 type rankedRule struct {
 	*cloudflareapi.Rule
@@ -46,14 +54,10 @@ func rank(rule *cloudflareapi.Rule) rankedRule {
 // specificFirst is a total order, since cloudflared takes the first rule that
 // matches: exact names, then deeper wildcards, and within a name longer paths.
 func specificFirst(a, b rankedRule) int {
-	return cmp.Or(
-		cmp.Compare(a.breadth, b.breadth),
-		cmp.Compare(b.depth, a.depth),
-		strings.Compare(a.Hostname, b.Hostname),
-		cmp.Compare(b.literalLength, a.literalLength),
-		cmp.Compare(len(b.Path), len(a.Path)),
-		strings.Compare(a.Path, b.Path),
-	)
+	if a.Hostname != b.Hostname {
+		return cmp.Or(cmp.Compare(a.breadth, b.breadth), cmp.Compare(b.depth, a.depth), strings.Compare(a.Hostname, b.Hostname))
+	}
+	return cmp.Or(cmp.Compare(b.literalLength, a.literalLength), cmp.Compare(len(b.Path), len(a.Path)), strings.Compare(a.Path, b.Path))
 }
 
 // literalLength counts a path's characters up to the first that has a meaning in
@@ -79,10 +83,10 @@ func isCatchAll(rule cloudflareapi.Rule) bool { return matchesAnyHost(rule) && r
 
 // interleave keeps the order of someone else's rules, and puts each of Warren's
 // as early as it can go without shadowing a more specific one of theirs.
-func interleave(own map[match]cloudflareapi.Rule, foreign []cloudflareapi.Rule) []cloudflareapi.Rule {
+func interleave(own ruleSet, foreign []cloudflareapi.Rule) []cloudflareapi.Rule {
 	ranked := make([]rankedRule, 0, len(own))
 	for _, rule := range own {
-		ranked = append(ranked, rank(&rule))
+		ranked = append(ranked, rank(rule))
 	}
 	slices.SortFunc(ranked, specificFirst)
 	after := make([][]*cloudflareapi.Rule, len(foreign)+1)

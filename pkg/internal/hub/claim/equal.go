@@ -12,6 +12,9 @@ import (
 // Equal is equality.Semantic.DeepEqual for claims. That function is too slow to run on each
 // of a tunnel's claims and rules in every plan, so stricter and quicker comparisons come first.
 func Equal(a, b *Spec) bool {
+	if a == b {
+		return true
+	}
 	restOfA, restOfB := *a, *b
 	restOfA.Rules, restOfB.Rules = nil, nil
 	if slices.Equal(a.Holders, b.Holders) {
