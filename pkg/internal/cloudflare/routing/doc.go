@@ -12,6 +12,7 @@
 //	plan_records.go   decides each hostname's claim and DNS record (pure)
 //	plan_shared.go    decides them for a hostname that clusters share, also for Router.FailOver (pure)
 //	apply.go          applies the first step of the plan, and has the syncer plan again; new hostnames' claims and rules are one step
+//	settled.go        repeats the last result in place of a plan, if nothing that was read has changed since
 //	status.go         keeps each binding's result for the binding controller
 //
 // Each plan is safe from any state, so a crash between two calls is harmless and a caller's answer to an error is

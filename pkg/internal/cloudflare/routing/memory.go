@@ -19,6 +19,8 @@ type memory struct {
 	refusals map[string]refusal
 	// conflicts has the IDs of the records that were in the way in the last plan.
 	conflicts sets.Set[string]
+	// settled is the last sync, if its result may be repeated.
+	settled *settledSync
 }
 
 type refusal struct {

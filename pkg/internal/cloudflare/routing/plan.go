@@ -28,6 +28,7 @@ func decide(in *inputs) *plan {
 	p.rules, p.admitted, p.hostnames = rules, routes, make(map[string]hostnameResult, len(routes))
 	for _, record := range newRecordPlanners(in, routes, rules) {
 		record.plan(p)
+		p.readsUnheldClaim = p.readsUnheldClaim || !record.holdsClaim()
 	}
 	for i, route := range routes {
 		if result := p.hostnames[route.rule.Hostname]; result.refusesRule && route.needsRecord() {
@@ -118,7 +119,8 @@ func (in *inputs) formerTunnels() (ids []string) {
 
 // zoneState is a DNS zone as it was listed.
 type zoneState struct {
-	// records has the zone's records by name. It is empty after a listErr.
+	// listing has the zone's records, and records has them by name. Both are empty after a listErr.
+	listing []cloudflareapi.Record
 	records map[string][]cloudflareapi.Record
 	// leftovers are hostnames that may have a record to remove, although Warren has neither claimed nor marked them.
 	leftovers []string
@@ -129,7 +131,7 @@ type zoneState struct {
 }
 
 func newZoneState(records []cloudflareapi.Record) *zoneState {
-	zone := &zoneState{records: make(map[string][]cloudflareapi.Record, len(records))}
+	zone := &zoneState{listing: records, records: make(map[string][]cloudflareapi.Record, len(records))}
 	for i, record := range records {
 		zone.records[record.Name] = appendInPlace(zone.records[record.Name], records, i)
 	}
@@ -154,6 +156,8 @@ type plan struct {
 
 	// stopsServing says that the tunnel would stop serving something.
 	stopsServing bool
+	// readsUnheldClaim says that the plan rests on a hostname's claim that the tunnel does not hold.
+	readsUnheldClaim bool
 	// conflicts has the zone of each record that is in a hostname's way, by record ID.
 	conflicts map[string]string
 	// pendingRemoval has the unwanted hostnames that have not gone yet, with the error if one holds them up.

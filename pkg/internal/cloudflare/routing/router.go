@@ -65,7 +65,7 @@ type Request struct {
 	PauseBindings bool
 }
 
-// SyncResult is what a tunnel has after a Sync.
+// SyncResult is what a tunnel has after a Sync. A later Sync may return it again, so it must not be modified.
 type SyncResult struct {
 	Config cloudflareapi.Config
 	// ForeignRules are the rules that Warren did not write.
@@ -96,18 +96,12 @@ func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, req Request) 
 		view.caFiles = caFilesInUse(s.in.config)
 	}
 
-	p, err := s.syncBindings(ctx, view)
+	synced, err := s.sync(ctx, view)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.finishTakeOver(ctx); err != nil {
-		return nil, err
-	}
-	req.Object.Status.DetachedHostnames = s.in.desired.detached
-	if !p.recheck.IsZero() {
-		scope.RequeueAfter(p.recheck.Sub(r.Clock.Now()))
-	}
-	return resultOf(view, p), errors.Join(s.in.desired.settingsErr, s.in.retriableErr())
+	req.Object.Status.DetachedHostnames = slices.Clone(synced.detached)
+	return synced.result, errors.Join(synced.settingsErr, s.in.retriableErr())
 }
 
 func resultOf(view *spokeView, p *plan) *SyncResult {

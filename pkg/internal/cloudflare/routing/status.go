@@ -101,12 +101,12 @@ type tunnelStatus struct {
 // Report stores a sync's results together with the connectors' status, so that no binding is Ready ahead
 // of its rule. It returns the connectors' status, with Expected cleared once the wait has lasted too long.
 func (s *StatusStore) Report(scope *reconcile.Scope, tunnel Ref, synced *SyncResult, connectors ConnectorStatus) ConnectorStatus {
-	last, next := s.get(scope, tunnel), tunnelStatus{bindings: synced.bindings}
+	last, next := s.get(scope, tunnel), tunnelStatus{bindings: make(map[types.NamespacedName]BindingResult, len(synced.bindings))}
 	if connectors.Expected {
 		next.outdatedSince = cmp.Or(last.outdatedSince, scope.Now())
 		connectors.Expected = scope.Now().Sub(next.outdatedSince) < propagationTime
 	}
-	for key, result := range next.bindings {
+	for key, result := range synced.bindings {
 		next.bindings[key] = result.withConnectors(connectors, last.bindings[key])
 	}
 	s.set(scope, tunnel, next)

@@ -43,6 +43,8 @@ type syncer struct {
 	// formerHostnames may have records in zones that no route or claim names.
 	formerHostnames []string
 
+	// tunnelClaim is the tunnel's own claim as it was before the latest plan.
+	tunnelClaim *claim.Spec
 	// rulesUnstored says that the rules have yet to be written to the target's RuleStore.
 	rulesUnstored bool
 	rulesSince    time.Time
@@ -88,12 +90,35 @@ func (s *syncer) subscribeToClaim(key claim.Key) *claim.Spec {
 	return s.router.Claims.Subscribe(s.scope, key)
 }
 
-// syncBindings waits for a burst of changes to end, and converges. It writes only for bindings that the spoke's API server has confirmed.
-func (s *syncer) syncBindings(ctx context.Context, view *spokeView) (*plan, error) {
+// sync converges on what a tunnel's bindings ask for, unless nothing has changed since a sync that has just done so.
+func (s *syncer) sync(ctx context.Context, view *spokeView) (outcome, error) {
 	cached, err := listBindings(ctx, s.scope.Client, bindingNamespaces(s.scope, view.tunnel.Namespace))
 	if err != nil {
-		return nil, err
+		return outcome{}, err
 	}
+	if last := s.memory.settled; s.isUnchangedSince(ctx, last, view, cached) {
+		return last.outcome, nil
+	}
+	s.memory.settled = nil
+	p, err := s.syncBindings(ctx, view, cached)
+	if err != nil {
+		return outcome{}, err
+	}
+	if err := s.finishTakeOver(ctx); err != nil {
+		return outcome{}, err
+	}
+	if !p.recheck.IsZero() {
+		s.scope.RequeueAfter(p.recheck.Sub(s.router.Clock.Now()))
+	}
+	synced := outcome{result: resultOf(view, p), detached: s.in.desired.detached, settingsErr: s.in.desired.settingsErr}
+	if isSettled(p, s.in) {
+		s.memory.settled = &settledSync{outcome: synced, basis: basisOf(*view, *s.in, s.tunnelClaim), at: s.in.now}
+	}
+	return synced, nil
+}
+
+// syncBindings waits for a burst of changes to end, and converges. It writes only for bindings that the spoke's API server has confirmed.
+func (s *syncer) syncBindings(ctx context.Context, view *spokeView, cached []*cloudflarev1alpha1.TunnelBinding) (*plan, error) {
 	own := bindingsOf(Ref(client.ObjectKeyFromObject(view.tunnel)), cached)
 	seen, gathers := fingerprintOfBindings(own), len(own) > 0 && !s.rulesUnstored
 	s.memory.burst.noteBindings(seen, s.router.Clock.Now())
@@ -208,6 +233,7 @@ func (s *syncer) readRules(ctx context.Context, since time.Time) error {
 // readClaims returns the claims on hostnames that the tunnel holds, or asks to share.
 func (s *syncer) readClaims() []*claim.Spec {
 	s.in.now, s.in.held = s.router.Clock.Now(), s.router.Claims.HeldBy(s.in.self, v1alpha1.ClaimHostname)
+	s.tunnelClaim = s.in.claimOn(TunnelKey(s.in.tunnel))
 	claims := slices.Clone(s.in.held)
 	for _, route := range s.in.desired.routes {
 		if route.priority != nil {
