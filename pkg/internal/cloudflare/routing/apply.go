@@ -55,7 +55,9 @@ func (s *syncer) convergeFrom(ctx context.Context, p *plan, nextPlan func(contex
 		if err := s.applyFirstStep(ctx, p); err != nil {
 			return nil, err
 		}
-		if p, err = nextPlan(ctx); err != nil {
+		if stored := s.router.Claims.Get(TunnelKey(s.in.tunnel)); p.onlyNotedRecords(s.tunnelClaim, stored) {
+			p.claims, s.tunnelClaim = nil, stored
+		} else if p, err = nextPlan(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -100,3 +100,17 @@ func TestRulesFollowTheirClaimsWithoutAnotherPlanOnlyIfTheHubHadNoSurprise(t *te
 		})
 	}
 }
+
+func TestNotingARecordsIDEndsASyncOnlyIfTheClaimHadNoOtherChange(t *testing.T) {
+	east, key := newFakeCloudflare(t).addCluster("east", newBinding("a", subject{})), TunnelKey(cloudflareapi.Tunnel{ID: "east"})
+	for len(east.records) == 0 {
+		require.True(t, east.step())
+	}
+	p, before := east.plan(), east.claims[key]
+	require.True(t, east.step())
+	assert.True(t, p.onlyNotedRecords(before, east.claims[key]))
+	assert.False(t, p.onlyNotedRecords(before, before), "the write was undone")
+
+	east.claims[key].TakenOverBy = markOf("other", claim.Holder{})
+	assert.False(t, p.onlyNotedRecords(before, east.claims[key]))
+}

@@ -155,9 +155,13 @@ func (s *testCluster) step() bool {
 	s.checkJoinedClaims(p)
 	switch {
 	case len(p.claims) > 0:
-		next := s.claimOn(p.claims[0].key).DeepCopy()
+		before := s.claimOn(p.claims[0].key)
+		next := before.DeepCopy()
 		require.NoError(s.t, p.claims[0].change(next))
 		s.claims[p.claims[0].key] = next
+		if p.onlyNotedRecords(before, next) {
+			s.checkIsLast(p)
+		}
 	case len(p.recordsLeaving) > 0:
 		s.change(p.recordsLeaving[0])
 	case p.config != nil:
@@ -185,6 +189,15 @@ func (s *testCluster) checkRulesNeedNoSecondPlan(p *plan) {
 	require.Empty(s.t, next.recordsLeaving)
 	require.NotNil(s.t, next.config)
 	require.True(s.t, p.config.Equal(*next.config))
+}
+
+// checkIsLast checks what convergeFrom relies on: after a plan that only noted records, the next changes nothing and has the same results.
+func (s *testCluster) checkIsLast(p *plan) {
+	next := s.plan()
+	require.True(s.t, next.changesNothing())
+	require.Equal(s.t, p.recheck, next.recheck)
+	require.Equal(s.t, p.pendingRemoval, next.pendingRemoval)
+	require.True(s.t, maps.EqualFunc(resultOf(&s.view, p).bindings, resultOf(&s.view, next).bindings, BindingResult.equal))
 }
 
 // checkJoinedClaims checks that joinedClaim spares joinClaim only the claims that it would leave as they are.

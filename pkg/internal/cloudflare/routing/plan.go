@@ -154,6 +154,8 @@ type plan struct {
 	config          *cloudflareapi.Config
 	recordsArriving []recordChange
 
+	// claimedRules are the rules that the tunnel's claim is to list.
+	claimedRules []warrenv1alpha1.ClaimedRule
 	// stopsServing says that the tunnel would stop serving something.
 	stopsServing bool
 	// readsUnheldClaim says that the plan rests on a hostname's claim that the tunnel does not hold.
@@ -186,6 +188,20 @@ func (p *plan) changesNothing() bool {
 func (p *plan) onlyAdds() bool {
 	return !p.stopsServing && len(p.recordsLeaving) == 0 &&
 		!slices.ContainsFunc(p.claims, func(c claimChange) bool { return !c.takesFreeName && !c.isTunnels() })
+}
+
+// onlyNotedRecords reports whether all that the plan had to do was to store records' IDs in the tunnel's claim,
+// and that is all that has happened to the claim. No result depends on those IDs, so the next plan would change nothing.
+func (p *plan) onlyNotedRecords(before, after *claim.Spec) bool {
+	changesOnlyTunnelsClaim := len(p.claims) == 1 && p.claims[0].isTunnels() && len(p.recordsLeaving) == 0 && p.config == nil && len(p.recordsArriving) == 0
+	if !changesOnlyTunnelsClaim || len(p.unlisted) > 0 || len(before.Rules) != len(after.Rules) || !claim.EqualRules(after.Rules, p.claimedRules) {
+		return false
+	}
+	noted := before.DeepCopy()
+	for i := range noted.Rules {
+		noted.Rules[i].RecordID = after.Rules[i].RecordID
+	}
+	return claim.Equal(noted, after)
 }
 
 // routes returns the result for each desired route. Only the last plan of a sync is asked for them.

@@ -274,6 +274,7 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 
 	entries := sortedEntries(claimed)
 	r.noteRecords(entries)
+	p.claimedRules = entries
 	for _, entry := range entries {
 		if entry.WithdrawAt != nil && !account.GraceIsOver(entry.WithdrawAt, r.in.now) {
 			p.recheckAt(entry.WithdrawAt.Time)
