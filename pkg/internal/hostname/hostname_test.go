@@ -26,10 +26,11 @@ func TestANameAsPeopleTypeItEqualsTheCleanForm(t *testing.T) {
 func TestANameThatLooksCleanIsOneThatNormalizingLeavesAlone(t *testing.T) {
 	random, parts := rand.New(rand.NewPCG(1, 1)), []string{"a", "shop", "7", "-", "--", "_", ".", ".", "*.", "xn--", "bcher-kva", "A", " ", strings.Repeat("a", 60) + "."}
 	for range 20_000 {
-		typed := ""
+		var name strings.Builder
 		for range random.IntN(8) {
-			typed += parts[random.IntN(len(parts))]
+			name.WriteString(parts[random.IntN(len(parts))])
 		}
+		typed := name.String()
 		want, wantErr := normalize(typed)
 		got, err := Clean(typed)
 		require.Equal(t, wantErr, err, typed)
