@@ -28,6 +28,7 @@ func decide(in *inputs) *plan {
 	p.rules, p.admitted, p.hostnames = rules, routes, make(map[string]hostnameResult, len(routes))
 	for _, record := range newRecordPlanners(in, routes, rules) {
 		record.plan(p)
+		p.readsUnheldClaim = p.readsUnheldClaim || !record.holdsClaim()
 	}
 	for i, route := range routes {
 		if result := p.hostnames[route.rule.Hostname]; result.refusesRule && route.needsRecord() {
@@ -118,7 +119,8 @@ func (in *inputs) formerTunnels() (ids []string) {
 
 // zoneState is a DNS zone as it was listed.
 type zoneState struct {
-	// records has the zone's records by name. It is empty after a listErr.
+	// listing has the zone's records, and records has them by name. Both are empty after a listErr.
+	listing []cloudflareapi.Record
 	records map[string][]cloudflareapi.Record
 	// leftovers are hostnames that may have a record to remove, although Warren has neither claimed nor marked them.
 	leftovers []string
@@ -129,7 +131,7 @@ type zoneState struct {
 }
 
 func newZoneState(records []cloudflareapi.Record) *zoneState {
-	zone := &zoneState{records: make(map[string][]cloudflareapi.Record, len(records))}
+	zone := &zoneState{listing: records, records: make(map[string][]cloudflareapi.Record, len(records))}
 	for i, record := range records {
 		zone.records[record.Name] = appendInPlace(zone.records[record.Name], records, i)
 	}
@@ -152,8 +154,12 @@ type plan struct {
 	config          *cloudflareapi.Config
 	recordsArriving []recordChange
 
+	// claimedRules are the rules that the tunnel's claim is to list.
+	claimedRules []warrenv1alpha1.ClaimedRule
 	// stopsServing says that the tunnel would stop serving something.
 	stopsServing bool
+	// readsUnheldClaim says that the plan rests on a hostname's claim that the tunnel does not hold.
+	readsUnheldClaim bool
 	// conflicts has the zone of each record that is in a hostname's way, by record ID.
 	conflicts map[string]string
 	// pendingRemoval has the unwanted hostnames that have not gone yet, with the error if one holds them up.
@@ -182,6 +188,20 @@ func (p *plan) changesNothing() bool {
 func (p *plan) onlyAdds() bool {
 	return !p.stopsServing && len(p.recordsLeaving) == 0 &&
 		!slices.ContainsFunc(p.claims, func(c claimChange) bool { return !c.takesFreeName && !c.isTunnels() })
+}
+
+// onlyNotedRecords reports whether all that the plan had to do was to store records' IDs in the tunnel's claim,
+// and that is all that has happened to the claim. No result depends on those IDs, so the next plan would change nothing.
+func (p *plan) onlyNotedRecords(before, after *claim.Spec) bool {
+	changesOnlyTunnelsClaim := len(p.claims) == 1 && p.claims[0].isTunnels() && len(p.recordsLeaving) == 0 && p.config == nil && len(p.recordsArriving) == 0
+	if !changesOnlyTunnelsClaim || len(p.unlisted) > 0 || len(before.Rules) != len(after.Rules) || !claim.EqualRules(after.Rules, p.claimedRules) {
+		return false
+	}
+	noted := before.DeepCopy()
+	for i := range noted.Rules {
+		noted.Rules[i].RecordID = after.Rules[i].RecordID
+	}
+	return claim.Equal(noted, after)
 }
 
 // routes returns the result for each desired route. Only the last plan of a sync is asked for them.
