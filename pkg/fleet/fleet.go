@@ -78,6 +78,7 @@ type Fleet struct {
 	driver    *shard.Driver
 	dialRate  *rate.Limiter
 	syncSlots *semaphore.Weighted
+	warmUps   warmUpSchedule
 	memory    memoryReturner
 	held      heldRequests
 }
@@ -92,7 +93,7 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 		crdMappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, hubEvents: newHubEvents(),
 		dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
 	}
-	f.memory.clock = f.clock
+	f.memory.clock, f.warmUps.window = f.clock, options.LeaseDuration*4/5
 	f.provider = &provider{fleet: f, workers: map[string]*clusterWorker{}}
 	f.registry = &registry{
 		clock: f.clock, onChange: f.provider.onRegistryChange, targetNamespaces: options.TargetNamespaces,

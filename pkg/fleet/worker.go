@@ -42,6 +42,8 @@ type clusterWorker struct {
 	// Only the loop touches the fields below.
 	nextStepIn time.Duration
 	server     *apiServer
+	// warmUpAt is when to connect, unless the replica comes to own the cluster sooner.
+	warmUpAt time.Time
 	// overwritten is the cache's copy of the MemberCluster that was last updated. It is compared by pointer, because a
 	// restore of the hub can bring a resource version back.
 	overwritten *v1alpha1.MemberCluster
@@ -54,7 +56,9 @@ type clusterWorker struct {
 
 func startWorker(ctx context.Context, f *Fleet, name string, term *gate.LeaseTerm) *clusterWorker {
 	w := &clusterWorker{fleet: f, name: name, wake: wake.NewSignal(), finished: make(chan func())}
-	w.term.Store(term)
+	if w.term.Store(term); term == nil {
+		w.warmUpAt = f.warmUps.next(f.clock.Now())
+	}
 	w.cacheState.Store(new(shard.Cold))
 	ctx, w.stop = context.WithCancel(log.IntoContext(ctx, log.FromContext(ctx).WithValues("cluster", name)))
 	w.done = ctx.Done()
@@ -100,7 +104,9 @@ func (w *clusterWorker) step(ctx context.Context) error {
 		w.disengage()
 	case phaseConnecting:
 		w.disengage()
-		w.dial(w.server)
+		if state.owned || w.isDue(w.warmUpAt) {
+			w.dial(w.server)
+		}
 	case phaseStandby:
 		w.disengage()
 		w.maintain(state)
