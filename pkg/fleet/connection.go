@@ -177,7 +177,7 @@ func (c *connection) newHTTPClient(config *rest.Config, throttle *throttle) (*re
 	config.WarningHandler = rest.NoWarnings{}
 	responseMemory := c.totalMemory.Child("the replies being read from it", maxResponseBytes)
 	config.Wrap(func(base http.RoundTripper) http.RoundTripper {
-		return traced(spokeGate{base: responseLimiter{throttle.observe(base), responseMemory}, conn: c, pathPrefix: server.Path})
+		return traced(c.gateWrites(limitResponses(throttle.observe(base), responseMemory), server.Path))
 	})
 	transport, err := rest.TransportFor(config)
 	return config, &http.Client{

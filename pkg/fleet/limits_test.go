@@ -32,7 +32,7 @@ func (c cannedResponse) RoundTrip(*http.Request) (*http.Response, error) {
 
 func (c cannedResponse) read(t *testing.T, url string, reading *memlimit.Limit) (io.Closer, error) {
 	t.Helper()
-	resp, err := responseLimiter{c, reading}.RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
+	resp, err := limitResponses(c, reading).RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
 	require.NoError(t, err)
 	_, err = io.Copy(io.Discard, resp.Body)
 	return resp.Body, err

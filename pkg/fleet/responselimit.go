@@ -6,24 +6,22 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/warren-operator/warren/pkg/internal/memlimit"
 )
 
-// responseLimiter counts what a cluster sends until the client is done with it: a response until it is closed, and a watch
+// limitResponses counts what a cluster sends until the client is done with it: a response until it is closed, and a watch
 // event until it is complete.
-type responseLimiter struct {
-	base  http.RoundTripper
-	limit *memlimit.Limit
-}
-
-func (t responseLimiter) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.base.RoundTrip(req)
-	if err == nil {
-		resp.Body = &limitedBody{ReadCloser: resp.Body, limit: t.limit, events: eventScannerFor(req, resp)}
+func limitResponses(base http.RoundTripper, limit *memlimit.Limit) promhttp.RoundTripperFunc {
+	return func(req *http.Request) (*http.Response, error) {
+		resp, err := base.RoundTrip(req)
+		if err == nil {
+			resp.Body = &limitedBody{ReadCloser: resp.Body, limit: limit, events: eventScannerFor(req, resp)}
+		}
+		return resp, err
 	}
-	return resp, err
 }
 
 type limitedBody struct {

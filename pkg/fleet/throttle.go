@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
@@ -31,35 +32,27 @@ type throttle struct {
 }
 
 // observe notes each 429 that base returns, and bounds every Retry-After, which client-go would obey however long it is.
-func (t *throttle) observe(base http.RoundTripper) http.RoundTripper {
-	return throttleObserver{base: base, throttle: t}
-}
-
-type throttleObserver struct {
-	base     http.RoundTripper
-	throttle *throttle
-}
-
-func (o throttleObserver) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := o.base.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode != http.StatusTooManyRequests {
-		// client-go repeats a request after a 5xx only if this is a number. A write may have taken effect, so nothing else becomes one.
-		if seconds, err := strconv.Atoi(resp.Header.Get("Retry-After")); err == nil {
-			resp.Header.Set("Retry-After", strconv.Itoa(min(seconds, int(maxRetryAfter.Seconds()))))
+func (t *throttle) observe(base http.RoundTripper) promhttp.RoundTripperFunc {
+	return func(req *http.Request) (*http.Response, error) {
+		resp, err := base.RoundTrip(req)
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode != http.StatusTooManyRequests {
+			// client-go repeats a request after a 5xx only if this is a number. A write may have taken effect, so nothing else becomes one.
+			if seconds, err := strconv.Atoi(resp.Header.Get("Retry-After")); err == nil {
+				resp.Header.Set("Retry-After", strconv.Itoa(min(seconds, int(maxRetryAfter.Seconds()))))
+			}
+			return resp, nil
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.retryAfter = parseRetryAfter(resp.Header.Get("Retry-After"), t.clock.Now())
+		if resp.Header.Get("Retry-After") != "" {
+			resp.Header.Set("Retry-After", strconv.Itoa(int(t.retryAfter.Seconds())))
 		}
 		return resp, nil
 	}
-	t := o.throttle
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.retryAfter = parseRetryAfter(resp.Header.Get("Retry-After"), t.clock.Now())
-	if resp.Header.Get("Retry-After") != "" {
-		resp.Header.Set("Retry-After", strconv.Itoa(int(t.retryAfter.Seconds())))
-	}
-	return resp, nil
 }
 
 // parseRetryAfter reads seconds or a date, and returns a wait between a second and maxRetryAfter.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/util/connrotation"
@@ -32,32 +33,28 @@ func Gate(base http.RoundTripper) http.RoundTripper {
 	return gate.Transport{Base: base, Term: gate.LeaseTermFrom}
 }
 
-// spokeGate lets a write reach a spoke only while the cluster is engaged, and only within what its registration covers.
-type spokeGate struct {
-	base http.RoundTripper
-	conn *connection
-	// pathPrefix is the path in the server's URL, which an API proxy such as Rancher's has.
-	pathPrefix string
-}
-
-func (g spokeGate) RoundTrip(req *http.Request) (*http.Response, error) {
-	if !gate.IsWrite(req) {
-		return g.base.RoundTrip(req)
+// gateWrites lets a write reach a spoke only while the cluster is engaged, and only within what its registration covers.
+// pathPrefix is the path in the server's URL, which an API proxy such as Rancher's has.
+func (c *connection) gateWrites(base http.RoundTripper, pathPrefix string) promhttp.RoundTripperFunc {
+	return func(req *http.Request) (*http.Response, error) {
+		if !gate.IsWrite(req) {
+			return base.RoundTrip(req)
+		}
+		e := c.engagement.Load()
+		if e == nil || e.ctx.Err() != nil {
+			return gate.Refuse(req, ErrNotOwner)
+		}
+		target := describeRequest(req, strings.TrimPrefix(req.URL.Path, pathPrefix))
+		// A former hub's ownership Lease is taken over even in a namespace that this registration does not cover.
+		isHubLease := target.Resource == "leases" && target.Name == hublease.Name
+		if err := e.member.Load().checkScope(target); err != nil && !isHubLease {
+			return gate.Refuse(req, err)
+		}
+		if target.Resource != "leases" {
+			c.hubLeases.onWrite(target.Namespace)
+		}
+		return gate.Transport{Base: base, Term: func(context.Context) *gate.LeaseTerm { return e.term }}.RoundTrip(req)
 	}
-	e := g.conn.engagement.Load()
-	if e == nil || e.ctx.Err() != nil {
-		return gate.Refuse(req, ErrNotOwner)
-	}
-	target := describeRequest(req, strings.TrimPrefix(req.URL.Path, g.pathPrefix))
-	// A former hub's ownership Lease is taken over even in a namespace that this registration does not cover.
-	isHubLease := target.Resource == "leases" && target.Name == hublease.Name
-	if err := e.member.Load().checkScope(target); err != nil && !isHubLease {
-		return gate.Refuse(req, err)
-	}
-	if target.Resource != "leases" {
-		g.conn.hubLeases.onWrite(target.Namespace)
-	}
-	return gate.Transport{Base: g.base, Term: func(context.Context) *gate.LeaseTerm { return e.term }}.RoundTrip(req)
 }
 
 func (m Member) checkScope(target *request.RequestInfo) error {
