@@ -32,7 +32,7 @@ func newMemberCluster(namespace, name string, secret *clusterSecret) *v1alpha1.M
 // restoredMemberCluster returns a MemberCluster to create in place of a deleted one.
 func restoredMemberCluster(deleted *v1alpha1.MemberCluster, secret *clusterSecret) *v1alpha1.MemberCluster {
 	cluster := &v1alpha1.MemberCluster{
-		ObjectMeta: metav1.ObjectMeta{Namespace: deleted.Namespace, Name: deleted.Name, Labels: withoutGitOpsLabels(deleted.Labels)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: deleted.Namespace, Name: deleted.Name, Labels: withoutLabels(deleted.Labels, isGitOpsLabel)},
 		Spec:       *deleted.Spec.DeepCopy(),
 	}
 	if copied, madeByWarren := deleted.Annotations[copiedLabelsAnnotation]; madeByWarren {
@@ -42,11 +42,13 @@ func restoredMemberCluster(deleted *v1alpha1.MemberCluster, secret *clusterSecre
 	return cluster
 }
 
-func withoutGitOpsLabels(all labels.Set) labels.Set {
+func isGitOpsLabel(key string) bool {
+	return slices.ContainsFunc(gitOpsLabels, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+func withoutLabels(all labels.Set, drop func(key string) bool) labels.Set {
 	kept := maps.Clone(all)
-	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return slices.ContainsFunc(gitOpsLabels, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
-	})
+	maps.DeleteFunc(kept, func(key, _ string) bool { return drop(key) })
 	return kept
 }
 
@@ -73,27 +75,19 @@ func setSourceLabels(cluster *v1alpha1.MemberCluster, wanted labels.Set) bool {
 	if maps.Equal(sourceLabelsOf(cluster.Labels), wanted) {
 		return false
 	}
-	cluster.Labels = labels.Merge(withoutSourceLabels(cluster.Labels), wanted)
+	cluster.Labels = labels.Merge(withoutLabels(cluster.Labels, v1alpha1.IsSourceLabel), wanted)
 	return true
 }
 
 func sourceLabelsOf(all labels.Set) labels.Set {
-	kept := maps.Clone(all)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return !v1alpha1.IsSourceLabel(key) })
-	return kept
-}
-
-func withoutSourceLabels(all labels.Set) labels.Set {
-	kept := maps.Clone(all)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return v1alpha1.IsSourceLabel(key) })
-	return kept
+	return withoutLabels(all, func(key string) bool { return !v1alpha1.IsSourceLabel(key) })
 }
 
 // copyLabels carries changes of the Secret's labels over to a MemberCluster that was made from the Secret, and keeps the
 // user's own edits. It reports whether it changed anything.
 func copyLabels(cluster *v1alpha1.MemberCluster, secretLabels labels.Set) bool {
 	recorded, madeByWarren := cluster.Annotations[copiedLabelsAnnotation]
-	wanted := withoutSourceLabels(withoutGitOpsLabels(secretLabels))
+	wanted := withoutLabels(secretLabels, func(key string) bool { return isGitOpsLabel(key) || v1alpha1.IsSourceLabel(key) })
 	if !madeByWarren || recorded == wanted.String() {
 		return false
 	}
