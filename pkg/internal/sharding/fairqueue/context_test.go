@@ -21,11 +21,11 @@ func TestAReconcileLearnsWhenItsRequestWasFirstAddedAndWhetherByAChange(t *testi
 
 		again := time.Now()
 		q.Add(req)
-		assert.Equal(t, QueueInfo{Since: first, Changed: true}, QueueInfoFrom(q.IntoContext(t.Context(), req)))
+		assert.Equal(t, QueueInfo{Since: first, Changed: true, urgent: true}, QueueInfoFrom(q.IntoContext(t.Context(), req)))
 		<-time.After(time.Second)
 		q.Done(req)
 		q.Get()
-		assert.Equal(t, QueueInfo{Since: again}, QueueInfoFrom(q.IntoContext(t.Context(), req)))
+		assert.Equal(t, QueueInfo{Since: again, urgent: true}, QueueInfoFrom(q.IntoContext(t.Context(), req)))
 	})
 }
 

@@ -34,26 +34,14 @@ type Queue struct {
 type clusterQueue struct {
 	// changes are served before backlog. Either may hold stale copies of requests that have left waiting, which pop skips.
 	changes, backlog []mcreconcile.Request
-	waiting          map[mcreconcile.Request]waitingRequest
+	waiting          map[mcreconcile.Request]QueueInfo
 	processing       map[mcreconcile.Request]activeRequest
 	served           int
 	isReady          bool
 }
 
-type waitingRequest struct {
-	info     QueueInfo
-	priority priority
-}
-
 // activeRequest is a request that a worker holds. again is set if the request was added again meanwhile.
 type activeRequest struct{ current, again QueueInfo }
-
-type priority int
-
-const (
-	backlog priority = iota + 1
-	change
-)
 
 // New returns a Queue that gives one cluster at most perCluster workers.
 func New(perCluster int) *Queue {
@@ -63,15 +51,17 @@ func New(perCluster int) *Queue {
 }
 
 // Add queues a request ahead of its cluster's backlog.
-func (q *Queue) Add(req mcreconcile.Request) { q.add(req, change, false) }
+func (q *Queue) Add(req mcreconcile.Request) { q.add(req, QueueInfo{urgent: true}) }
 
 // AddChange is Add for a request that a change to an object has prompted, as opposed to a timer.
-func (q *Queue) AddChange(req mcreconcile.Request) { q.add(req, change, true) }
+func (q *Queue) AddChange(req mcreconcile.Request) {
+	q.add(req, QueueInfo{urgent: true, Changed: true})
+}
 
 // AddBacklog queues a request that nobody is waiting for, such as one from the initial list after a handover.
-func (q *Queue) AddBacklog(req mcreconcile.Request) { q.add(req, backlog, false) }
+func (q *Queue) AddBacklog(req mcreconcile.Request) { q.add(req, QueueInfo{}) }
 
-func (q *Queue) add(req mcreconcile.Request, p priority, changed bool) {
+func (q *Queue) add(req mcreconcile.Request, info QueueInfo) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.shutDown {
@@ -79,10 +69,11 @@ func (q *Queue) add(req mcreconcile.Request, p priority, changed bool) {
 	}
 	c := q.clusters[req.ClusterName]
 	if c == nil {
-		c = &clusterQueue{waiting: map[mcreconcile.Request]waitingRequest{}, processing: map[mcreconcile.Request]activeRequest{}}
+		c = &clusterQueue{waiting: map[mcreconcile.Request]QueueInfo{}, processing: map[mcreconcile.Request]activeRequest{}}
 		q.clusters[req.ClusterName] = c
 	}
-	c.push(req, p, QueueInfo{Since: time.Now(), Changed: changed})
+	info.Since = time.Now()
+	c.push(req, info)
 	q.markReady(c)
 }
 
@@ -111,7 +102,8 @@ func (q *Queue) Done(req mcreconcile.Request) {
 	again := c.processing[req].again
 	delete(c.processing, req)
 	if !again.Since.IsZero() {
-		c.push(req, change, again)
+		again.urgent = true
+		c.push(req, again)
 	}
 	if len(c.waiting)+len(c.processing) == 0 {
 		delete(q.clusters, req.ClusterName)
@@ -164,19 +156,16 @@ func (q *Queue) markReady(c *clusterQueue) {
 	}
 }
 
-func (c *clusterQueue) push(req mcreconcile.Request, p priority, info QueueInfo) {
+func (c *clusterQueue) push(req mcreconcile.Request, info QueueInfo) {
 	if w, ok := c.processing[req]; ok {
 		c.processing[req] = activeRequest{w.current, w.again.merge(info)}
 		return
 	}
-	before := c.waiting[req]
-	c.waiting[req] = waitingRequest{before.info.merge(info), max(before.priority, p)}
-	if before.priority >= p {
-		return
-	}
-	if p == change {
+	before, wasWaiting := c.waiting[req]
+	c.waiting[req] = before.merge(info)
+	if info.urgent && !before.urgent {
 		c.changes = append(c.changes, req)
-	} else {
+	} else if !wasWaiting {
 		c.backlog = append(c.backlog, req)
 	}
 }
@@ -190,9 +179,9 @@ func (c *clusterQueue) pop() mcreconcile.Request {
 		}
 		req := (*from)[0]
 		*from = (*from)[1:]
-		if e, ok := c.waiting[req]; ok {
+		if info, ok := c.waiting[req]; ok {
 			delete(c.waiting, req)
-			c.processing[req] = activeRequest{current: e.info}
+			c.processing[req] = activeRequest{current: info}
 			return req
 		}
 	}
@@ -204,6 +193,8 @@ type QueueInfo struct {
 	Since time.Time
 	// Changed is true if a change to an object queued the request, and false if only a timer or an initial list did.
 	Changed bool
+	// urgent puts the request ahead of its cluster's backlog.
+	urgent bool
 }
 
 // merge combines two additions of the same request. The zero value stands for no addition.
@@ -211,7 +202,7 @@ func (t QueueInfo) merge(later QueueInfo) QueueInfo {
 	if t.Since.IsZero() {
 		return later
 	}
-	return QueueInfo{Since: t.Since, Changed: t.Changed || later.Changed}
+	return QueueInfo{Since: t.Since, Changed: t.Changed || later.Changed, urgent: t.urgent || later.urgent}
 }
 
 type (
