@@ -71,35 +71,30 @@ func (a Accounts) Get(ctx context.Context, name string) (*v1alpha1.ProviderAccou
 
 // Open returns a cluster's access to a ProviderAccount.
 func (a Accounts) Open(ctx context.Context, account *v1alpha1.ProviderAccount, member fleet.Member) (Access, error) {
-	secret, _, err := a.readSecret(ctx, account)
+	_, secret, err := a.Credential(ctx, account)
 	if err != nil {
 		return Access{}, err
 	}
 	return Access{Grants: GrantsOf(account, member.Name, member.Labels), Hub: account, Secret: secret}, nil
 }
 
-// Credential returns an account's API key or token, and the version of the Secret that holds it.
-func (a Accounts) Credential(ctx context.Context, account *v1alpha1.ProviderAccount) (credential, version string, err error) {
-	secret, credential, err := a.readSecret(ctx, account)
-	return credential, secret.ResourceVersion, err
-}
-
-// readSecret returns a Secret even with an error, so that the version of an unusable one is known.
-func (a Accounts) readSecret(ctx context.Context, account *v1alpha1.ProviderAccount) (_ *corev1.Secret, credential string, _ error) {
+// Credential returns an account's API key or token, and the Secret that holds it.
+// It returns a Secret even with an error, so that the version of an unusable one is known.
+func (a Accounts) Credential(ctx context.Context, account *v1alpha1.ProviderAccount) (credential string, _ *corev1.Secret, _ error) {
 	secret, name, keys := &corev1.Secret{}, account.Spec.SecretRef.Name, a.credentialKeys(account.Spec.Provider)
 	if len(keys) == 0 {
-		return secret, "", failure.Stalled("InvalidSpec", "ProviderAccount %s is for %s, which this release of Warren does not know", account.Name, account.Spec.Provider)
+		return "", secret, failure.Stalled("InvalidSpec", "ProviderAccount %s is for %s, which this release of Warren does not know", account.Name, account.Spec.Provider)
 	}
 	if err := a.Hub.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: name}, secret); apierrors.IsNotFound(err) {
-		return secret, "", failure.SecretMissing.Stalled("ProviderAccount %s names Secret %s, which the hub lacks; create it there", account.Name, name)
+		return "", secret, failure.SecretMissing.Stalled("ProviderAccount %s names Secret %s, which the hub lacks; create it there", account.Name, name)
 	} else if err != nil {
-		return secret, "", err
+		return "", secret, err
 	}
 	if credential = providerapi.Credential(secret.Data[keys[0]]); credential == "" {
-		return secret, "", failure.Stalled("SecretInvalid",
+		return "", secret, failure.Stalled("SecretInvalid",
 			"Secret %s of ProviderAccount %s has no usable %s; store the credential under that key on the hub", name, account.Name, keys[0])
 	}
-	return secret, credential, nil
+	return credential, secret, nil
 }
 
 func (a Accounts) credentialKeys(provider v1alpha1.Provider) []string {

@@ -66,9 +66,9 @@ func (c controller) apply(ctx context.Context, scope *reconcile.Scope, a *v1alph
 		specErr = failure.Stalled("InvalidSpec", "%w", errs.ToAggregate())
 	}
 	// The Secret's version in the status is what wakes the account's users after a rotation.
-	credential, version, err := c.accounts.Credential(ctx, a)
-	rotated := version != a.Status.SecretVersion
-	if a.Status.SecretVersion = version; err != nil {
+	credential, secret, err := c.accounts.Credential(ctx, a)
+	rotated := secret.ResourceVersion != a.Status.SecretVersion
+	if a.Status.SecretVersion = secret.ResourceVersion; err != nil {
 		return errors.Join(specErr, err)
 	}
 	zones, err := accountProvider.Verify(ctx, a.Spec, credential, scope.FreshSince)
