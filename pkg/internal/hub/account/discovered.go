@@ -9,14 +9,10 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
-// allowsDiscovered reports whether a grant may select a cluster that an Argo CD or Cluster API Secret registers.
+// allowsDiscovered reports whether a grant with a selector may select a cluster that an Argo CD or Cluster API Secret registers.
 // Whoever writes that Secret chooses the cluster's name and labels, and could match any selector. So the selector must
 // require a label that only Warren sets. Ruling some sources out is not enough, as that says nothing of the others.
-func allowsDiscovered(grant v1alpha1.Grant) bool {
-	selector, err := clusterSelector(grant)
-	if err != nil {
-		return false
-	}
+func allowsDiscovered(selector labels.Selector) bool {
 	requirements, _ := selector.Requirements()
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
 		return v1alpha1.IsSourceLabel(r.Key()) && slices.Contains([]operators.Operator{operators.Equals, operators.In, operators.Exists}, r.Operator())

@@ -38,14 +38,15 @@ type Grants struct {
 func GrantsOf(account *v1alpha1.ProviderAccount, cluster string, clusterLabels labels.Set) Grants {
 	found := Grants{Account: account.Name, cluster: cluster, sourceNamespace: clusterLabels[v1alpha1.SourceNamespaceLabel]}
 	for _, grant := range account.Spec.Grants {
-		if clusters, err := clusterSelector(grant); err != nil || !clusters.Matches(clusterLabels) {
+		clusters, err := clusterSelector(grant)
+		if err != nil || !clusters.Matches(clusterLabels) {
 			continue
 		}
 		grant.Hostnames = slices.Clone(grant.Hostnames)
 		for i, typed := range grant.Hostnames {
 			grant.Hostnames[i], _ = hostname.Clean(typed) // A mistyped one is left empty, and covers nothing.
 		}
-		if found.IsDiscovered() && !allowsDiscovered(grant) {
+		if found.IsDiscovered() && !allowsDiscovered(clusters) {
 			found.withheld = append(found.withheld, grant)
 		} else {
 			found.grants = append(found.grants, grant)

@@ -12,21 +12,18 @@ import (
 // Validate finds what the schema lets through and could never match anything.
 func Validate(spec v1alpha1.ProviderAccountSpec) field.ErrorList {
 	var errs field.ErrorList
-	check := func(path *field.Path, value string, problems []string, want string) {
-		if len(problems) > 0 {
-			errs = append(errs, field.Invalid(path, value, want))
-		}
-	}
 	root := field.NewPath("spec")
-	check(root.Child("secretRef", "name"), spec.SecretRef.Name, validation.IsDNS1123Subdomain(spec.SecretRef.Name),
-		"must be the name of a Secret in the hub's namespace")
+	if name := spec.SecretRef.Name; len(validation.IsDNS1123Subdomain(name)) > 0 {
+		errs = append(errs, field.Invalid(root.Child("secretRef", "name"), name, "must be the name of a Secret in the hub's namespace"))
+	}
 	for i, grant := range spec.Grants {
 		path := root.Child("grants").Index(i)
 		errs = append(errs, metav1validation.ValidateLabelSelector(grant.ClusterSelector,
 			metav1validation.LabelSelectorValidationOptions{}, path.Child("clusterSelector"))...)
 		for j, namespace := range grant.Namespaces {
-			check(path.Child("namespaces").Index(j), namespace, validation.IsDNS1123Label(namespace),
-				"must be a namespace's name; leave the list out to allow all")
+			if len(validation.IsDNS1123Label(namespace)) > 0 {
+				errs = append(errs, field.Invalid(path.Child("namespaces").Index(j), namespace, "must be a namespace's name; leave the list out to allow all"))
+			}
 		}
 		for j, typed := range grant.Hostnames {
 			if _, err := hostname.Clean(typed); err != nil {
