@@ -18,6 +18,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/telemetry"
+	"github.com/warren-operator/warren/pkg/internal/wake"
 )
 
 const (
@@ -48,16 +49,12 @@ func (c *Claims) Run(ctx context.Context, watched cache.Cache, ungated client.Wr
 	if err := c.watch(ctx, watched); err != nil {
 		return err
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-clock.After(recheckPeriod):
-		}
+	for wake.Sleep(ctx, clock, recheckPeriod) {
 		if err := c.recheck(ctx, watched, ungated); err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Could not confirm the claims that the watch has not shown")
 		}
 	}
+	return nil
 }
 
 // recheck reads again the claims on which the index and the watch disagree. No event tells of a claim that was made

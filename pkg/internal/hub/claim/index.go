@@ -264,19 +264,17 @@ func (x *index) apply(claim *v1alpha1.FleetClaim, gone bool, accept func(before 
 	key := KeyOf(&claim.Spec)
 	x.mu.Lock()
 	before := x.claims[key]
-	isChange := accept(before)
-	var freed []Usage
-	if isChange {
-		for _, r := range x.requests[key] {
-			r.crossed = true
-		}
-		freed = x.replace(key, before, claim, gone)
+	if !accept(before) {
+		x.mu.Unlock()
+		return
 	}
+	for _, r := range x.requests[key] {
+		r.crossed = true
+	}
+	freed := x.replace(key, before, claim, gone)
 	x.mu.Unlock()
 
-	if isChange {
-		x.notify(before, claim)
-	}
+	x.notify(before, claim)
 	for _, usage := range freed {
 		x.usageDrops.Notify(usage)
 	}
