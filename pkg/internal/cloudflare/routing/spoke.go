@@ -146,13 +146,9 @@ func (v *spokeView) readOtherNamespaces(ctx context.Context, scope *reconcile.Sc
 	if v.tunnel.Namespace == "" || !slices.ContainsFunc(v.ownBindings(), func(b *v1alpha1.TunnelBinding) bool { return CurrentTunnel(b).Namespace == "" }) {
 		return nil
 	}
-	list := &v1alpha1.TunnelBindingList{}
-	err := scope.Client.List(ctx, list, client.UnsafeDisableDeepCopy)
-	for i := range list.Items {
-		if list.Items[i].Namespace != v.tunnel.Namespace {
-			v.bindings = append(v.bindings, &list.Items[i])
-		}
-	}
+	all, err := listBindings(ctx, scope.Client, []string{corev1.NamespaceAll})
+	elsewhere := slices.DeleteFunc(all, func(b *v1alpha1.TunnelBinding) bool { return b.Namespace == v.tunnel.Namespace })
+	v.bindings = append(v.bindings, elsewhere...)
 	return err
 }
 

@@ -95,19 +95,12 @@ func portOf(service *corev1.Service, spec v1alpha1.SubjectSpec) (port corev1.Ser
 // checkService accepts only targets that cloudflared accepts, because one bad target makes it reject all of a tunnel's rules.
 func checkService(service string) (string, error) {
 	scheme, rest, _ := strings.Cut(service, ":")
-	switch scheme {
-	case "hello_world", "hello-world", bastion, socksProxy:
-		if scheme == service {
-			return service, nil
-		}
-	case "unix", "unix+tls":
-		if rest != "" {
-			return service, nil
-		}
-	case "http_status":
-		if status, err := strconv.Atoi(rest); err == nil && status >= 100 && status <= 999 {
-			return service, nil
-		}
+	status, _ := strconv.Atoi(rest)
+	isBuiltIn := slices.Contains([]string{"hello_world", "hello-world", bastion, socksProxy}, service)
+	isSocket := (scheme == "unix" || scheme == "unix+tls") && rest != ""
+	isStatus := scheme == "http_status" && status >= 100 && status <= 999
+	if isBuiltIn || isSocket || isStatus {
+		return service, nil
 	}
 	u, err := url.Parse(strings.TrimSuffix(service, "/"))
 	if err != nil || u.Hostname() == "" || u.User != nil || u.Path != "" || u.RawQuery != "" || u.Fragment != "" ||
