@@ -42,9 +42,6 @@ const (
 	// ConditionCredential names the credential that an object uses.
 	ConditionCredential = "CredentialResolved"
 
-	// startDelay is how long the unchanged objects of a cluster that a replica has just gained wait, so that clusters that come
-	// together share one listing.
-	startDelay = 1500 * time.Millisecond
 	// minListingAge is how long any listing is used, so that a short sync period cannot spend the whole budget on listings.
 	minListingAge = 3 * time.Second
 	// lateWriteWindow is how long after it began a call that creates something may still take effect.
@@ -66,7 +63,8 @@ type Manager struct {
 	// releaseDelay is how long an address or a domain is held after it stops serving.
 	releaseDelay time.Duration
 
-	agentLocks keylock.Locks[client.ObjectKey]
+	firstListings firstListings
+	agentLocks    keylock.Locks[client.ObjectKey]
 	// withoutACLs has the digests of the API keys whose plans were found to have no ACLs.
 	withoutACLs *cache.Expiring
 	// recentMisses has the clusters that have lately named an address that their account lacks.
@@ -77,7 +75,7 @@ type Manager struct {
 func NewManager(hub feature.Hub, api *ngrokapi.API, releaseDelay time.Duration) *Manager {
 	return &Manager{
 		Verifier: api, Claims: hub.Claims, env: hub.Env, hub: hub.Identity, accounts: hub.Accounts, api: api, hubClient: hub.Replica.HubClient(),
-		releaseDelay: releaseDelay, withoutACLs: cache.NewExpiring(), recentMisses: cache.NewExpiring(),
+		releaseDelay: releaseDelay, withoutACLs: cache.NewExpiring(), recentMisses: cache.NewExpiring(), firstListings: firstListings{byKey: cache.NewExpiring()},
 	}
 }
 
@@ -112,7 +110,8 @@ func (m *Manager) Open(ctx context.Context, scope *reconcile.Scope, conditions *
 	if err != nil {
 		return nil, err
 	}
-	if wait := startDelay - m.now().Sub(scope.Member.Since); wait > 0 && !scope.Changed {
+	// A change does not wait for other clusters, since someone may be waiting for it.
+	if wait := m.firstListings.dueAt(c.Holder.KeyDigest, scope.Member.Since).Sub(m.now()); wait > 0 && !scope.Changed {
 		return nil, failure.Defer(wait)
 	}
 	source := "Secret"
