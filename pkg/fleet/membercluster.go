@@ -22,11 +22,8 @@ var gitOpsLabels = []string{
 }
 
 func newMemberCluster(namespace, name string, secret *clusterSecret) *v1alpha1.MemberCluster {
-	cluster := &v1alpha1.MemberCluster{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{copiedLabelsAnnotation: ""}},
-	}
-	syncLabels(cluster, secret)
-	return cluster
+	empty := metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{copiedLabelsAnnotation: ""}}
+	return restoredMemberCluster(&v1alpha1.MemberCluster{ObjectMeta: empty}, secret)
 }
 
 // restoredMemberCluster returns a MemberCluster to create in place of a deleted one.

@@ -63,12 +63,12 @@ func TestAKubeconfigSecretLeavesNoLabelOfTheSourceThatItReplaces(t *testing.T) {
 
 func TestAClusterStaysWithItsSourceWhenAnotherHasASecretForItsName(t *testing.T) {
 	first, second := secretFrom("argocd", "tenants", nil), secretFrom("cluster-api", "platform", nil)
-	entry := registryEntry{sourceSecrets: withSecret(withSecret(nil, 1, second), 0, first)}
+	entry := registryEntry{sourceSecrets: []*clusterSecret{first, second}}
 	assert.Same(t, first, entry.chooseSecret(), "every replica chooses the same for a new cluster")
 
 	entry.memberCluster = newMemberCluster("hub", "east.platform", second)
 	assert.Same(t, second, entry.chooseSecret())
-	entry.sourceSecrets = withSecret(entry.sourceSecrets, 0, nil)
+	entry.sourceSecrets[0] = nil
 	assert.Same(t, second, entry.chooseSecret(), "deleting the other Secret changes nothing")
 
 	entry.kubeconfigSecret = &clusterSecret{}

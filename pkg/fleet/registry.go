@@ -26,8 +26,9 @@ type registryEntry struct {
 	// secret registers the cluster, and is nil if none does. It is kubeconfigSecret, from the hub's namespace, or else
 	// one of sourceSecrets.
 	secret, kubeconfigSecret *clusterSecret
-	// sourceSecrets has the Secret of each of Options.Sources that has one for this name, by the Source's index.
-	sourceSecrets map[int]*clusterSecret
+	// sourceSecrets has a place for each of Options.Sources, which is nil unless that has a Secret for this name.
+	// Only the registry reads it.
+	sourceSecrets []*clusterSecret
 	// memberCluster is nil until the cluster's owner has created it.
 	memberCluster *v1alpha1.MemberCluster
 	// effective is memberCluster with the namespaces that are in fact served, by which overlaps are judged. It is nil if
@@ -48,16 +49,6 @@ func (e registryEntry) clusterID() string {
 	return e.effective.Status.ClusterID
 }
 
-// withSecret returns a copy of an entry's sourceSecrets in which one Source has another Secret, or none.
-func withSecret(secrets map[int]*clusterSecret, source int, secret *clusterSecret) map[int]*clusterSecret {
-	changed := map[int]*clusterSecret{}
-	maps.Copy(changed, secrets)
-	if changed[source] = secret; secret == nil {
-		delete(changed, source)
-	}
-	return changed
-}
-
 // chooseSecret returns the Secret that registers the cluster, or nil. Where several Sources have one for the same name,
 // the cluster stays with the Source that it has, so that whoever writes Secrets in one cannot take a cluster from another.
 func (e registryEntry) chooseSecret() *clusterSecret {
@@ -65,9 +56,8 @@ func (e registryEntry) chooseSecret() *clusterSecret {
 		return e.kubeconfigSecret
 	}
 	var first *clusterSecret
-	for _, source := range slices.Sorted(maps.Keys(e.sourceSecrets)) {
-		secret := e.sourceSecrets[source]
-		if last := cmp.Or(e.memberCluster, e.deleted); last != nil && maps.Equal(sourceLabelsOf(last.Labels), secret.sourceLabels) {
+	for _, secret := range e.sourceSecrets {
+		if last := cmp.Or(e.memberCluster, e.deleted); secret != nil && last != nil && maps.Equal(sourceLabelsOf(last.Labels), secret.sourceLabels) {
 			return secret
 		}
 		first = cmp.Or(first, secret)
@@ -118,7 +108,10 @@ func (r *registry) watch(ctx context.Context, hub cache.Cache, sources []cachedS
 	}
 	for i, source := range sources {
 		errs = append(errs, r.watchSecrets(ctx, source.cache, source.Read, source.labels(), func(e *registryEntry, s *clusterSecret) {
-			e.sourceSecrets = withSecret(e.sourceSecrets, i, s)
+			if e.sourceSecrets == nil {
+				e.sourceSecrets = make([]*clusterSecret, len(sources))
+			}
+			e.sourceSecrets[i] = s
 		}))
 	}
 	return errors.Join(errs...)

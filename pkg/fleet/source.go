@@ -95,14 +95,10 @@ func (f *Fleet) addSources() error {
 
 // checkHubAccess fails if a list on the hub is forbidden. An informer would retry that for ever, in silence.
 func (f *Fleet) checkHubAccess(ctx context.Context) error {
-	namespaces := []string{f.options.Namespace}
-	for _, s := range f.sources {
-		namespaces = append(namespaces, s.Namespace)
-	}
 	hub := f.manager.GetLocalManager().GetAPIReader()
 	errs := []error{hub.List(ctx, &v1alpha1.MemberClusterList{}, client.InNamespace(f.options.Namespace), client.Limit(1))}
-	for _, namespace := range namespaces {
-		errs = append(errs, hub.List(ctx, &corev1.SecretList{}, client.InNamespace(namespace), client.Limit(1)))
+	for _, source := range append([]Source{{Namespace: f.options.Namespace}}, f.options.Sources...) {
+		errs = append(errs, hub.List(ctx, &corev1.SecretList{}, client.InNamespace(source.Namespace), client.Limit(1)))
 	}
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return !apierrors.IsForbidden(err) })...)
 }

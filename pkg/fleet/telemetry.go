@@ -45,11 +45,9 @@ func (f *Fleet) forEachOwned(collect func(telemetry.Report, *gate.LeaseTerm)) fu
 // reported as Suspended even while it is down, so that planned work raises no alert.
 func (f *Fleet) reportReadiness(report telemetry.Report, term *gate.LeaseTerm) {
 	cluster := cmp.Or(f.registry.get(term.Cluster).memberCluster, &v1alpha1.MemberCluster{})
-	switch ready := readyCondition(cluster); {
+	switch ready := cmp.Or(readyCondition(cluster), &metav1.Condition{Reason: v1alpha1.ReasonConnecting}); {
 	case cluster.Spec.Suspend:
 		report(0, term.Cluster, v1alpha1.ReasonSuspended)
-	case ready == nil:
-		report(0, term.Cluster, v1alpha1.ReasonConnecting)
 	case ready.Status == metav1.ConditionTrue:
 		report(1, term.Cluster, ready.Reason)
 	default:

@@ -82,9 +82,9 @@ func ToController(owner schema.GroupKind) MapFunc {
 	}
 }
 
-// Matching names the cached objects of a list's kind that match, for a MapFunc. An empty namespace means all.
+// Matching names the cached objects of a list's kind that match, for a MapFunc. The list stays empty. An empty namespace means all.
 func Matching[T client.Object](ctx context.Context, cache client.Reader, list client.ObjectList, namespace string, match func(T) bool) (keys []types.NamespacedName) {
-	all, err := ListCached(ctx, cache, list, client.InNamespace(namespace))
+	all, err := ListCached(ctx, cache, list.DeepCopyObject().(client.ObjectList), client.InNamespace(namespace))
 	if err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Could not find what a change affects")
 	}

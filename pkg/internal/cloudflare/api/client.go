@@ -101,12 +101,11 @@ func (a *API) HubClient(secret *corev1.Secret, since time.Time) *Client {
 func (c *Client) Fresh() *Client { return c.Since(c.api.clock.Now()) }
 
 // Since returns a Client whose reads are also no older than a time.
-func (c *Client) Since(since time.Time) *Client {
-	fresher := *c
+func (c Client) Since(since time.Time) *Client {
 	if since.After(c.since) {
-		fresher.since = since
+		c.since = since
 	}
-	return &fresher
+	return &c
 }
 
 func (c *Client) key(scope ...string) providerapi.Key {

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -98,7 +97,7 @@ func Controller[T client.Object](m *Manager, kind schema.GroupKind, list client.
 	def.Watches = append(def.Watches,
 		account.WatchSecrets(kind),
 		account.Watch(func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
-			return Matching(ctx, cache, list, metav1.NamespaceAll, func(obj T) bool { return def.Wanted == nil || def.Wanted(obj) })
+			return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(obj T) bool { return def.Wanted == nil || def.Wanted(obj) })
 		}))
 	def.Initial = m.claimHolders(kind.Kind)
 	return reconcile.Controller(m.env, def)
@@ -131,11 +130,6 @@ func withCleanup[T client.Object](m *Manager, end step[T], releases bool) step[T
 
 func removeNewerFinalizer(ctx context.Context, scope *reconcile.Scope) error {
 	return client.IgnoreNotFound(scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, newerFinalizer) }))
-}
-
-// Matching is reconcile.Matching for a list that is shared, and so only says which kind to list.
-func Matching[T client.Object](ctx context.Context, cache client.Reader, list runtime.Object, namespace string, match func(T) bool) []types.NamespacedName {
-	return reconcile.Matching(ctx, cache, list.DeepCopyObject().(client.ObjectList), namespace, match)
 }
 
 // claimHolders names the objects of a kind that have claims, in the cluster that a controller is starting in.

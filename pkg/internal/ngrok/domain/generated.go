@@ -127,7 +127,7 @@ func nameFor(host string, taken []domain) string {
 func Watch(list client.ObjectList) fleet.Watch {
 	return fleet.Watch{Object: &domain{}, Map: func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
 		host := hostOf(changed.(*domain))
-		return ngrokaccount.Matching(ctx, cache, list, changed.GetNamespace(), func(user client.Object) bool { return slices.Contains(hostsOf(user), host) })
+		return reconcile.Matching(ctx, cache, list, changed.GetNamespace(), func(user client.Object) bool { return slices.Contains(hostsOf(user), host) })
 	}}
 }
 

@@ -15,7 +15,6 @@ import (
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/failure"
-	ngrokaccount "github.com/warren-operator/warren/pkg/internal/ngrok/account"
 	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -90,7 +89,7 @@ func NamedPolicy(ctx context.Context, scope *reconcile.Scope, name string) (traf
 // WatchPolicies wakes the objects of a list's kind when the policy that they name changes.
 func WatchPolicies[T client.Object](list client.ObjectList, named func(T) string) []fleet.Watch {
 	users := func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
-		return ngrokaccount.Matching(ctx, cache, list, changed.GetNamespace(), func(user T) bool { return named(user) == changed.GetName() })
+		return reconcile.Matching(ctx, cache, list, changed.GetNamespace(), func(user T) bool { return named(user) == changed.GetName() })
 	}
 	return []fleet.Watch{
 		{Object: &ngrokv1.TrafficPolicy{}, Requires: PolicyCRD, Changed: reconcile.BeyondStatus, Map: users},
