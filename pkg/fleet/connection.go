@@ -136,7 +136,7 @@ func (c *connection) acquireSyncSlot() error {
 func (c *connection) syncEssentialInformers() error {
 	c.hubLeases.watch()
 	if names := c.fleet.crdNames; len(names) > 0 {
-		c.crds = c.watchEssential(crdMetadata(), clustercache.Selection{Names: names.Has}, c.wakeWorker.Send)
+		c.crds = c.watchEssential(crdMetadata(), clustercache.Selection{Names: names}, c.wakeWorker.Send)
 	}
 	for _, informer := range c.essential {
 		if err := informer.WaitForSync(c.ctx); err != nil {
@@ -177,7 +177,7 @@ func (c *connection) newHTTPClient(config *rest.Config, throttle *throttle) (*re
 	config.WarningHandler = rest.NoWarnings{}
 	responseMemory := c.totalMemory.Child("the replies being read from it", maxResponseBytes)
 	config.Wrap(func(base http.RoundTripper) http.RoundTripper {
-		return traced(spokeGate{base: responseLimiter{throttle.observe(base), responseMemory}, conn: c, pathPrefix: server.Path})
+		return traced(c.gateWrites(limitResponses(throttle.observe(base), responseMemory), server.Path))
 	})
 	transport, err := rest.TransportFor(config)
 	return config, &http.Client{
@@ -189,14 +189,13 @@ func (c *connection) newHTTPClient(config *rest.Config, throttle *throttle) (*re
 
 func (c *connection) clusterOptions(httpClient *http.Client) cluster.Option {
 	return func(o *cluster.Options) {
-		hub := c.fleet.manager.GetLocalManager()
-		o.Scheme, o.HTTPClient = hub.GetScheme(), httpClient
+		o.Scheme, o.HTTPClient = c.fleet.manager.GetLocalManager().GetScheme(), httpClient
 		o.MapperProvider = func(config *rest.Config, _ *http.Client) (meta.RESTMapper, error) {
 			// Discovery takes no context, so it needs a deadline of its own.
 			withTimeout := *httpClient
 			withTimeout.Timeout = discoveryTimeout
 			full, err := apiutil.NewDynamicRESTMapper(config, &withTimeout)
-			return &lazyMapper{RESTMapper: full, hub: hub.GetRESTMapper(), conn: c, known: map[schema.GroupVersionKind]*meta.RESTMapping{}}, err
+			return &lazyMapper{RESTMapper: full, conn: c, discovered: map[schema.GroupVersionKind]*meta.RESTMapping{}}, err
 		}
 		o.NewCache = c.newCache
 	}
@@ -219,7 +218,7 @@ func (c *connection) newCache(config *rest.Config, stock cache.Options) (cache.C
 func (c *connection) onCacheChange(err error) {
 	if err != nil {
 		log.FromContext(c.ctx).V(1).Info("A watch failed", "error", err.Error())
-		if !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
+		if !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) && !apierrors.IsTooManyRequests(err) {
 			c.requestFailed.Store(true)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +17,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -60,10 +63,14 @@ type Fleet struct {
 	features       []*feature
 	hubControllers []*controller
 	// crdNames are those of all features, and selectors those of all their watches.
-	crdNames  sets.Set[string]
-	selectors map[clustercache.Kind]labels.Selector
-	indexes   clustercache.Indexes
-	hubEvents *hubEvents
+	crdNames    sets.Set[string]
+	selectors   map[clustercache.Kind]labels.Selector
+	indexes     clustercache.Indexes
+	crdMappings map[schema.GroupVersionKind]*meta.RESTMapping
+	hubEvents   *hubEvents
+
+	// builtInMappings has a *meta.RESTMapping for each schema.GroupVersionKind that the hub has been asked about.
+	builtInMappings sync.Map
 
 	sources   []cachedSource
 	registry  *registry
@@ -71,7 +78,9 @@ type Fleet struct {
 	driver    *shard.Driver
 	dialRate  *rate.Limiter
 	syncSlots *semaphore.Weighted
+	warmUps   warmUpSchedule
 	memory    memoryReturner
+	held      heldRequests
 }
 
 // New prepares a replica. Add its features, then Run it.
@@ -81,13 +90,14 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	}
 	f := &Fleet{
 		options: options, clock: clock.RealClock{}, crdNames: sets.New[string](), selectors: map[clustercache.Kind]labels.Selector{},
-		hubEvents: newHubEvents(), dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
+		crdMappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, hubEvents: newHubEvents(),
+		dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
 	}
-	f.memory.clock = f.clock
+	f.memory.clock, f.warmUps.window = f.clock, options.LeaseDuration*4/5
 	f.provider = &provider{fleet: f, workers: map[string]*clusterWorker{}}
 	f.registry = &registry{
 		clock: f.clock, onChange: f.provider.onRegistryChange, targetNamespaces: options.TargetNamespaces,
-		entries: map[string]registryEntry{}, byClusterID: map[string]sets.Set[string]{},
+		entries: map[string]registryEntry{}, byClusterID: map[string]sets.Set[string]{}, filled: make(chan struct{}),
 	}
 
 	if err := f.newManager(hub); err != nil {
@@ -132,10 +142,17 @@ func (f *Fleet) newManager(hub *rest.Config) error {
 	options.LeaderElection = false
 	options.Metrics = telemetry.WithExemplars(options.Metrics)
 	options.Cache.DefaultNamespaces = map[string]cache.Config{f.options.Namespace: {}}
-	options.Cache.DefaultTransform, options.Cache.NewInformer = cache.TransformStripManagedFields(), newHubInformer
-	options.Cache.ByObject = map[client.Object]cache.ByObject{
-		&corev1.Secret{}: {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")},
+	options.Cache.NewInformer = newHubInformer
+	if options.Cache.DefaultTransform == nil {
+		options.Cache.DefaultTransform = cache.TransformStripManagedFields()
 	}
+	byObject := map[client.Object]cache.ByObject{&corev1.Secret{}: {Field: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")}}
+	for kind, config := range options.Cache.ByObject {
+		if _, isSecret := kind.(*corev1.Secret); !isSecret {
+			byObject[kind] = config
+		}
+	}
+	options.Cache.ByObject = byObject
 
 	hub = rest.CopyConfig(hub)
 	if hub.QPS == 0 {
@@ -228,6 +245,7 @@ func (f *Fleet) serve(ctx, callerCtx context.Context) error {
 	if err := f.registry.watch(startCtx, hubCache, f.sources); err != nil {
 		return err
 	}
+	close(f.registry.filled)
 	if err := f.hubEvents.listen(startCtx, hubCache); err != nil {
 		return err
 	}

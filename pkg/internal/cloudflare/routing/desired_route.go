@@ -51,6 +51,7 @@ type desiredRoute struct {
 func (r desiredRoute) hasRule() bool     { return r.rule.Service != "" }
 func (r desiredRoute) needsRecord() bool { return r.hasRule() && r.zone.ID != "" }
 func (r desiredRoute) isShareable() bool { return r.priority != nil }
+func (r desiredRoute) isMoving() bool    { return r.movingFrom != nil }
 
 // grantee returns the namespace whose grants count for the route.
 func (r desiredRoute) grantee() string { return cmp.Or(r.onBehalfOf, r.binding.Namespace) }

@@ -209,14 +209,14 @@ func (x *index) beginRequest(key Key) *request {
 	return r
 }
 
-// storeReply believes a reply whatever its resource version, which a restore may have set back, unless the claim changed meanwhile.
+// storeReply believes a reply whatever its resource version, which a restore may have set back or used again, unless the claim changed meanwhile.
 func (r *request) storeReply(claim *v1alpha1.FleetClaim) {
 	r.index.apply(claim, false, func(before *v1alpha1.FleetClaim) bool {
 		if r.crossed {
 			return r.index.isNewer(before, claim, false, false)
 		}
 		delete(r.index.deleted, r.key)
-		return before == nil || before.ResourceVersion != claim.ResourceVersion
+		return before == nil || before.ResourceVersion != claim.ResourceVersion || !Equal(&before.Spec, &claim.Spec)
 	})
 }
 
@@ -264,19 +264,17 @@ func (x *index) apply(claim *v1alpha1.FleetClaim, gone bool, accept func(before 
 	key := KeyOf(&claim.Spec)
 	x.mu.Lock()
 	before := x.claims[key]
-	isChange := accept(before)
-	var freed []Usage
-	if isChange {
-		for _, r := range x.requests[key] {
-			r.crossed = true
-		}
-		freed = x.replace(key, before, claim, gone)
+	if !accept(before) {
+		x.mu.Unlock()
+		return
 	}
+	for _, r := range x.requests[key] {
+		r.crossed = true
+	}
+	freed := x.replace(key, before, claim, gone)
 	x.mu.Unlock()
 
-	if isChange {
-		x.notify(before, claim)
-	}
+	x.notify(before, claim)
 	for _, usage := range freed {
 		x.usageDrops.Notify(usage)
 	}
