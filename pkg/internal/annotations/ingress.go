@@ -17,7 +17,7 @@ func checkOwnIngress(kind, key, value string) (_ Finding, unserved bool) {
 		if strings.HasSuffix(key, "-snippet") && strings.TrimSpace(value) == "" {
 			return Finding{}, false
 		}
-		return checkKnown(kind, key, value, entry)
+		return checkKnown(kind, key, strings.ToLower(value), entry)
 	}
 	if finding, unserved := check(kind, key, value); unserved || !isForIngressController(key) {
 		return finding, unserved

@@ -31,7 +31,7 @@ func (t *translation) targetOf(s *source, how upstream, backend *networkingv1.In
 	if !how.explicit {
 		protocol := ptr.Deref(port.AppProtocol, "")
 		how.http2 = slices.Contains([]string{"kubernetes.io/h2c", "h2c", "grpc"}, protocol)
-		if t.Dialect == Ngrok {
+		if t.dialectOf(s.Ingress) == Ngrok {
 			how.http2 = how.http2 || protocol == "k8s.ngrok.com/http2" || protocol == "ngrok.com/http2"
 			how.secure = s.ngrokSpeaksTLS(service, port.Name)
 		}

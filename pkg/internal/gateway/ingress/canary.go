@@ -46,7 +46,7 @@ func (r reader) readCanary() {
 	for _, rule := range r.Ingress.Spec.Rules {
 		paths += len(pathsOf(rule)) + 1
 	}
-	if err := r.afford(cost*paths, cmp.Or(alone, wrapped)); err != nil {
+	if err := r.chargeRegex(cost*paths, cmp.Or(alone, wrapped)); err != nil {
 		r.invalid("canary-by-header-pattern", err.Error())
 		r.canary.Header, r.canary.Value = "", snapshot.Text{}
 	}
@@ -79,7 +79,7 @@ func (t *translation) share(s *source, main *path, what string, backend *network
 	case main.hasCanary:
 		s.fail(ReasonPathConflict, "%s has a canary already", what)
 		return
-	case !protectsAlike(s, main.source):
+	case !coversCanaryProtection(s, main.source):
 		s.fail(annotations.ReasonUnprotected, "the canary gets no requests for %s, because it asks for other protection than Ingress %s",
 			what, main.source.Ingress.Name)
 		return
@@ -90,6 +90,7 @@ func (t *translation) share(s *source, main *path, what string, backend *network
 	}
 	rule := &main.rule
 	main.hasCanary = true
+	s.routeBytes += s.settingsBytes + main.source.settingsBytes
 	rule.Backends = []snapshot.Backend{{Weight: s.canary.total - s.canary.weight, Target: rule.Backends[0].Target}, {Weight: s.canary.weight, Target: target}}
 	if s.canary.Header != "" || s.canary.Cookie != "" {
 		rule.Canary = &s.canary.Canary
@@ -100,8 +101,8 @@ func (t *translation) share(s *source, main *path, what string, backend *network
 	}
 }
 
-// protectsAlike reports whether the main Ingress has all the protection that its canary asks for.
-func protectsAlike(canary, main *source) bool {
+// coversCanaryProtection reports whether the main Ingress has all the protection that its canary asks for.
+func coversCanaryProtection(canary, main *source) bool {
 	sameRule := canary.rule.Protection == nil || reflect.DeepEqual(canary.rule.Protection, main.rule.Protection)
 	sameTLS := canary.upstream.tls.Unverified || canary.upstream == main.upstream
 	return sameRule && sameTLS && (canary.ngrok.TrafficPolicy == "" || canary.ngrok.TrafficPolicy == main.ngrok.TrafficPolicy)

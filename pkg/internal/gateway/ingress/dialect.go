@@ -7,11 +7,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
+
+func (in *Input) dialectOf(ing *networkingv1.Ingress) Dialect {
+	return cmp.Or(in.Dialects[ClassOf(ing)], in.Dialect)
+}
 
 // kind returns what package annotations calls an Ingress of the dialect.
 func (d Dialect) kind() string {
@@ -26,7 +31,7 @@ func (d Dialect) kind() string {
 }
 
 func (t *translation) readDialect(r reader) {
-	switch t.Dialect {
+	switch t.dialectOf(r.Ingress) {
 	case STRRL:
 		r.prefix = annotations.STRRLPrefix
 		r.readSTRRL()

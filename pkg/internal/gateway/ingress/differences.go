@@ -22,12 +22,12 @@ func (t *translation) nameDifferences(s *source) {
 	for h, spec := range s.paths() {
 		t.namePathDifferences(s, h, spec)
 	}
-	if t.Dialect == STRRL && s.Ingress.Spec.DefaultBackend != nil {
+	if t.dialectOf(s.Ingress) == STRRL && s.Ingress.Spec.DefaultBackend != nil {
 		s.differs("spec.defaultBackend is not served, since STRRL's controller never exposed it")
 	}
-	if why := t.whyUnservedBefore(s.Ingress); why != "" {
+	if why := t.WhyUnservedBefore(s.Ingress); why != "" {
 		s.wasUnserved = true
-		s.differs("%s did not serve this Ingress, because %s", t.Dialect, why)
+		s.differs("%s did not serve this Ingress, because %s", t.dialectOf(s.Ingress), why)
 	}
 }
 
@@ -37,7 +37,7 @@ func (t *translation) nameHostDifferences(s *source, h *host) {
 		s.fail(ReasonTooLarge, "%s answers 503, because Ingress %s is too large", h, h.closedBy.Ingress.Name)
 	case h.name == "":
 		s.report(&s.Differences, ReasonNoHostname, "what has no host is served only at the proxy's own address; give the rule a host to publish it")
-	case t.Dialect == STRRL && strings.HasPrefix(h.name, "*"):
+	case t.dialectOf(s.Ingress) == STRRL && strings.HasPrefix(h.name, "*"):
 		s.differs("%s matches one label, where cloudflared matched any number", h)
 	}
 	if h.trafficPolicy != s.ngrok.TrafficPolicy {
@@ -47,16 +47,19 @@ func (t *translation) nameHostDifferences(s *source, h *host) {
 
 func (t *translation) namePathDifferences(s *source, h *host, spec networkingv1.HTTPIngressPath) {
 	text := cmp.Or(spec.Path, "/")
+	if typeOf(spec) == networkingv1.PathTypeExact && looksLikeRegex(text) && (s.useRegex || s.rule.RewriteTo != "") {
+		s.differs("path %q is Exact, and so plain text; give it the type ImplementationSpecific if it is a regular expression", text)
+	}
 	if typeOf(spec) == networkingv1.PathTypeExact || text == "/" || text == "/*" || s.canary != nil {
 		return
 	}
 	switch isRegex := t.isRegex(s, text); {
-	case t.Dialect == STRRL && isRegex:
+	case t.dialectOf(s.Ingress) == STRRL && isRegex:
 		s.differs("path %q matches from the beginning and in either case, where cloudflared matched it anywhere in a path", text)
-	case t.Dialect == STRRL:
+	case t.dialectOf(s.Ingress) == STRRL:
 		s.differs("path %q matches whole segments from the beginning, where cloudflared matched it anywhere in a path", text)
 	case isRegex:
-	case t.Dialect == Ngrok:
+	case t.dialectOf(s.Ingress) == Ngrok:
 		s.differs("path %q matches whole segments, where ngrok-operator matched any path that began with it", text)
 	case looksLikeRegex(text):
 		s.differs("path %q is read as plain text; set use-regex on this Ingress if it is a regular expression", text)
@@ -65,19 +68,20 @@ func (t *translation) namePathDifferences(s *source, h *host, spec networkingv1.
 	}
 }
 
-// whyUnservedBefore returns why the controller that the class was adopted from dropped an Ingress, or an empty string.
-func (t *translation) whyUnservedBefore(ing *networkingv1.Ingress) string {
-	if t.Dialect == Standard {
+// WhyUnservedBefore returns why the controller that the class was adopted from dropped an Ingress, or an empty string.
+func (in *Input) WhyUnservedBefore(ing *networkingv1.Ingress) string {
+	dialect := in.dialectOf(ing)
+	if dialect == Standard {
 		return ""
 	}
 	for _, rule := range ing.Spec.Rules {
 		switch {
 		case rule.Host == "":
 			return "a rule has no host"
-		case t.Dialect == Ngrok && rule.HTTP == nil:
+		case dialect == Ngrok && rule.HTTP == nil:
 			return "a rule has no paths"
-		case t.Dialect == STRRL:
-			if why := t.whySTRRLDropped(ing.Namespace, pathsOf(rule)); why != "" {
+		case dialect == STRRL:
+			if why := in.whySTRRLDropped(ing.Namespace, pathsOf(rule)); why != "" {
 				return why
 			}
 		}
@@ -85,13 +89,13 @@ func (t *translation) whyUnservedBefore(ing *networkingv1.Ingress) string {
 	return ""
 }
 
-func (t *translation) whySTRRLDropped(namespace string, paths []networkingv1.HTTPIngressPath) string {
+func (in *Input) whySTRRLDropped(namespace string, paths []networkingv1.HTTPIngressPath) string {
 	for _, spec := range paths {
 		if typeOf(spec) == networkingv1.PathTypeExact {
 			return "a path is Exact"
 		}
 		if ref := spec.Backend.Service; ref != nil {
-			if service := t.Services[types.NamespacedName{Namespace: namespace, Name: ref.Name}]; service != nil && service.Spec.ClusterIP == corev1.ClusterIPNone {
+			if service := in.Services[types.NamespacedName{Namespace: namespace, Name: ref.Name}]; service != nil && service.Spec.ClusterIP == corev1.ClusterIPNone {
 				return "a Service is headless"
 			}
 		}

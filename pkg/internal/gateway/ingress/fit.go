@@ -18,6 +18,28 @@ const (
 	maxClassCost   = 1_000_000
 )
 
+const (
+	// maxClassBytes bounds a snapshot's estimated size before it is encoded. Each rule has a copy of its
+	// Ingress's settings, so a large Secret and many paths could otherwise take all of the hub's memory.
+	maxClassBytes = 32 << 20
+	// entryBytes is about the size of a route or a rule that has no settings.
+	entryBytes = 150
+)
+
+// sizePerRule returns about how many bytes the settings add to each rule.
+func (s *settings) sizePerRule() int {
+	rule, _ := json.Marshal(&s.rule) //nolint:errchkjson // Encode reports any error.
+	tls := s.upstream.tls
+	size := len(rule) + len(tls.ServerName) + len(tls.Authorities) + len(tls.Client.Certificate) + len(tls.Client.Key)
+	if c := s.canary; c != nil {
+		size += len(c.Header) + len(c.Value.Value) + len(c.Cookie)
+	}
+	if s.appRoot != nil {
+		size += len(s.appRoot.URL)
+	}
+	return size
+}
+
 // eviction leaves an Ingress, or only its certificates, out of a snapshot that is too large.
 type eviction struct {
 	ingress      *networkingv1.Ingress
@@ -52,9 +74,12 @@ func Fit(in *Input, base snapshot.Snapshot) (*Result, *snapshot.Snapshot, []byte
 
 func (t *translation) encode(base snapshot.Snapshot) (*snapshot.Snapshot, []byte, error) {
 	t.result.AddTo(&base)
-	cost := 0
+	cost, size := 0, 0
 	for _, s := range t.sources {
-		cost += s.regexCost
+		cost, size = cost+s.regexCost, size+s.routeBytes+s.certificateBytes
+	}
+	if size > maxClassBytes {
+		return &base, nil, fmt.Errorf("%w: its Ingresses take about %d bytes", snapshot.ErrTooLarge, size)
 	}
 	if cost > maxClassCost {
 		return &base, nil, fmt.Errorf("%w: its regular expressions expand to %d instructions", snapshot.ErrTooLarge, cost)
@@ -74,12 +99,7 @@ func (t *translation) evictionOrder() []eviction {
 		}
 	}
 	for _, s := range t.sources {
-		size := s.regexCost
-		for _, i := range s.routes {
-			plain, _ := json.Marshal(t.result.Routes[i]) //nolint:errchkjson // It would have failed in Encode already.
-			size += len(plain)
-		}
-		add(eviction{ingress: s.Ingress}, size)
+		add(eviction{ingress: s.Ingress}, s.regexCost+s.routeBytes)
 		add(eviction{ingress: s.Ingress, certificates: true}, s.certificateBytes)
 	}
 	bySize := func(a, b eviction) int { return cmp.Compare(sizes[a], sizes[b]) }
@@ -103,8 +123,8 @@ func (s *source) evict() {
 	}
 }
 
-// afford counts a regular expression against the Ingress's budget, or returns why it cannot be used.
-func (s *source) afford(cost int, invalid error) error {
+// chargeRegex counts a regular expression against the Ingress's budget, or returns why it cannot be used.
+func (s *source) chargeRegex(cost int, invalid error) error {
 	if invalid != nil {
 		return errors.New("is not an RE2 expression, which has no lookaround or backreferences")
 	}

@@ -34,6 +34,8 @@ type fixture struct {
 	pools  map[string]*router.Pool
 	router *router.Router
 	peer   string
+	// cloudflare is set if the tunnel is Cloudflare's, and not ngrok's.
+	cloudflare bool
 }
 
 func newFixture(tb testing.TB, services ...string) *fixture {
@@ -107,7 +109,7 @@ func (f *fixture) add(lines ...string) *networkingv1.Ingress {
 
 func (f *fixture) load() *Result {
 	f.t.Helper()
-	result, _, stored, err := Fit(&f.Input, snapshot.Snapshot{Tunnel: snapshot.Tunnel{Peers: []snapshot.Source{{Service: "tunnel"}}}})
+	result, _, stored, err := Fit(&f.Input, snapshot.Snapshot{Tunnel: snapshot.Tunnel{Peers: []snapshot.Source{{Service: "tunnel"}}, Cloudflare: f.cloudflare}})
 	require.NoError(f.t, err)
 	decoded, err := snapshot.Decode(stored)
 	require.NoError(f.t, err)

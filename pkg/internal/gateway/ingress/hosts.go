@@ -25,6 +25,8 @@ type host struct {
 	// wantsTLS is set if an Ingress lists the host under spec.tls, whether or not there is a certificate.
 	wantsTLS    bool
 	certificate *snapshot.KeyPair
+	// certificateSource is the Ingress that names the certificate.
+	certificateSource *source
 	// hasRegex is set if an Ingress on the host uses regular expressions.
 	hasRegex      bool
 	trafficPolicy string
@@ -126,8 +128,8 @@ func (t *translation) addRoutes(h *host) []snapshot.Attachment {
 			continue
 		}
 		index := len(t.result.Routes)
-		s.routes = append(s.routes, index)
-		t.result.Routes = append(t.result.Routes, snapshot.Route{Name: "Ingress/" + s.Ingress.Namespace + "/" + s.Ingress.Name, Rules: rules[s]})
+		s.routeBytes += entryBytes + len(h.name)
+		t.result.Routes = append(t.result.Routes, snapshot.Route{Name: "Ingress/" + s.Ingress.Namespace + "/" + s.Ingress.Name, Rules: rules[s], RealIP: true})
 		attachments = append(attachments, snapshot.Attachment{Route: index, Hostnames: []string{h.name}, OneLabel: strings.HasPrefix(h.name, "*"), Exclusive: true})
 	}
 	return attachments
@@ -135,7 +137,7 @@ func (t *translation) addRoutes(h *host) []snapshot.Attachment {
 
 // publish adds a host to the result, unless all of its Ingresses are refused.
 func (t *translation) publish(h *host) {
-	published, hasMain := Host{Name: h.name, Namespace: h.namespace, New: t.Dialect != Standard}, false
+	published, hasMain := Host{Name: h.name, Namespace: h.namespace, New: true}, false
 	served := slices.DeleteFunc(slices.Clone(h.sources), func(s *source) bool { return s.Refusal != nil })
 	for _, s := range served {
 		hasMain = hasMain || s.canary == nil

@@ -22,6 +22,8 @@ type Input struct {
 	Services map[types.NamespacedName]*corev1.Service
 	Secrets  map[types.NamespacedName]*corev1.Secret
 	Dialect  Dialect
+	// Dialects overrides Dialect by the name of a class, where one proxy also serves adopted classes.
+	Dialects map[string]Dialect
 	// Holders has the namespace that holds each host now, as in an earlier Result.Holders. A holder
 	// keeps its host for as long as it asks for it. Any other host goes to the oldest Ingress.
 	Holders map[string]string

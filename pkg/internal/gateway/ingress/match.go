@@ -50,12 +50,12 @@ func (t *translation) matchesOf(s *source, spec networkingv1.HTTPIngressPath) (_
 // say so, that is any which looks like one and was served as one, or would otherwise lose its protection.
 func (t *translation) isRegex(s *source, text string) bool {
 	rewrites := s.rule.RewriteTo != "" && string(s.rule.RewriteTo) != text
-	return s.useRegex || rewrites || s.badRewrite || (looksLikeRegex(text) && (t.Dialect == STRRL || s.strictness() > 0))
+	return s.useRegex || rewrites || s.badRewrite || (looksLikeRegex(text) && (t.dialectOf(s.Ingress) == STRRL || s.strictness() > 0))
 }
 
 func (s *source) patternOf(text string) (pathKey, []snapshot.Match, error) {
 	pattern := snapshot.Pattern(text)
-	err := s.afford(pattern.Cost())
+	err := s.chargeRegex(pattern.Cost())
 	if err != nil {
 		literal, _ := pattern.Literal()
 		pattern = snapshot.Pattern(regexp.QuoteMeta(escapePath(cmp.Or(literal, "/"))))

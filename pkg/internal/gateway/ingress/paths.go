@@ -31,6 +31,10 @@ func (h *host) add(key pathKey, s *source, rule snapshot.Rule) {
 		// Through a tunnel, a rule with no host would get the requests for any hostname that had lost its Ingress.
 		rule.Matches[i].Direct = h.name == ""
 	}
+	s.routeBytes += entryBytes + len(key.text)
+	if s.Refusal == nil {
+		s.routeBytes += s.settingsBytes
+	}
 	h.paths[key] = &path{source: s, rule: rule}
 	h.ordered = append(h.ordered, h.paths[key])
 }
@@ -144,7 +148,7 @@ func (h *host) addOnce(key pathKey, s *source, rule snapshot.Rule) {
 
 // defaultBackend is nil for STRRL's Ingresses, since that controller never exposed one.
 func (t *translation) defaultBackend(s *source) *networkingv1.IngressBackend {
-	if t.Dialect == STRRL {
+	if t.dialectOf(s.Ingress) == STRRL {
 		return nil
 	}
 	return s.Ingress.Spec.DefaultBackend

@@ -29,12 +29,20 @@ func (r reader) readProtection() {
 	if len(p.Allow)+len(p.Deny) > 0 || p.Limits != nil || p.Basic != nil || p.External != nil {
 		r.rule.Protection = &p
 	}
-	if r.oneOf("satisfy", "all", "any") == "any" {
-		r.differs("satisfy: any is not served, so a request must pass every check")
+	if r.oneOf("satisfy", "all", "any") != "any" {
+		return
+	}
+	authenticates := p.Basic != nil || p.External != nil
+	p.SatisfyAny = authenticates && len(p.Allow) > 0
+	if p.Basic != nil && p.External != nil {
+		r.differs("even with satisfy: any, a visitor who must authenticate has to pass both auth-type and auth-url")
+	}
+	if authenticates && len(p.Deny) > 0 {
+		r.differs("even with satisfy: any, a visitor in denylist-source-range cannot get in by authenticating")
 	}
 }
 
-// allowedRanges refuses an empty list, which is more likely a mistake in a template than a wish to allow everybody.
+// allowedRanges refuses an empty list, which is more likely a mistake in a template than meant to allow everybody.
 func (r reader) allowedRanges() (allowed []netip.Prefix) {
 	for _, name := range []string{"allowlist-source-range", "whitelist-source-range"} {
 		switch ranges := r.ranges(name); {

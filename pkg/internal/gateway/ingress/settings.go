@@ -46,7 +46,7 @@ func (t *translation) readAnnotations(s *source, checker *annotations.Checker) {
 		}
 	}
 	s.upstream.tls.Unverified = true
-	if t.Dialect == Standard {
+	if t.dialectOf(s.Ingress) == Standard {
 		s.toHTTPSWithTLS = snapshot.RedirectTunnelled
 	}
 	r := reader{source: s, secrets: t.Secrets}
@@ -65,6 +65,7 @@ func (t *translation) readAnnotations(s *source, checker *annotations.Checker) {
 		r.readCanary()
 	}
 	t.readDialect(r)
+	s.settingsBytes = s.sizePerRule()
 }
 
 func (r reader) hasAny() bool {
@@ -149,8 +150,8 @@ func (r reader) readSizeAndTimeouts() {
 		return ok
 	}))
 	seconds := func(name string) time.Duration { return time.Duration(r.number(name, 0, 1, maxSeconds)) * time.Second }
-	patience := snapshot.Patience{Connect: seconds("proxy-connect-timeout"), Send: seconds("proxy-send-timeout"), Read: seconds("proxy-read-timeout")}
-	if patience != (snapshot.Patience{}) {
-		r.rule.Patience = &patience
+	timeouts := snapshot.Patience{Connect: seconds("proxy-connect-timeout"), Send: seconds("proxy-send-timeout"), Read: seconds("proxy-read-timeout")}
+	if timeouts != (snapshot.Patience{}) {
+		r.rule.Patience = &timeouts
 	}
 }

@@ -24,8 +24,7 @@ func (t *translation) readTLS(s *source, evicted bool) {
 			}
 			h.wantsTLS = true
 			if h.certificate == nil && certificate != nil {
-				h.certificate = certificate
-				s.certificateBytes += len(certificate.Certificate) + len(certificate.Key)
+				h.certificate, h.certificateSource = certificate, s
 			}
 		}
 	}
@@ -51,19 +50,20 @@ func (t *translation) certificateOf(s *source, name string, evicted bool) *snaps
 // addHTTPSListener gives a host a listener if it has a certificate. A host under a wildcard
 // that has one needs a listener even without, or the wildcard's rules would get its requests.
 func (t *translation) addHTTPSListener(h *host, attachments []snapshot.Attachment) {
-	certificate := h.certificate
+	certificate, from := h.certificate, h.certificateSource
 	if certificate == nil {
 		wildcard := t.hosts[wildcardOver(h.name)]
 		if wildcard == nil || wildcard.certificate == nil {
 			return
 		}
 		if wildcard.namespace == h.namespace {
-			certificate = wildcard.certificate
+			certificate, from = wildcard.certificate, wildcard.certificateSource
 		}
 	}
 	l := snapshot.Listener{Name: "https", Port: HTTPSPort, Hostname: h.name, Attachments: attachments}
 	if certificate != nil {
 		l.Certificates = []snapshot.KeyPair{*certificate}
+		from.certificateBytes += len(certificate.Certificate) + len(certificate.Key)
 	}
 	t.result.Listeners = append(t.result.Listeners, l)
 }

@@ -37,9 +37,10 @@ type source struct {
 	reported map[Problem]bool
 	// regexCost estimates what the Ingress's regular expressions compile to.
 	regexCost int
-	// routes index Result.Routes, and certificateBytes counts what the Ingress adds to Result.Listeners.
-	routes           []int
-	certificateBytes int
+	// settingsBytes is the size of the annotations and Secrets that are copied into each of the Ingress's rules.
+	settingsBytes int
+	// routeBytes and certificateBytes estimate what the Ingress adds to Result.Routes and Result.Listeners.
+	routeBytes, certificateBytes int
 }
 
 // Translate decides what to serve, publish and report.
@@ -47,10 +48,10 @@ func Translate(in *Input) *Result { return &translate(in, nil).result }
 
 func translate(in *Input, evicted map[eviction]bool) *translation {
 	t := &translation{Input: in, hosts: map[string]*host{}}
-	checker := &annotations.Checker{Kind: in.Dialect.kind()}
+	checkers := map[Dialect]*annotations.Checker{Standard: {Kind: Standard.kind()}, STRRL: {Kind: STRRL.kind()}, Ngrok: {Kind: Ngrok.kind()}}
 	for _, ing := range slices.SortedFunc(slices.Values(in.Ingresses), byAge) {
 		s := &source{Outcome: Outcome{Ingress: ing}, hosts: map[string]*host{}}
-		t.readAnnotations(s, checker)
+		t.readAnnotations(s, checkers[in.dialectOf(ing)])
 		t.sources = append(t.sources, s)
 	}
 	t.assignHosts()
@@ -87,12 +88,12 @@ func (t *translation) collect() {
 	}
 	t.result.Outcomes = make([]Outcome, len(t.sources))
 	for i, s := range t.sources {
-		s.judge()
+		s.setVerdict()
 		t.result.Outcomes[i] = s.Outcome
 	}
 }
 
-func (s *source) judge() {
+func (s *source) setVerdict() {
 	if s.Refusal == nil && len(s.hosts) == 0 && len(s.Failures) > 0 {
 		s.Refusal, s.Failures = &s.Failures[0], s.Failures[1:]
 	}

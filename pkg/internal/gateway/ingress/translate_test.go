@@ -3,12 +3,18 @@ package ingress
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
@@ -17,26 +23,74 @@ import (
 var update = flag.Bool("update", false, "rewrite the golden files")
 
 func TestATranslationMatchesItsGoldenFile(t *testing.T) {
-	const golden = "testdata/tenants.out.yaml"
-	f := newFixture(t, "web")
-	manifests, err := os.ReadFile("testdata/tenants.in.yaml")
+	inputs, err := filepath.Glob("testdata/*.in.yaml")
 	require.NoError(t, err)
-	require.NoError(t, yaml.UnmarshalStrict(manifests, &f.Ingresses))
-	for range 2 {
-		result := f.load()
-		for i := range result.Outcomes {
-			result.Outcomes[i].Ingress = nil
-		}
-		got, err := yaml.Marshal(result)
-		require.NoError(t, err)
-		if *update {
-			require.NoError(t, os.WriteFile(golden, got, 0o600))
-		}
-		want, err := os.ReadFile(golden)
-		require.NoError(t, err)
-		assert.Equal(t, string(want), string(got), "if the change is right, run the test with -update")
-		slices.Reverse(f.Ingresses)
+	require.NotEmpty(t, inputs)
+	for _, input := range inputs {
+		t.Run(filepath.Base(input), func(t *testing.T) {
+			f, golden := newFixture(t, "web", "next", "grafana", "solver", "oauth2-proxy"), strings.Replace(input, ".in.", ".out.", 1)
+			manifests, err := os.ReadFile(input)
+			require.NoError(t, err)
+			require.NoError(t, yaml.UnmarshalStrict(manifests, &f.Ingresses))
+			got := render(t, f.load())
+			if *update {
+				require.NoError(t, os.WriteFile(golden, []byte(got), 0o600))
+			}
+			want, err := os.ReadFile(golden)
+			require.NoError(t, err)
+			assert.Equal(t, string(want), got, "if the change is right, run the test with -update")
+			slices.Reverse(f.Ingresses)
+			assert.Equal(t, got, render(t, f.load()), "the order of the input must not matter")
+		})
 	}
+}
+
+// render returns a result as YAML, with only the names of its Ingresses and without empty fields.
+func render(t *testing.T, result *Result) string {
+	t.Helper()
+	for i, outcome := range result.Outcomes {
+		result.Outcomes[i].Ingress = &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: outcome.Ingress.Namespace, Name: outcome.Ingress.Name}}
+	}
+	text, err := yaml.Marshal(result)
+	require.NoError(t, err)
+	var tree any
+	require.NoError(t, yaml.Unmarshal(text, &tree))
+	prune(tree)
+	text, err = yaml.Marshal(tree)
+	require.NoError(t, err)
+	return string(text)
+}
+
+// prune removes the empty fields under a value, and reports whether the value itself is empty.
+func prune(value any) (empty bool) {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return prune(field) })
+		return len(value) == 0
+	case []any:
+		for _, item := range value {
+			prune(item)
+		}
+		return len(value) == 0
+	}
+	return value == nil || value == "" || value == false
+}
+
+func TestALargeSecretOnManyPathsFailsAloneWithoutBeingCopied(t *testing.T) {
+	f := newFixture(t, "web")
+	f.secret("users", map[string][]byte{"auth": []byte(strings.Repeat("a", 1<<20) + ":{PLAIN}b")})
+	lines := []string{"auth-type: basic", "auth-secret: users"}
+	for i := range 500 {
+		lines = append(lines, fmt.Sprintf("large Prefix /%d web", i))
+	}
+	f.add(lines...)
+	f.add("small Prefix / web")
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	assert.Equal(t, ReasonTooLarge, f.load().Outcomes[0].Refusal.Reason)
+	runtime.ReadMemStats(&after)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(100<<20))
+	assert.Equal(t, []string{"503", "web /"}, []string{f.get("large/1"), f.get("small/")})
 }
 
 func TestAHolderKeepsItsHostFromAnOlderIngressAndAWildcard(t *testing.T) {

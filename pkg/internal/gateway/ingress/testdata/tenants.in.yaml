@@ -1,3 +1,4 @@
+# Namespace a holds its hosts, even the one that a snippet has closed. Namespace b gets none of them.
 - metadata: {namespace: a, name: shop, annotations: {warren.dev/failover-priority: "1", nginx.ingress.kubernetes.io/proxy-buffer-size: 8k}}
   spec:
     rules:

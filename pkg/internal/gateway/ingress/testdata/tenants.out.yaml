@@ -3,20 +3,11 @@ Holders:
   closed.test: a
   shop.test: a
 Hosts:
-- Backends: null
-  FailoverPriority: "1"
+- FailoverPriority: "1"
   Ingresses:
   - shop
   Name: '*.a.test'
   Namespace: a
-  New: false
-  Ngrok:
-    Description: ""
-    Metadata: ""
-    Pooling: false
-    TrafficPolicy: ""
-  Redirects: false
-  SkipDNS: false
 - Backends:
   - Name: web
     Namespace: a
@@ -25,14 +16,6 @@ Hosts:
   - shop
   Name: shop.test
   Namespace: a
-  New: false
-  Ngrok:
-    Description: ""
-    Metadata: ""
-    Pooling: false
-    TrafficPolicy: ""
-  Redirects: false
-  SkipDNS: false
 Listeners:
 - attachments:
   - exclusive: true
@@ -51,53 +34,56 @@ Listeners:
   name: http
   port: 80
 Outcomes:
-- Differences: null
-  Failures:
+- Failures:
   - Message: Service missing does not exist
     Reason: InvalidBackend
   Hosts:
   - '*.a.test'
   - shop.test
-  Ingress: null
-  Refusal: null
+  Ingress:
+    metadata:
+      name: shop
+      namespace: a
   Verdict: ServedWithDifference
   Warnings:
   - Message: annotation nginx.ingress.kubernetes.io/proxy-buffer-size has no effect
       here; docs/ingress-annotations.md lists those that are served
     Reason: AnnotationIgnored
-- Differences: null
-  Failures: null
-  Hosts: null
-  Ingress: null
+- Ingress:
+    metadata:
+      name: snippet
+      namespace: a
   Refusal:
     Message: 'nothing is served: annotation nginx.ingress.kubernetes.io/server-snippet
       asks for protection that is not enforced here; Warren does not run nginx, so
       say the same with other annotations, or remove it'
     Reason: UnsupportedAnnotation
   Verdict: Refused
-  Warnings: null
-- Differences: null
-  Failures:
+- Failures:
   - Message: host shop.test is held by another namespace
     Reason: HostConflict
   - Message: host x.a.test is held by another namespace, as part of *.a.test
     Reason: HostConflict
-  Hosts: null
-  Ingress: null
+  Ingress:
+    metadata:
+      name: intruder
+      namespace: b
   Refusal:
     Message: host closed.test is held by another namespace
     Reason: HostConflict
   Verdict: Refused
-  Warnings: null
 Routes:
 - name: Ingress/a/shop
+  realIP: true
 - name: Ingress/a/snippet
+  realIP: true
   rules:
   - matches:
     - prefix: /
     protection:
       closed: true
 - name: Ingress/a/shop
+  realIP: true
   rules:
   - backends:
     - target:

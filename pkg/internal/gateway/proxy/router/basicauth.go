@@ -26,14 +26,14 @@ var quoteEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 // passwords checks basic authentication. Hashes are slow by design, so it
 // remembers the passwords that were right, and hashes on at most half of the processors.
 type passwords struct {
-	salt    string
-	right   *lru.Cache
-	hashing *semaphore.Weighted
-	waiting counter[string]
+	salt     string
+	verified *lru.Cache
+	hashing  *semaphore.Weighted
+	waiting  counter[string]
 }
 
 func newPasswords() *passwords {
-	return &passwords{salt: rand.Text(), right: lru.New(maxRememberedPasswords), hashing: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/2, 1)))}
+	return &passwords{salt: rand.Text(), verified: lru.New(maxRememberedPasswords), hashing: semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/2, 1)))}
 }
 
 func (p *passwords) check(ctx context.Context, x *exchange, auth *snapshot.BasicAuth) *errorResponse {
@@ -51,7 +51,7 @@ func (p *passwords) check(ctx context.Context, x *exchange, auth *snapshot.Basic
 
 func (p *passwords) matches(ctx context.Context, route, hash, password string) (bool, *errorResponse) {
 	key := sha256.Sum256([]byte(p.salt + hash + p.salt + password))
-	if _, ok := p.right.Get(key); ok {
+	if _, ok := p.verified.Get(key); ok {
 		return true, nil
 	}
 	if !p.waiting.enter(route, maxWaitingPerRoute) {
@@ -63,9 +63,9 @@ func (p *passwords) matches(ctx context.Context, route, hash, password string) (
 	}
 	defer p.hashing.Release(1)
 	// A request that was ahead in the queue may have had the same password.
-	if _, ok := p.right.Get(key); !ok && !htpasswd.Matches(hash, password) {
+	if _, ok := p.verified.Get(key); !ok && !htpasswd.Matches(hash, password) {
 		return false, nil
 	}
-	p.right.Add(key, nil)
+	p.verified.Add(key, nil)
 	return true, nil
 }

@@ -126,6 +126,7 @@ var (
 	malformed      = &errorResponse{http.StatusBadRequest, codes.InvalidArgument, "the request is malformed"}
 	noRoute        = &errorResponse{http.StatusNotFound, codes.Unimplemented, "no route matches"}
 	stalledClient  = &errorResponse{http.StatusRequestTimeout, codes.DeadlineExceeded, "the request body stopped arriving"}
+	pathTooLong    = &errorResponse{http.StatusRequestURITooLong, codes.InvalidArgument, "the path is too long"}
 	misdirected    = &errorResponse{http.StatusMisdirectedRequest, codes.Unavailable, "this connection is for another host"}
 	invalidBackend = &errorResponse{http.StatusInternalServerError, codes.Unavailable, "the route has no valid backend"}
 	failedBackend  = &errorResponse{http.StatusBadGateway, codes.Unavailable, "the backend failed"}

@@ -31,18 +31,20 @@ var (
 		netip.MustParsePrefix("fd00:ec2::/32"), netip.MustParsePrefix("fd20:ce::254/128"),
 		netip.MustParsePrefix("100.100.100.200/32"), netip.MustParsePrefix("168.63.129.16/32"),
 	}
-	// notForAuthServer are the client's headers that are about its connection or body, or that auth servers read as the proxy's word.
+	// notForAuthServer are the client's headers that are about its connection or body, or that auth servers trust the proxy to have set.
 	notForAuthServer = []string{
 		"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Upgrade", "Expect", "Content-Length",
 		"X-Original-Uri", "X-Original-Host", "X-Original-Forwarded-For", "X-Forwarded-Ssl", "X-Forwarded-Scheme", "X-Scheme",
+		// An auth server may itself be behind Cloudflare, which refuses a request that seems to have passed through it already.
+		"Cf-Connecting-Ip", "Cf-Connecting-Ipv6", "Cdn-Loop",
 	}
 )
 
 // AllowLoopback lets auth servers be on loopback, for a proxy that itself listens only there. Call it before serving.
 func (r *Router) AllowLoopback() { r.onLoopback = true }
 
-// mayAsk keeps a tenant's URL from reaching the proxy's own pod or its node's metadata service.
-func (r *Router) mayAsk(address netip.Addr) bool {
+// mayDialAuthServer keeps a tenant's URL from reaching the proxy's own pod or its node's metadata service.
+func (r *Router) mayDialAuthServer(address netip.Addr) bool {
 	if address = address.Unmap().WithZone(""); address.IsLoopback() {
 		return r.onLoopback
 	}
@@ -52,7 +54,7 @@ func (r *Router) mayAsk(address netip.Addr) bool {
 func (r *Router) newAuthTransport() *http.Transport {
 	// The address is checked after the name is resolved, so that DNS cannot get around the check.
 	dialer := &net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
-		if parsed, err := netip.ParseAddrPort(address); err != nil || !r.mayAsk(parsed.Addr()) {
+		if parsed, err := netip.ParseAddrPort(address); err != nil || !r.mayDialAuthServer(parsed.Addr()) {
 			return errLocalAddress
 		}
 		return nil
@@ -104,8 +106,8 @@ func (r *Router) authAnswer(ctx context.Context, x *exchange, auth *snapshot.Ext
 
 func (x *exchange) headerForAuthServer(auth *snapshot.ExternalAuth) http.Header {
 	header := x.Header.Clone()
-	removeLookalikes(header, notForAuthServer)
-	removeLookalikes(header, auth.ResponseHeaders)
+	removeHeaders(header, notForAuthServer)
+	removeHeaders(header, auth.ResponseHeaders)
 	own := http.Header{}
 	x.setForwardingHeaders(own)
 	own.Set(authMarker, "1")
@@ -121,7 +123,7 @@ func (x *exchange) headerForAuthServer(auth *snapshot.ExternalAuth) http.Header 
 	}
 	own.Set("X-Real-Ip", address)
 	own.Set("X-Forwarded-For", address)
-	removeLookalikes(header, slices.Collect(maps.Keys(own)))
+	removeHeaders(header, slices.Collect(maps.Keys(own)))
 	maps.Copy(header, own)
 	return header
 }
@@ -129,7 +131,7 @@ func (x *exchange) headerForAuthServer(auth *snapshot.ExternalAuth) http.Header 
 // passAuthHeaders gives the backend the auth server's headers, and none that the client sent under their names.
 func (x *exchange) passAuthHeaders(out *http.Request) {
 	names := x.match.rule.Protection.External.ResponseHeaders
-	removeLookalikes(out.Header, names)
+	removeHeaders(out.Header, names)
 	out.Trailer = nil // Trailers arrive too late to be checked.
 	for _, name := range names {
 		if values := x.authHeader.Values(name); len(values) > 0 {
@@ -138,8 +140,8 @@ func (x *exchange) passAuthHeaders(out *http.Request) {
 	}
 }
 
-// removeLookalikes removes headers under any spelling, since many servers read X_User as X-User.
-func removeLookalikes(header http.Header, names []string) {
+// removeHeaders removes headers under any spelling, since many servers read X_User as X-User.
+func removeHeaders(header http.Header, names []string) {
 	maps.DeleteFunc(header, func(sent string, _ []string) bool {
 		sent = strings.ReplaceAll(sent, "_", "-")
 		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.ReplaceAll(name, "_", "-"), sent) })

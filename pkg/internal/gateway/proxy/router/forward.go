@@ -111,6 +111,9 @@ func (r *Router) rewrite(p *httputil.ProxyRequest) {
 	}
 	p.Out.URL.Scheme, p.Out.Trailer = "http", x.Trailer
 	x.setForwardingHeaders(p.Out.Header)
+	if x.match.rule.realIP {
+		x.setRealIPHeaders(p.Out.Header)
+	}
 	if r.tracer != nil {
 		propagation.TraceContext{}.Inject(p.In.Context(), propagation.HeaderCarrier(p.Out.Header))
 	}
@@ -159,7 +162,7 @@ func (r *Router) handleProxyError(_ http.ResponseWriter, req *http.Request, err 
 		panic(http.ErrAbortHandler)
 	case errors.Is(err, errNoEndpoints):
 		x.respondError(noEndpoints)
-	case errors.Is(err, errSilent), errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || req.Context().Err() != nil):
+	case errors.Is(err, errBackendTimeout), errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || req.Context().Err() != nil):
 		x.respondError(timedOut)
 	default:
 		x.respondError(failedBackend)

@@ -32,7 +32,7 @@ func clientOf(x *exchange, visitor netip.Addr) client {
 type limiter struct {
 	mu       sync.Mutex
 	buckets  *lru.Cache
-	underWay counter[client]
+	inFlight counter[client]
 }
 
 type bucketKey struct {
@@ -48,10 +48,10 @@ func (l *limiter) admit(c client, limits *snapshot.Limits) (done func(), _ *erro
 	if limits.Concurrent == 0 {
 		return func() {}, nil
 	}
-	if !l.underWay.enter(c, limits.Concurrent) {
+	if !l.inFlight.enter(c, limits.Concurrent) {
 		return nil, overLimit
 	}
-	return func() { l.underWay.leave(c) }, nil
+	return func() { l.inFlight.leave(c) }, nil
 }
 
 func (l *limiter) take(c client, requests, seconds, burstFactor int) bool {

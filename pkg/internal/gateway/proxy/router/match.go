@@ -147,8 +147,8 @@ type virtualHost struct {
 	// patterns are longest first.
 	patterns  []*match
 	exclusive bool
-	// loose has the same matches without their spelling. It is nil unless one of them is protected.
-	loose *virtualHost
+	// normalized has the same matches, with paths decoded and in lower case. It is nil unless one of them is protected.
+	normalized *virtualHost
 }
 
 // add indexes a match. Of matches with equal precedence, the first one added wins.

@@ -24,7 +24,8 @@ func (r *Router) admit(x *exchange, p *snapshot.Protection) (done func(), _ *err
 	}
 	visitor := x.visitor()
 	if len(p.Allow)+len(p.Deny) > 0 {
-		allowed := len(p.Allow) == 0 || inRanges(p.Allow, visitor)
+		mayAuthenticate := p.SatisfyAny && (p.Basic != nil || p.External != nil)
+		allowed := len(p.Allow) == 0 || mayAuthenticate || inRanges(p.Allow, visitor)
 		if !visitor.IsValid() || !allowed || inRanges(p.Deny, visitor) {
 			return nil, forbidden
 		}
@@ -37,6 +38,12 @@ func (r *Router) admit(x *exchange, p *snapshot.Protection) (done func(), _ *err
 
 // authenticate reports whether a request may go on. If not, it has been answered.
 func (r *Router) authenticate(ctx context.Context, x *exchange, p *snapshot.Protection) bool {
+	if p.SatisfyAny && inRanges(p.Allow, x.visitor()) {
+		if p.External != nil {
+			x.authHeader = http.Header{} // The client still may not send the auth server's headers itself.
+		}
+		return true
+	}
 	if p.Basic != nil {
 		if failed := r.passwords.check(ctx, x, p.Basic); failed != nil {
 			x.respondError(failed)

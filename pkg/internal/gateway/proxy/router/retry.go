@@ -77,8 +77,8 @@ func (r *Router) try(x *exchange, req *http.Request, address string) (_ *http.Re
 	} else if req.Body != nil {
 		attempt.Body = &tryBody{Reader: req.Body, from: x}
 	}
-	if patience := x.match.rule.Patience; patience != nil {
-		return r.sendPatiently(attempt, x.target, patience)
+	if timeouts := x.match.rule.Patience; timeouts != nil {
+		return r.sendWithTimeouts(attempt, x.target, timeouts)
 	}
 	return r.transports.send(attempt, x.target)
 }

@@ -29,6 +29,8 @@ const (
 	idleTimeout = 2 * time.Minute
 	// maxHostLength is the longest that a DNS name can be.
 	maxHostLength = 253
+	// maxScannedPath bounds the work on a host with patterns or protection, which scans a path many times. nginx has the same limit.
+	maxScannedPath = 8 << 10
 )
 
 // Router sends each request where its Table says. Connections to backends are kept when the table changes.
@@ -166,7 +168,7 @@ func (r *Router) handle(ctx context.Context, x *exchange) {
 		x.filters = append(x.filters, &backend.filters)
 	}
 	// Browsers send no credentials with a preflight, and must not be asked for any over plain HTTP.
-	if (rule.ToHTTPS != "" && x.answerInsecure(rule.ToHTTPS)) || x.answerPreflight() || x.answerRedirect() {
+	if (rule.ToHTTPS != "" && x.redirectToHTTPS(rule.ToHTTPS)) || x.answerPreflight() || x.answerRedirect() {
 		return
 	}
 	if rule.Protection != nil && !r.authenticate(ctx, x, rule.Protection) {

@@ -21,7 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
 
-const patience = 30 * time.Second
+const waitLimit = 30 * time.Second
 
 func TestARequestArrivesAsItWasSent(t *testing.T) {
 	f := newFixture(t)
@@ -236,7 +236,7 @@ func TestHTTP1StreamsBothWaysAtOnce(t *testing.T) {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", f.address)
 	require.NoError(t, err)
 	defer conn.Close()
-	require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+	require.NoError(t, conn.SetDeadline(time.Now().Add(waitLimit)))
 
 	_, err = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n4\r\none\n\r\n")
 	require.NoError(t, err)
@@ -283,7 +283,7 @@ func TestLargeHeadersAndSlowClientsAreCutOff(t *testing.T) {
 	require.NoError(t, err)
 	select {
 	case <-cut:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Error("a client that reads nothing kept its backend")
 	}
 }
@@ -350,7 +350,7 @@ func TestRequestsAreCountedAndTraced(t *testing.T) {
 
 	f.get("/", "Traceparent", "00-"+traceID+"-00f067aa0ba902b7-01")
 
-	require.Eventually(t, func() bool { return f.Active() == 0 }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return f.Active() == 0 }, waitLimit, time.Millisecond)
 	require.Len(t, spans.Ended(), 1)
 	span := spans.Ended()[0]
 	assert.Equal(t, "00f067aa0ba902b7", span.Parent().SpanID().String())

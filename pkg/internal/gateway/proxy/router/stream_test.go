@@ -26,7 +26,7 @@ func (f *fixture) begin(head string, arrived <-chan struct{}) net.Conn {
 	conn, err := new(net.Dialer).DialContext(f.t.Context(), "tcp", f.address)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = conn.Close() })
-	require.NoError(f.t, conn.SetDeadline(time.Now().Add(patience)))
+	require.NoError(f.t, conn.SetDeadline(time.Now().Add(waitLimit)))
 	_, err = io.WriteString(conn, head)
 	require.NoError(f.t, err)
 	<-arrived
@@ -78,7 +78,7 @@ func TestAStreamEndsOnceItsRouteHasLostItsBackend(t *testing.T) {
 	assert.Eventually(t, func() bool {
 		_, _ = io.WriteString(upload, "1\r\na\r\n")
 		return f.Active() == 0
-	}, patience, 10*time.Millisecond)
+	}, waitLimit, 10*time.Millisecond)
 }
 
 func TestAnHTTP2ClientThatGrantsNoWindowIsCutOff(t *testing.T) {
@@ -98,13 +98,13 @@ func TestAnHTTP2ClientThatGrantsNoWindowIsCutOff(t *testing.T) {
 	require.NoError(t, err)
 	defer res.Body.Close()
 
-	assert.Eventually(t, func() bool { return f.Active() == 0 }, patience, 10*time.Millisecond)
+	assert.Eventually(t, func() bool { return f.Active() == 0 }, waitLimit, 10*time.Millisecond)
 }
 
 func TestASilentGRPCRequestToAnHTTP1BackendTimesOut(t *testing.T) {
 	f := newFixture(t, func(r *Router) { r.stallLimit = 500 * time.Millisecond })
 	f.speakHTTP2()
-	f.client.Timeout = patience
+	f.client.Timeout = waitLimit
 	f.echo("shop")
 	f.serveRules(ruleTo("shop"))
 	silent, rest := io.Pipe()

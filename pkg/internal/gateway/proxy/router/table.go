@@ -46,6 +46,7 @@ type rule struct {
 	*snapshot.Rule
 
 	route       string
+	realIP      bool
 	filters     filters
 	backends    []backend
 	totalWeight int64
@@ -119,6 +120,7 @@ func (t *Table) matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 		if err != nil {
 			return nil, err
 		}
+		r.realIP = route.RealIP
 		for j := range r.Matches {
 			m, err := newMatch(&r.Matches[j], r)
 			if err != nil {
@@ -195,7 +197,7 @@ func (l *listener) attach(attachments []snapshot.Attachment, matches [][]*match)
 		}
 	}
 	for host := range protected {
-		host.indexLoosely()
+		host.indexNormalized()
 	}
 	return nil
 }
@@ -208,9 +210,12 @@ func (p *port) speaksTLS() bool { return p != nil && len(p.certificates) > 0 }
 // route returns either a request's match or the error to respond with.
 func (l *listener) route(r *request) (*match, *errorResponse) {
 	for host := range l.virtualHosts.matching(r.host) {
+		if len(r.path) > maxScannedPath && (host.normalized != nil || len(host.patterns) > 0) {
+			return nil, pathTooLong
+		}
 		m := host.find(r)
-		if host.loose != nil {
-			if failed := host.checkLookalikes(r, m); failed != nil {
+		if host.normalized != nil {
+			if failed := host.checkAmbiguousPath(r, m); failed != nil {
 				return nil, failed
 			}
 		}

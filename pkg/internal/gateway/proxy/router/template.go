@@ -99,9 +99,9 @@ func (x *exchange) redirectTo(location string, status int) {
 	x.writeHeader(status)
 }
 
-// answerInsecure redirects a visitor who used plain HTTP. A tunnel's last hop is always plain, so it goes by X-Forwarded-Proto.
-// It believes a claim of HTTPS from anyone: a liar only misses the redirect, and a connector that is not yet known would loop.
-func (x *exchange) answerInsecure(when snapshot.HTTPSRedirect) bool {
+// redirectToHTTPS redirects a visitor who used plain HTTP. A tunnel's last hop is always plain, so it goes by X-Forwarded-Proto.
+// It accepts https there from any peer: a forged value only skips the redirect, and a connector that is not yet known would otherwise loop.
+func (x *exchange) redirectToHTTPS(when snapshot.HTTPSRedirect) bool {
 	scheme, reported := x.scheme()
 	applies := when == snapshot.RedirectAll || reported
 	// Certificate authorities fetch their challenges before the host has a certificate.

@@ -1,8 +1,10 @@
 package router
 
 import (
+	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,9 +16,9 @@ const (
 	direct origin = iota
 	viaCloudflare
 	viaTunnel
-	// viaStranger is a request with X-Forwarded-For from a peer that is not known as part of the
+	// viaUnknownProxy is a request with X-Forwarded-For from a peer that is not known as part of the
 	// tunnel. That may be a forgery or a connector that has just started, so the visitor is unknown.
-	viaStranger
+	viaUnknownProxy
 )
 
 func (t *Table) originOf(x *exchange) origin {
@@ -26,11 +28,14 @@ func (t *Table) originOf(x *exchange) origin {
 		return viaCloudflare
 	case known:
 		return viaTunnel
-	case len(t.tunnelPeers) > 0 && x.Header["X-Forwarded-For"] != nil:
-		return viaStranger
+	case x.Header["X-Forwarded-For"] != nil:
+		return viaUnknownProxy
 	}
 	return direct
 }
+
+// pseudoIPv4 has the addresses that Cloudflare reports in place of IPv6 ones, if a zone's Pseudo IPv4 setting says so.
+var pseudoIPv4 = netip.MustParsePrefix("240.0.0.0/4")
 
 // visitor returns the visitor's address, which is not valid if it is unknown.
 func (x *exchange) visitor() netip.Addr {
@@ -40,13 +45,33 @@ func (x *exchange) visitor() netip.Addr {
 		text = x.peer
 	case viaCloudflare:
 		text = lastOf(x.Header["Cf-Connecting-Ip"])
+		if address, _ := netip.ParseAddr(text); pseudoIPv4.Contains(address) {
+			text = lastOf(x.Header["Cf-Connecting-Ipv6"])
+		}
 	case viaTunnel:
 		// The edge adds the address that it saw. Whatever comes before that is the visitor's own claim.
 		text = lastOf(x.Header["X-Forwarded-For"])
-	case viaStranger:
+	case viaUnknownProxy:
 	}
 	address, _ := netip.ParseAddr(text)
 	return address.Unmap().WithZone("")
+}
+
+var realIPHeaders = []string{"X-Real-Ip", "X-Forwarded-Port", "X-Forwarded-Scheme", "X-Scheme"}
+
+// setRealIPHeaders serves snapshot.Route.RealIP. Applications that were set up for ingress-nginx
+// trust the first address in X-Forwarded-For, so the addresses that the visitor sent are dropped.
+func (x *exchange) setRealIPHeaders(header http.Header) {
+	removeHeaders(header, realIPHeaders)
+	if visitor := x.visitor(); visitor.IsValid() {
+		address := visitor.String()
+		header["X-Real-Ip"], header["X-Forwarded-For"] = []string{address}, []string{address}
+	} else {
+		header["X-Forwarded-For"] = []string{x.peer}
+	}
+	scheme, _ := x.scheme()
+	header["X-Forwarded-Scheme"], header["X-Scheme"] = []string{scheme}, []string{scheme}
+	header["X-Forwarded-Port"] = []string{strconv.Itoa(int(defaultPorts[scheme]))}
 }
 
 // lastOf returns the last item of a header that is a list.

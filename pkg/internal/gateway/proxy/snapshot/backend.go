@@ -16,7 +16,7 @@ type BackendTLS struct {
 	Client KeyPair `json:"client,omitzero"`
 }
 
-// Patience bounds each wait for a backend, rather than the whole request. Zero keeps the default.
+// Patience has the connect, send and read timeouts. Each bounds one wait for a backend, not the whole request. Zero keeps the default.
 type Patience struct {
 	Connect time.Duration `json:"connect,omitempty"`
 	// Send is how long a backend may take no more of a request's body, and Read how long it may send nothing.

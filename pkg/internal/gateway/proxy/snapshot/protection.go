@@ -6,8 +6,8 @@ import (
 	"net/netip"
 )
 
-// Protection says who may use a rule. A request must pass every part that is set. The proxy
-// also refuses a request for another rule whose path a backend might take for this rule's.
+// Protection says who may use a rule. A request must pass every part that is set, unless SatisfyAny is.
+// The proxy also refuses a request for another rule whose path a backend might take for this rule's.
 //
 // Put every new kind of protection here, because a proxy closes a rule whose Protection it does not
 // fully know. An unknown field anywhere else leaves it with its last snapshot, in which the rule may be open.
@@ -20,6 +20,9 @@ type Protection struct {
 	Limits   *Limits        `json:"limits,omitempty"`
 	Basic    *BasicAuth     `json:"basic,omitempty"`
 	External *ExternalAuth  `json:"external,omitempty"`
+	// SatisfyAny makes Allow and authentication alternatives: a visitor in Allow
+	// need not authenticate, and any other may. Deny and Limits still apply to all.
+	SatisfyAny bool `json:"satisfyAny,omitempty"`
 
 	// unknown is set if the rule was closed while it was read.
 	unknown bool

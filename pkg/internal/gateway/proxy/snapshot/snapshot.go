@@ -67,6 +67,9 @@ type Route struct {
 	// Name is KIND/NAMESPACE/NAME.
 	Name  string `json:"name"`
 	Rules []Rule `json:"rules,omitempty"`
+	// RealIP gives backends the forwarding headers that ingress-nginx sends: the visitor's address
+	// alone in X-Real-IP and X-Forwarded-For, and X-Forwarded-Port, X-Forwarded-Scheme and X-Scheme.
+	RealIP bool `json:"realIP,omitempty"`
 }
 
 // Rule says what happens to requests that meet any of its matches.

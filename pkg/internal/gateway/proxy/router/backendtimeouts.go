@@ -13,38 +13,38 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
 
-var errSilent = errors.New("the backend was silent for too long")
+var errBackendTimeout = errors.New("the backend was silent for too long")
 
 func dialBackend(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
 	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok {
-		if patience := x.match.rule.Patience; patience != nil && patience.Connect > 0 {
-			dialer.Timeout = patience.Connect
+		if timeouts := x.match.rule.Patience; timeouts != nil && timeouts.Connect > 0 {
+			dialer.Timeout = timeouts.Connect
 		}
 	}
 	return dialer.DialContext(ctx, network, address)
 }
 
-// sendPatiently makes one try, and gives up when the backend takes or sends nothing for too long.
+// sendWithTimeouts makes one try, and gives up when the backend takes or sends nothing for too long.
 // Time spent waiting for the client does not count. An upgraded connection has no limit.
-func (r *Router) sendPatiently(req *http.Request, to target, patience *snapshot.Patience) (*http.Response, error) {
+func (r *Router) sendWithTimeouts(req *http.Request, to target, timeouts *snapshot.Patience) (*http.Response, error) {
 	// The context ends with the request's, so it needs no cancelling otherwise.
 	ctx, cancel := context.WithCancelCause(req.Context())
-	giveUp := func() { cancel(errSilent) }
+	giveUp := func() { cancel(errBackendTimeout) }
 	untilAnswer := &watchdog{expire: giveUp}
 	req = req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		WroteRequest: func(httptrace.WroteRequestInfo) { untilAnswer.set(patience.Read) },
+		WroteRequest: func(httptrace.WroteRequestInfo) { untilAnswer.set(timeouts.Read) },
 	}))
 	if req.Body != nil {
-		req.Body = &watchedBody{ReadCloser: req.Body, watchdog: untilAnswer, between: patience.Send}
+		req.Body = &watchedBody{ReadCloser: req.Body, watchdog: untilAnswer, between: timeouts.Send}
 	}
 	res, err := r.transports.send(req, to)
-	untilAnswer.retire()
+	untilAnswer.disable()
 	switch {
-	case err != nil && errors.Is(context.Cause(ctx), errSilent):
-		return nil, errSilent
+	case err != nil && errors.Is(context.Cause(ctx), errBackendTimeout):
+		return nil, errBackendTimeout
 	case err == nil && res.StatusCode != http.StatusSwitchingProtocols:
-		res.Body = &watchedBody{ReadCloser: res.Body, watchdog: &watchdog{expire: giveUp}, during: patience.Read}
+		res.Body = &watchedBody{ReadCloser: res.Body, watchdog: &watchdog{expire: giveUp}, during: timeouts.Read}
 	}
 	return res, err
 }
@@ -67,9 +67,9 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 type watchdog struct {
 	expire func()
 
-	mu      sync.Mutex
-	timer   *time.Timer
-	retired bool
+	mu       sync.Mutex
+	timer    *time.Timer
+	disabled bool
 }
 
 // set starts a new limit. Zero means none.
@@ -77,7 +77,7 @@ func (w *watchdog) set(limit time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case limit == 0 || w.retired:
+	case limit == 0 || w.disabled:
 		if w.timer != nil {
 			w.timer.Stop()
 		}
@@ -88,10 +88,10 @@ func (w *watchdog) set(limit time.Duration) {
 	}
 }
 
-// retire ends the limit for good. A transport may go on sending a body after the answer has come.
-func (w *watchdog) retire() {
+// disable ends the limit for good. A transport may go on sending a body after the answer has come.
+func (w *watchdog) disable() {
 	w.mu.Lock()
-	w.retired = true
+	w.disabled = true
 	w.mu.Unlock()
 	w.set(0)
 }

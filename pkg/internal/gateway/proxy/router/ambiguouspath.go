@@ -23,8 +23,8 @@ var (
 	repeatedSlashes = regexp.MustCompile(`//+`)
 )
 
-// indexLoosely fills in v.loose, once all matches have been added.
-func (v *virtualHost) indexLoosely() {
+// indexNormalized fills in v.normalized, once all matches have been added.
+func (v *virtualHost) indexNormalized() {
 	all := slices.Clone(v.patterns)
 	for _, index := range []map[string][]*match{v.exact, v.prefixes} {
 		for _, path := range slices.Sorted(maps.Keys(index)) {
@@ -33,37 +33,37 @@ func (v *virtualHost) indexLoosely() {
 	}
 	// Of paths that differ only in spelling, the strictest is added first, and so wins.
 	slices.SortStableFunc(all, func(a, b *match) int { return cmp.Compare(b.rule.strictness(), a.rule.strictness()) })
-	v.loose = &virtualHost{}
+	v.normalized = &virtualHost{}
 	for _, m := range all {
 		folded := *m
 		if !m.isExact() {
-			folded.prefix = m.looseKey()
-			v.loose.add(&folded)
+			folded.prefix = m.normalizedPath()
+			v.normalized.add(&folded)
 			continue
 		}
-		folded.path.value = m.looseKey() + "/"
-		v.loose.add(&folded)
-		if bare := folded; m.looseKey() != "" {
-			bare.path.value = m.looseKey()
-			v.loose.add(&bare)
+		folded.path.value = m.normalizedPath() + "/"
+		v.normalized.add(&folded)
+		if bare := folded; m.normalizedPath() != "" {
+			bare.path.value = m.normalizedPath()
+			v.normalized.add(&bare)
 		}
 	}
 }
 
-// looseKey is a match's exact path or prefix without its spelling or its final slash.
-func (m *match) looseKey() string {
+// normalizedPath is a match's exact path or prefix: decoded, in lower case, and without repeated or final slashes.
+func (m *match) normalizedPath() string {
 	return strings.TrimRight(mergeSlashes(decodings(cmp.Or(m.path.value, m.prefix))[0]), "/")
 }
 
-// checkLookalikes returns an error if the request could be read as one for a protected rule. found is its real match, or nil.
-func (v *virtualHost) checkLookalikes(r *request, found *match) *errorResponse {
+// checkAmbiguousPath returns an error if the request could be read as one for a protected rule. found is its real match, or nil.
+func (v *virtualHost) checkAmbiguousPath(r *request, found *match) *errorResponse {
 	if found != nil && found.rule.Protection != nil && found.rule.Protection.Closed {
 		return nil
 	}
-	reread := *r
-	for _, reread.path = range readings(r.path) {
-		switch other := v.loose.find(&reread); {
-		case other == nil || other.rule.Protection == nil || (found != nil && found.standsFor(other)):
+	reinterpreted := *r
+	for _, reinterpreted.path = range interpretations(r.path) {
+		switch other := v.normalized.find(&reinterpreted); {
+		case other == nil || other.rule.Protection == nil || (found != nil && found.isEquivalentTo(other)):
 		case other.rule.Protection.Closed:
 			return closed
 		default:
@@ -73,17 +73,17 @@ func (v *virtualHost) checkLookalikes(r *request, found *match) *errorResponse {
 	return nil
 }
 
-// standsFor reports whether a request may use this match although it looks like one for another: either
+// isEquivalentTo reports whether a request may use this match although it looks like one for another: either
 // both have one route's protection, or they are two spellings of a path that were given rules of their own.
-func (m *match) standsFor(other *match) bool {
+func (m *match) isEquivalentTo(other *match) bool {
 	if m.rule.route == other.rule.route && m.rule.strictness() == other.rule.strictness() {
 		return true
 	}
-	return m.pattern == nil && other.pattern == nil && m.isExact() == other.isExact() && m.looseKey() == other.looseKey()
+	return m.pattern == nil && other.pattern == nil && m.isExact() == other.isExact() && m.normalizedPath() == other.normalizedPath()
 }
 
-// readings returns the paths that backends may take an escaped path for, in lower case.
-func readings(path string) []string {
+// interpretations returns the paths that backends may take an escaped path for, in lower case.
+func interpretations(path string) []string {
 	if !strings.ContainsAny(path, "%;") && !strings.Contains(path, "//") {
 		return []string{strings.ToLower(path)}
 	}
