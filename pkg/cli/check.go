@@ -26,6 +26,8 @@ func newCheckCommand() *cobra.Command {
 		Short: "Test reachability, permissions, CRDs and credentials, and preview a takeover",
 		Long: `Test the hub and its clusters, name the remedy for each failure, and exit with 1 if there is one.
 Where a cluster has cloudflare-operator's objects, also show what taking them over would change.
+Say of each Ingress whether it would be served as it is, served with a difference, or refused. That covers
+the classes of FleetGateways, ingress-nginx, ngrok-operator and STRRL's controller, or any that you name.
 Warn of what has this hub's mark at a provider and no holder, which "warren prune" deletes.
 
 Spokes and providers are called from this machine, with the hub's credentials, and only read.
@@ -42,6 +44,7 @@ kubectl's --as, --user, --token and the like apply to the hub.`,
 	})
 	flags.bind(cmd.Flags())
 	flagvalue.Bind(cmd.Flags(), &flags.timeout, "timeout", "10s", parseTimeout, "the `duration` that a spoke or a provider account may take")
+	cmd.Flags().StringSliceVar(&flags.ingressClasses, "ingress-class", nil, "preview the Ingresses of the class with this `name`, in place of the classes that are found")
 	bindOutput(cmd, &output, formatJSON, formatYAML)
 	return cmd
 }
@@ -65,6 +68,7 @@ type providerFlags struct {
 	apiURLs          map[string]*string
 	clusterNamespace string
 	timeout          time.Duration
+	ingressClasses   []string
 }
 
 func (f *providerFlags) bind(flags *pflag.FlagSet) {
@@ -78,7 +82,7 @@ func (f *providerFlags) fleet(hub kubeclient.Hub, only []string, api providerapi
 	for _, description := range features.All {
 		if description.NewAdmin != nil {
 			fleet.Admins[description.Name] = description.NewAdmin(feature.AdminSettings{
-				APIURL: *f.apiURLs[description.Name], API: api, ClusterResourceNamespace: f.clusterNamespace, Since: fleet.Since,
+				APIURL: *f.apiURLs[description.Name], API: api, ClusterResourceNamespace: f.clusterNamespace, IngressClasses: f.ingressClasses, Since: fleet.Since,
 			})
 		}
 	}

@@ -123,6 +123,11 @@ func (w *clusterWorker) adoptCRDs(conn *connection, f *clusterFeature, foreign [
 func (c *connection) adopt(writer *engagement, f *feature, foreign []*crds.CRD) (obstacle string) {
 	ctx, cancel := context.WithTimeout(c.ctx, discoveryTimeout)
 	defer cancel()
+	if writer != nil {
+		if member, known := MemberFrom(writer.ctx); known {
+			ctx, _ = withMember(ctx, &member)
+		}
+	}
 	if err := f.Adoptable(ctx, c.GetAPIReader()); err != nil {
 		return "; the takeover waits: " + err.Error()
 	}

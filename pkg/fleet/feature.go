@@ -30,7 +30,8 @@ type Feature struct {
 	Requires    []string
 	Controllers []Controller
 	// Adoptable lets a MemberCluster list the feature in spec.adopt, to have its CRDs replace another operator's. The
-	// replacement waits for as long as Adoptable returns an error.
+	// replacement waits for as long as Adoptable returns an error. MemberFrom works on its context in the
+	// registration that would replace the CRDs.
 	Adoptable func(ctx context.Context, spoke client.Reader) error
 	// RemoveFinalizers, if set, is called while the feature cannot run for lack of a CRD that the
 	// Fleet will not install, since no controller is then left to remove them. Its context is like

@@ -1111,6 +1111,15 @@
     - ingressclasses
     verbs:
     - get
+  scope: cluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingressclasses
+    verbs:
+    - get
     - list
     - watch
     - create
@@ -1118,6 +1127,57 @@
     - delete
     - patch
   scope: wholeCluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    verbs:
+    - patch
+  scope: wholeCluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - cloudendpoints
+    verbs:
+    - delete
+  scope: wholeCluster
+- feature: ingress
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - cloudendpoints
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ngrok.k8s.ngrok.com
+    resources:
+    - ngroktrafficpolicies
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - ngrok.com
+    resources:
+    - trafficpolicies
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
 - feature: ingress
   rule:
     apiGroups:

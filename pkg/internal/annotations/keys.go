@@ -88,6 +88,7 @@ var keys = func() map[string]entry {
 	add("", entry{kinds: []string{"TunnelBinding", Infrastructure, "Ingress"}}, v1alpha1.FailoverPriorityAnnotation)
 	add("", entry{kinds: []string{"Service"}}, v1alpha1.OperatorSpecAnnotation)
 	add("", entry{generated: true}, v1alpha1.NoReadyBackendAnnotation, v1alpha1.FleetGatewayAnnotation, v1alpha1.OnBehalfOfAnnotation, v1alpha1.WithdrawAtAnnotation)
+	add("", entry{generated: true}, v1alpha1.AdoptRecordAnnotation)
 	const warren = warrenDomain + "/"
 	add(warren, entry{kinds: slices.Concat(tunnels, ngrokKinds)}, "provider-account")
 	add(warren, entry{kinds: []string{"Service"}}, "all-ports", "ngrok-region")

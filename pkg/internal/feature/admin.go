@@ -91,6 +91,8 @@ type AdminSettings struct {
 	// API decides whether the provider's client may write; see providerapi.ForCommand.
 	API                      providerapi.Settings
 	ClusterResourceNamespace string
+	// IngressClasses are the classes that `warren check` is asked to preview.
+	IngressClasses []string
 	// Since is when the command began. Listings from then on are shared, so that a credential's budget is spent once.
 	Since time.Time
 }

@@ -25,7 +25,8 @@ func TestANamespaceScopedSpokeIsChangedOnlyInItsNamespaces(t *testing.T) {
 			continue
 		}
 		assert.Contains(t, rbac.Read, p.Verb, p)
-		assert.True(t, p.Name != "" || p.Resource == "customresourcedefinitions" || p.Resource == "gatewayclasses", "%v reaches beyond one object", p)
+		getsIngressClass := p.Resource == "ingressclasses" && p.Verb == "get"
+		assert.True(t, getsIngressClass || p.Name != "" || p.Resource == "customresourcedefinitions" || p.Resource == "gatewayclasses", "%v reaches beyond one object", p)
 	}
 	assert.Equal(t, []string{"shop", "store"}, slices.Compact(inside))
 }

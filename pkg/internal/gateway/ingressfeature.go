@@ -21,6 +21,9 @@ var IngressFeature = feature.Description{
 	Scopes:         kubeclient.Scopes{networkingv1.SchemeGroupVersion.WithKind("IngressClass"): meta.RESTScopeRoot},
 	Permissions:    ingressPermissions,
 	Summarize:      check.SummarizeIngresses,
+	NewAdmin: func(settings feature.AdminSettings) feature.Admin {
+		return feature.Admin{Check: check.Preview{Classes: settings.IngressClasses}.Check}
+	},
 }
 
 // ingressBuilder is empty, because the feature has no flags of its own.
@@ -32,7 +35,7 @@ func (*ingressBuilder) Build(hub feature.Hub) feature.Controllers {
 	if !hub.Accounts.ReadsFleetGateways {
 		return feature.Controllers{}
 	}
-	c := fleetgateway.Config{Env: hub.Env, Accounts: hub.Accounts, Hub: hub.Replica.HubClient(), Proxies: proxySettings(hub)}
+	c := fleetgateway.Config{Env: hub.Env, Accounts: hub.Accounts, Claims: hub.Claims, Hub: hub.Replica.HubClient(), Proxies: proxySettings(hub)}
 	return feature.Controllers{
 		Spoke: fleet.Feature{Requires: fleetgateway.CRDs(), Controllers: []fleet.Controller{c.Controller()}},
 		Hub:   []fleet.Controller{c.StatusController()},

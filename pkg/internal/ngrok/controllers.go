@@ -1,6 +1,7 @@
 package ngrok
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -61,8 +63,9 @@ func (b *builder) Build(hub feature.Hub) feature.Controllers {
 	// A replica has one client for the provider, which holds the replica's share of the budgets.
 	api := ngrokapi.New(hub.APIURL, hub.Env.Clock, hub.API)
 	manager, domains := ngrokaccount.NewManager(hub, api, b.releaseDelay), ngrokdomain.Generator{ReclaimPolicy: b.reclaimPolicy}
+	adoptable := func(ctx context.Context, spoke client.Reader) error { return takeover.Ready(ctx, hub.Accounts, spoke) }
 	return feature.Controllers{
-		Spoke: fleet.Feature{Adoptable: takeover.Ready, Controllers: []fleet.Controller{
+		Spoke: fleet.Feature{Adoptable: adoptable, Controllers: []fleet.Controller{
 			serviceendpoint.Controller(manager, domains),
 			ngrokendpoint.AgentController(manager, domains, ngrokendpoint.AgentSettings{
 				Pods: hub.OwnImageDefaults(warrenv1alpha1.WorkloadAgent), Rollouts: hub.Rollouts, ServerAddr: b.serverAddr, EdgeCA: b.edgeCA,

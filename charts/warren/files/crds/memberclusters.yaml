@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: fd2be947d2b2a40deb78ab34dc1568471fe4462e
+    warren.dev/content-hash: a102d7f166fd3c4da7e59ef6e138fe141dbe92ad
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -78,6 +78,7 @@ spec:
                   - cloudflare
                   - ngrok
                   - keyvault
+                  - strrl
                   type: string
                 type: array
                 x-kubernetes-list-type: set
@@ -2045,6 +2046,20 @@ spec:
                     InstalledGateway is the hub's record of a FleetGateway in one cluster. It outlasts
                     the FleetGateway, so that the cluster can be served for the grace period and then cleaned up.
                   properties:
+                    adoptedClasses:
+                      description: AdoptedClasses are the IngressClasses that were
+                        taken over from another controller, and are served too.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    adoptedTunnels:
+                      description: AdoptedTunnels are the addresses of that controller's
+                        Cloudflare tunnels, from which DNS records may be switched.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     defaultClass:
                       description: DefaultClass is as in the FleetGateway.
                       type: boolean

@@ -10,6 +10,9 @@ const (
 	// OnBehalfOfAnnotation names the namespace whose Ingress or route asks for a hostname, and whose grants count.
 	// It has no effect on anything but a FleetGateway's objects.
 	OnBehalfOfAnnotation = "warren.dev/on-behalf-of"
+	// AdoptRecordAnnotation is on a FleetGateway's TunnelBinding until its hostname has been taken over from STRRL's controller.
+	// It lists the addresses of that controller's tunnels, and is empty while the DNS record must stay as it is.
+	AdoptRecordAnnotation = "warren.dev/adopt-record"
 	// WithdrawAtAnnotation is on the Tunnel of a cluster that is no longer selected. It says when the Tunnel will be deleted.
 	WithdrawAtAnnotation = "warren.dev/withdraw-at"
 )
@@ -164,6 +167,15 @@ type InstalledGateway struct {
 	// FailoverPriority is the one that the FleetGateway gives this cluster, if any.
 	// +optional
 	FailoverPriority *int32 `json:"failoverPriority,omitempty"`
+
+	// AdoptedClasses are the IngressClasses that were taken over from another controller, and are served too.
+	// +optional
+	// +listType=atomic
+	AdoptedClasses []string `json:"adoptedClasses,omitempty"`
+	// AdoptedTunnels are the addresses of that controller's Cloudflare tunnels, from which DNS records may be switched.
+	// +optional
+	// +listType=atomic
+	AdoptedTunnels []string `json:"adoptedTunnels,omitempty"`
 
 	// WithdrawAt is when everything is removed, because the FleetGateway is gone or no longer selects the cluster.
 	// +optional

@@ -124,7 +124,7 @@ type MemberClusterSpec struct {
 
 // Predecessor names an operator that Warren can take over from.
 //
-// +kubebuilder:validation:Enum=cloudflare;ngrok;keyvault
+// +kubebuilder:validation:Enum=cloudflare;ngrok;keyvault;strrl
 type Predecessor string
 
 // The operators that Warren can take over from.
@@ -135,6 +135,8 @@ const (
 	AdoptNgrok Predecessor = "ngrok"
 	// AdoptKeyVault is the Key Vault path of AKS's application routing add-on.
 	AdoptKeyVault Predecessor = "keyvault"
+	// AdoptSTRRL is STRRL's cloudflare-tunnel-ingress-controller.
+	AdoptSTRRL Predecessor = "strrl"
 )
 
 // MemberClusterStatus is what the owning replica last saw.

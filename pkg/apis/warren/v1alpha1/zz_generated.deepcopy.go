@@ -614,6 +614,16 @@ func (in *InstalledGateway) DeepCopyInto(out *InstalledGateway) {
 		*out = new(int32)
 		**out = **in
 	}
+	if in.AdoptedClasses != nil {
+		in, out := &in.AdoptedClasses, &out.AdoptedClasses
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.AdoptedTunnels != nil {
+		in, out := &in.AdoptedTunnels, &out.AdoptedTunnels
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.WithdrawAt != nil {
 		in, out := &in.WithdrawAt, &out.WithdrawAt
 		*out = (*in).DeepCopy()

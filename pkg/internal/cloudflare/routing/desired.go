@@ -31,6 +31,8 @@ type spokeView struct {
 	caFiles []string
 	// pauseBindings is as in the Request.
 	pauseBindings bool
+	// adoptsSTRRL says that the MemberCluster lets a FleetGateway take over the records of STRRL's controller.
+	adoptsSTRRL bool
 	// bindings include the bindings of other tunnels.
 	bindings []*v1alpha1.TunnelBinding
 	// paused are the bindings whose routes stay as they are, because of their policy or for want of a credential.

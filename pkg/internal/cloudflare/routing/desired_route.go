@@ -13,6 +13,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare/takeover"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 )
 
@@ -33,6 +34,8 @@ type desiredRoute struct {
 	zone cloudflareapi.Zone
 	// movingFrom is the tunnel that the binding is leaving for this one, if no other binding there needs the hostname.
 	movingFrom *Ref
+	// adoption is set if the route may only take over an existing record of another controller's.
+	adoption *takeover.Adoption
 	// priority is nil unless the hostname may be shared.
 	priority *int32
 	// service is the Service of the binding's namespace that the rule leads to, if any. Its endpoints decide ready.
@@ -52,6 +55,14 @@ func (r desiredRoute) hasRule() bool     { return r.rule.Service != "" }
 func (r desiredRoute) needsRecord() bool { return r.hasRule() && r.zone.ID != "" }
 func (r desiredRoute) isShareable() bool { return r.priority != nil }
 func (r desiredRoute) isMoving() bool    { return r.movingFrom != nil }
+
+// adoptionProof returns the IDs of the TXT records that let the route take over another controller's record, if it may.
+func (r desiredRoute) adoptionProof(zone *zoneState) (ids []string) {
+	if r.adoption != nil {
+		ids, _ = r.adoption.Check(zone.records, r.rule.Hostname)
+	}
+	return ids
+}
 
 // grantee returns the namespace whose grants count for the route.
 func (r desiredRoute) grantee() string { return cmp.Or(r.onBehalfOf, r.binding.Namespace) }
@@ -154,6 +165,9 @@ func (r *desiredRoute) readDNS(v spokeView, binding *v1alpha1.TunnelBinding) err
 	}
 	if from := CurrentTunnel(binding); from != DesiredTunnel(binding) && !v.stillServes(from, name) {
 		r.movingFrom = &from
+	}
+	if r.onBehalfOf != "" {
+		r.adoption = takeover.AdoptionOf(binding.Annotations, v.adoptsSTRRL)
 	}
 
 	typed, set := binding.Annotations[warrenv1alpha1.FailoverPriorityAnnotation]

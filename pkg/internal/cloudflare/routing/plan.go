@@ -108,8 +108,10 @@ func (in *inputs) formerTunnels() (ids []string) {
 		if route.zone.ID == "" {
 			continue
 		}
-		for _, record := range in.zones[route.zone.ID].records[route.rule.Hostname] {
-			if id := record.TunnelID(); id != "" && id != in.tunnel.ID && (route.movingFrom != nil || in.hasOwnMark(record)) {
+		zone := in.zones[route.zone.ID]
+		isMoving := route.isMoving() || len(route.adoptionProof(zone)) > 0
+		for _, record := range zone.records[route.rule.Hostname] {
+			if id := record.TunnelID(); id != "" && id != in.tunnel.ID && (isMoving || in.hasOwnMark(record)) {
 				ids = append(ids, id)
 			}
 		}

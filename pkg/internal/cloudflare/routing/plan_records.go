@@ -25,6 +25,8 @@ type recordPlanner struct {
 	record       cloudflareapi.Record
 	extraRecords []cloudflareapi.Record
 	txt          takeover.TXT
+	// adoptionProof has the IDs of another controller's TXT records, if the record is being taken over from it.
+	adoptionProof []string
 
 	// routes want the record. dnsDisabled says that a route has the hostname, and leaves its DNS to others.
 	routes      []desiredRoute
@@ -42,6 +44,9 @@ func hostnameKey(zoneID, name string) claim.Key {
 func newRecordPlanner(in *inputs, key claim.Key, routes ...desiredRoute) *recordPlanner {
 	r := &recordPlanner{in: in, key: key, claim: in.claimOn(key), zone: in.zones[key.Scope], routes: routes}
 	r.txt = takeover.FindTXT(r.zone.records, key.Name, in.tunnel.ID)
+	if len(routes) > 0 {
+		r.adoptionProof = routes[0].adoptionProof(r.zone)
+	}
 	for _, record := range r.zone.records[key.Name] {
 		delegates := record.Type == "NS" && len(routes) > 0 && routes[0].zone.Name != key.Name
 		switch {
@@ -129,7 +134,7 @@ func (r *recordPlanner) planWanted(p *plan) hostnameResult {
 			p.conflicts[cmp.Or(r.record.ID, r.txt.ID)] = r.key.Scope
 		}
 		r.planRelease(p)
-		return hostnameResult{err: err}
+		return hostnameResult{err: err, refusesRule: failure.Is(err, takeover.NotAdopted)}
 	}
 	if r.isTooEarlyToMove() {
 		return hostnameResult{err: failure.Waiting("TunnelNotConnected", "%s moves here once a connector of this tunnel has connected, and has its rule", name)}
@@ -186,7 +191,7 @@ func (r *recordPlanner) joinClaim(spec *claim.Spec) error {
 func (r *recordPlanner) isTooEarlyToMove() bool {
 	health, from, to := r.in.health, r.record.TunnelID(), r.in.tunnel.ID
 	tunnel, known := health.Tunnels[to]
-	formerMayServe := from != to && (health.Tunnels[from].Connected || health.Unanswered.Has(from))
+	formerMayServe := from != to && (health.Tunnels[from].Connected || health.Unanswered.Has(from) || len(r.adoptionProof) > 0)
 	disconnected := (known || health.Unanswered.Has(to)) && !tunnel.Connected
 	podsLackRule := r.in.rulesNeedPods && (r.in.podsOutdated || !r.hasRule)
 	return !r.isShared() && formerMayServe && (disconnected || podsLackRule)
@@ -215,6 +220,10 @@ func (r *recordPlanner) markedByFormerTunnel() (claim.Holder, bool) {
 func (r *recordPlanner) checkExistingRecord(spec *claim.Spec) (satisfied bool, err error) {
 	if r.ownsRecord() {
 		return false, nil
+	}
+	if adoption := r.routes[0].adoption; adoption != nil && !isMarked(r.record) {
+		_, err := adoption.Check(r.zone.records, r.key.Name)
+		return false, err
 	}
 	pointsAtCandidate := r.holdsClaim() && slices.ContainsFunc(spec.Holders, election.HasTunnel(r.record.TunnelID()))
 	delegates := slices.ContainsFunc(append(r.extraRecords, r.record), func(record cloudflareapi.Record) bool { return record.Type == "NS" })
@@ -253,6 +262,7 @@ func (r *recordPlanner) planRecord(p *plan, holder claim.Holder, tunnelID string
 	if r.txt.IsOutdatedBy(want, tunnelID) {
 		change.remove = append(change.remove, r.txt.ID)
 	}
+	change.remove = append(change.remove, r.adoptionProof...)
 	if r.record == want && len(change.remove) == 0 {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
@@ -28,6 +29,7 @@ const policyRecheck = 30 * time.Second
 func (v *spokeView) read(ctx context.Context, scope *reconcile.Scope, bindings []*v1alpha1.TunnelBinding, rules []cloudflareapi.Rule) error {
 	v.bindings, v.paused, v.endpoints = slices.Clip(bindings), sets.New[types.NamespacedName](), map[types.NamespacedName][]discoveryv1.EndpointSlice{}
 	v.tenancy = newTenancy(v.tunnel, scope.Namespace, scope.Member.Spec.ClusterDomain)
+	v.adoptsSTRRL = slices.Contains(scope.Member.Spec.Adopt, warrenv1alpha1.AdoptSTRRL)
 	v.targets = make(map[match]string, len(rules))
 	for _, rule := range rules {
 		v.targets[matchOf(rule)] = rule.Service

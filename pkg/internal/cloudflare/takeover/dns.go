@@ -35,13 +35,17 @@ func FindTXT(zone map[string][]cloudflareapi.Record, hostname, tunnelID string) 
 
 var unquoter = strings.NewReplacer(`" "`, "", `\"`, `"`, `\\`, `\`)
 
-// parseTXT also reads content that Cloudflare's dashboard has quoted, escaped or split.
-func parseTXT(content string) (txt TXT, ok bool) {
+// unquote returns a TXT record's content as it was before Cloudflare's dashboard quoted, escaped or split it.
+func unquote(content string) string {
 	content = strings.TrimSpace(content)
 	if inner, quoted := strings.CutPrefix(content, `"`); quoted {
 		content = unquoter.Replace(strings.TrimSuffix(inner, `"`))
 	}
-	err := json.Unmarshal([]byte(content), &txt)
+	return content
+}
+
+func parseTXT(content string) (txt TXT, ok bool) {
+	err := json.Unmarshal([]byte(unquote(content)), &txt)
 	return txt, err == nil && txt.TunnelID != ""
 }
 

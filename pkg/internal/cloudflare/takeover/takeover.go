@@ -1,6 +1,7 @@
 // Package takeover knows what cloudflare-operator leaves behind: its Lease, its label on a tunnel's object and its TXT
 // records. Packages tunnel and routing ask it whether they may adopt a thing in place. Its errors are meant for the
-// object's status. Package preview forecasts a takeover for `warren check`.
+// object's status. Package preview forecasts a takeover for `warren check`. strrl.go knows the DNS records of
+// STRRL's cloudflare-tunnel-ingress-controller, whose Ingresses a FleetGateway takes over.
 package takeover
 
 import (

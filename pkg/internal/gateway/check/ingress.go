@@ -29,7 +29,8 @@ func SummarizeIngresses(ctx context.Context, target feature.Target, into *featur
 	ingresses, err := target.Spoke.Objects(ctx, &networkingv1.IngressList{})
 	for _, object := range ingresses {
 		if slices.ContainsFunc(installed, func(gateway v1alpha1.InstalledGateway) bool {
-			return ingress.BelongsTo(object.(*networkingv1.Ingress), gateway.Name, gateway.DefaultClass)
+			ing := object.(*networkingv1.Ingress)
+			return ingress.BelongsTo(ing, gateway.Name, gateway.DefaultClass) || slices.Contains(gateway.AdoptedClasses, ingress.ClassOf(ing))
 		}) {
 			into.Objects++
 		}

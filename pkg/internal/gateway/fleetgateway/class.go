@@ -69,14 +69,14 @@ func (r *reconciliation) readClass(ctx context.Context) (classPlan, error) {
 	return planClass(all.Items, r.installed, true), err
 }
 
-// readNarrowedClass reads one class, and only if an administrator has allowed that, since a narrowed role lists no IngressClasses.
+// readNarrowedClass reads one class, since the role of a namespace-scoped cluster may get IngressClasses but not list them.
 // Another class may be the default, so Ingresses with no class are served only if this one is known to be it.
 func (r *reconciliation) readNarrowedClass(ctx context.Context) (classPlan, error) {
 	var class networkingv1.IngressClass
 	err := r.scope.APIReader.Get(ctx, client.ObjectKey{Name: r.installed.Name}, &class)
 	if apierrors.IsForbidden(err) {
-		return classPlan{name: r.installed.Name, lack: failure.Stalled("ClassUnknown", "Ingresses that name the class %s are served, but the hub may not "+
-			"read that IngressClass, to see that it is no other controller's; have an administrator let it get that one", r.installed.Name)}, nil
+		return classPlan{}, failure.Stalled("ClassUnknown", "nothing is changed while the hub may not read IngressClass %s, "+
+			"to see that it is no other controller's; give the cluster this release's role", r.installed.Name)
 	}
 	plan := planClass([]networkingv1.IngressClass{class}, r.installed, false) // A class that was not found has no name.
 	plan.takesClassless = plan.takesClassless && isDefault(&class)

@@ -5,6 +5,7 @@
 //	placement.go  decides whether the cluster is served, in its grace period, or to be cleaned up (pure)
 //	record.go     keeps that decision in the MemberCluster's status, which no spoke can write
 //	gather.go     reads the Ingresses, the routes and what they refer to
+//	adopt.go      adds the classes that are taken over from another controller; handover.go moves their hostnames
 //	plan.go       decides who has each hostname, and translates Ingresses and routes to one snapshot (pure)
 //	serve.go      applies the plan through package dataplane; class.go, routes.go and publish.go have the children
 //	outcome.go    decides each Ingress's address and failure (pure); report.go and failures.go write them
@@ -31,6 +32,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
+	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 	"github.com/warren-operator/warren/pkg/internal/sharding/fairqueue"
 )
@@ -41,6 +43,7 @@ const namePrefix = "warren-ingress-"
 type Config struct {
 	Env      reconcile.Env
 	Accounts account.Accounts
+	Claims   *claim.Claims
 	// Hub reads from the hub's API server, and its writes pass the write gate.
 	Hub     client.Client
 	Proxies dataplane.Settings

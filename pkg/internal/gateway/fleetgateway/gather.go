@@ -28,12 +28,12 @@ func (r *reconciliation) listIngresses(ctx context.Context) ([]*networkingv1.Ing
 	return all, err
 }
 
-// gatherIngresses returns the class's Ingresses with their Services and Secrets. It makes a request only for a Secret that is new or has changed.
-func (r *reconciliation) gatherIngresses(ctx context.Context, class classPlan, all []*networkingv1.Ingress) (*ingress.Input, error) {
+// gatherIngresses returns the Ingresses of the class, and of the adopted ones, with their Services and Secrets. It makes a request only for a Secret that is new or has changed.
+func (r *reconciliation) gatherIngresses(ctx context.Context, class classPlan, adopted adoption, all []*networkingv1.Ingress) (*ingress.Input, error) {
 	in := &ingress.Input{Services: map[types.NamespacedName]*corev1.Service{}}
 	secrets := sets.New[types.NamespacedName]()
 	for _, ing := range all {
-		if !class.has(ing) {
+		if isAdopted := adopted.has(ing) && ing.DeletionTimestamp == nil; !class.has(ing) && !isAdopted {
 			continue
 		}
 		in.Ingresses = append(in.Ingresses, ing)

@@ -124,6 +124,9 @@ func addressesIn(ing *networkingv1.Ingress) (addresses []string) {
 	return addresses
 }
 
+// HasWrittenStatus reports whether a FleetGateway wrote an Ingress's addresses.
+func HasWrittenStatus(ing *networkingv1.Ingress) bool { return statusWriterOf(ing) != "" }
+
 // statusWriterOf returns the FleetGateway that wrote an Ingress's addresses, or "". The API
 // server records that, and drops the record as soon as another controller writes its own.
 func statusWriterOf(ing *networkingv1.Ingress) string {

@@ -13,6 +13,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/gateway/takeover"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
@@ -39,6 +40,7 @@ type planInput struct {
 	priority   *int32
 	tunnel     snapshot.Tunnel
 	parameters translate.Parameters
+	adoption   adoption
 }
 
 // plan is what the proxy serves, and what is published.
@@ -63,6 +65,9 @@ type host struct {
 	backends  translate.Backends
 	// priority is empty unless other clusters may share the hostname.
 	priority string
+	// skipDNS and ngrok are what a predecessor's annotations ask for.
+	skipDNS bool
+	ngrok   ingress.NgrokSettings
 }
 
 // request is an Ingress or a route that names a hostname.
@@ -92,18 +97,19 @@ func (in *planInput) decide() (*plan, error) {
 	}
 	ingresses := *in.ingresses
 	ingresses.Holders, ingresses.Forbid = holders, func(namespace, name string) *ingress.Problem {
-		if err := admit(namespace, name); err != nil {
+		isNew := in.adoption.checkServedBefore(takeover.Host{Namespace: namespace, Name: name}, in.published[name])
+		if err := cmp.Or(admit(namespace, name), isNew); err != nil {
 			return &ingress.Problem{Reason: failure.Classify(err).Reason, Message: err.Error()}
 		}
 		return nil
 	}
 	result, served, stored, err := ingress.Fit(&ingresses, base)
-	p.snapshot, p.stored, p.ingresses, p.holders = served, stored, result.Outcomes, result.Holders
+	p.snapshot, p.stored, p.ingresses, p.holders = served, stored, slices.Concat(in.adoption.withheld, result.Outcomes), result.Holders
 	p.hosts = in.hostsOf(result, p.routes, routed)
 	for _, h := range p.hosts {
 		p.holders[h.Name] = h.namespace
 	}
-	p.unserved = in.unservedOf(p.hosts, slices.Concat(ofIngresses, ofRoutes))
+	p.unserved = in.unservedOf(p.hosts, slices.Concat(ofIngresses, ofRoutes, in.withheldRequests()))
 	return p, err
 }
 
@@ -137,6 +143,16 @@ func (in *planInput) requests() (ofIngresses, ofRoutes []request) {
 		}
 	}
 	return ofIngresses, ofRoutes
+}
+
+// withheldRequests keep the record of an adopted Ingress that has lost its status, as after a restore from a backup.
+func (in *planInput) withheldRequests() (requests []request) {
+	for _, withheld := range in.adoption.withheld {
+		for _, rule := range withheld.Ingress.Spec.Rules {
+			requests = append(requests, request{namespace: withheld.Ingress.Namespace, host: rule.Host})
+		}
+	}
+	return requests
 }
 
 // checkHolder refuses a hostname that another namespace holds, by itself or as part of a wildcard. A present holder keeps its own from a wildcard.
@@ -184,7 +200,7 @@ func (in *planInput) hostsOf(ingresses *ingress.Result, routes *translate.Result
 	byName := make(map[string]host, len(ingresses.Hosts))
 	for _, h := range ingresses.Hosts {
 		byName[h.Name] = host{
-			Host: translate.Host{Name: h.Name, Port: ingress.HTTPPort}, namespace: h.Namespace,
+			Host: translate.Host{Name: h.Name, Port: ingress.HTTPPort}, namespace: h.Namespace, skipDNS: h.SkipDNS, ngrok: h.Ngrok,
 			backends: translate.Backends{Services: h.Backends, AlwaysHealthy: h.Redirects}, priority: cmp.Or(h.FailoverPriority, priority),
 		}
 	}
@@ -192,7 +208,9 @@ func (in *planInput) hostsOf(ingresses *ingress.Result, routes *translate.Result
 		for _, h := range routes.Hosts {
 			ofRoutes, ofIngresses := routes.Backends[h.Name], byName[h.Name]
 			ofRoutes.Services = slices.Concat(ofRoutes.Services, ofIngresses.backends.Services)
-			byName[h.Name] = host{Host: h, namespace: holders[h.Name], backends: ofRoutes, priority: cmp.Or(ofIngresses.priority, priority)}
+			byName[h.Name] = host{
+				Host: h, namespace: holders[h.Name], backends: ofRoutes, priority: cmp.Or(ofIngresses.priority, priority), skipDNS: ofIngresses.skipDNS, ngrok: ofIngresses.ngrok,
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(byName), func(a, b host) int { return strings.Compare(a.Name, b.Name) })

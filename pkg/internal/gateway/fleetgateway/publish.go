@@ -135,12 +135,16 @@ func chooseZone(zones []string, current string, granted grants) string {
 }
 
 // publish applies a publication for each hostname. Unless mayAdd is set, it applies only those that exist.
-func (r *reconciliation) publish(ctx context.Context, p *plan, published map[string]publication, mayAdd bool) dataplane.Failures {
-	hosts := slices.DeleteFunc(slices.Clone(p.hosts), func(h host) bool { return !mayAdd && published[h.Name].object == nil })
+func (r *reconciliation) publish(ctx context.Context, p *plan, moving handover, mayAdd bool) dataplane.Failures {
+	hosts := slices.DeleteFunc(slices.Clone(p.hosts), func(h host) bool {
+		return (!mayAdd && moving.published[h.Name].object == nil) || r.mustWait(moving, h)
+	})
 	objects := make([]client.Object, len(hosts))
 	healthErrs := r.scope.Parallel(len(hosts), func(scope *reconcile.Scope, i int) error {
+		objects[i] = r.publicationOf(hosts[i])
+		moving.amend(objects[i], hosts[i])
 		// A hostname that no other cluster shares cannot move, so the hub need not watch its backends.
-		if objects[i] = r.publicationOf(hosts[i]); hosts[i].priority == "" {
+		if hosts[i].priority == "" {
 			return nil
 		}
 		return r.proxy.MarkHealth(ctx, scope, objects[i], hosts[i].backends)

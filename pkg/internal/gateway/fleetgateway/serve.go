@@ -57,11 +57,16 @@ func (r *reconciliation) serve(ctx context.Context) (lack, _ error) {
 
 	proxyErr, classErr := errors.Join(r.applyProxy(ctx), r.proxy.ApplyPeers(ctx)), r.applyClass(ctx, seen.class)
 	tunnelErr, gatewayErr := r.applyTunnel(ctx, seen.grants), r.applyGateway(ctx)
-	// A Service of the proxy's name that is not the proxy's may lead anywhere.
-	unpublished := r.publish(ctx, p, seen.published, proxyErr == nil || r.service() != nil)
-
 	pods := r.proxy.Pods(p.snapshot)
 	fault := proxyFault(cmp.Or(seen.noReadyPod, pods.Refusal()))
+	moving := handover{
+		adoption: seen.adoption, published: seen.published, tunnels: r.installed.AdoptedTunnels,
+		isReady: cmp.Or(seen.adoption.obstacle, proxyErr, fault) == nil && !pods.Behind(),
+	}
+	// A Service of the proxy's name that is not the proxy's may lead anywhere.
+	unpublished := r.publish(ctx, p, moving, proxyErr == nil || r.service() != nil)
+	takeoverErr := errors.Join(r.deleteReplaced(ctx, moving, p.hosts), r.removeFinalizers(ctx, seen.adoption, seen.all))
+
 	outcomes := outcomeFacts{gateway: r.name, published: seen.published, unpublished: unpublished.Stalled(), unreadable: unreadable.Stalled(), proxyFault: fault}
 	reportErr := errors.Join(r.reportIngresses(ctx, outcomes.decide(p.ingresses, seen.all)), r.proxy.DropReports(ctx, pods))
 	if seen.shared != nil {
@@ -73,11 +78,11 @@ func (r *reconciliation) serve(ctx context.Context) (lack, _ error) {
 	})
 
 	// These affect single Ingresses, or only their statuses, so they call for a retry and leave the cluster ready.
-	r.retry(ctx, errors.Join(unreadable.Joined(), unpublished.Joined(), reportErr, pruneErr, gatewayErr))
+	r.retry(ctx, errors.Join(unreadable.Joined(), unpublished.Joined(), reportErr, pruneErr, gatewayErr, takeoverErr))
 	if gatewayErr = onlyStalled(gatewayErr); gatewayErr != nil {
 		gatewayErr = fmt.Errorf("Ingresses are served, but routes cannot attach: %w", gatewayErr) //nolint:staticcheck // It is a kind's name.
 	}
-	return cmp.Or(seen.class.lack, gatewayErr), cmp.Or(proxyErr, classErr, r.scope.ChildProblem(), onlyStalled(tunnelErr), fault, tunnelErr)
+	return cmp.Or(seen.adoption.obstacle, seen.class.lack, gatewayErr), cmp.Or(proxyErr, classErr, r.scope.ChildProblem(), onlyStalled(tunnelErr), fault, tunnelErr)
 }
 
 func (r *reconciliation) observe(ctx context.Context) (_ *observed, err error) {
@@ -97,7 +102,13 @@ func (r *reconciliation) observe(ctx context.Context) (_ *observed, err error) {
 	if seen.all, err = r.listIngresses(ctx); err != nil {
 		return nil, err
 	}
-	if seen.ingresses, err = r.gatherIngresses(ctx, seen.class, seen.all); err != nil {
+	if seen.adoption, err = r.readAdoption(ctx, seen.all); err != nil {
+		return nil, err
+	}
+	if seen.ingresses, err = r.gatherIngresses(ctx, seen.class, seen.adoption, seen.all); err != nil {
+		return nil, err
+	}
+	if err := r.gatherAdopted(ctx, seen); err != nil {
 		return nil, err
 	}
 	if seen.shared, seen.routes, err = r.gatherRoutes(ctx); err != nil || seen.routes == nil {

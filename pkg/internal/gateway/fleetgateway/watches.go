@@ -14,11 +14,14 @@ import (
 
 	cloudflarev1alpha2 "github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
 	ngrokingressv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/ingress/v1alpha1"
+	ngrokv1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1"
+	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	gatewaycontroller "github.com/warren-operator/warren/pkg/internal/gateway/controller"
 	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/gateway/takeover"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -26,13 +29,19 @@ import (
 const (
 	tunnelCRD = "tunnels.networking.cfargotunnel.com"
 	domainCRD = "domains.ingress.k8s.ngrok.com"
+	// These are read only for ngrok-operator's Ingresses.
+	cloudEndpointCRD = "cloudendpoints.ngrok.k8s.ngrok.com"
+	ngrokPolicyCRD   = "ngroktrafficpolicies.ngrok.k8s.ngrok.com"
+	policyCRD        = "trafficpolicies.ngrok.com"
 
 	// backendIndex finds Ingresses by the Services that they refer to.
 	backendIndex = "ingress.backend"
 )
 
 // CRDs names those that the controller uses where a cluster has them. It needs none.
-func CRDs() []string { return append(gatewaycontroller.CRDs(), tunnelCRD, domainCRD) }
+func CRDs() []string {
+	return append(gatewaycontroller.CRDs(), tunnelCRD, domainCRD, cloudEndpointCRD, ngrokPolicyCRD, policyCRD)
+}
 
 var childIndex = dataplane.OwnerIndex{Name: "fleetgateway.child", OwnerOf: func(child client.Object) []types.NamespacedName {
 	if name := child.GetAnnotations()[v1alpha1.FleetGatewayAnnotation]; name != "" {
@@ -60,6 +69,10 @@ func (c *controller) watches() []fleet.Watch {
 		childIndex.Watch(&gatewayv1.Gateway{}, gatewaycontroller.GatewayCRD),
 		childIndex.Watch(&cloudflarev1alpha2.Tunnel{}, tunnelCRD),
 		childIndex.Watch(&ngrokingressv1alpha1.Domain{}, domainCRD),
+		{Object: &ngrokv1alpha1.AgentEndpoint{}, Requires: dataplane.AgentEndpointCRD, Changed: reconcile.BeyondStatus, Map: c.toAdoptersOfEndpoint},
+		{Object: &ngrokv1alpha1.CloudEndpoint{}, Requires: cloudEndpointCRD, Map: c.toAdoptersOfEndpoint},
+		{Object: &ngrokv1alpha1.NgrokTrafficPolicy{}, Requires: ngrokPolicyCRD, Changed: reconcile.BeyondStatus, Map: c.toAdopters},
+		{Object: &ngrokv1.TrafficPolicy{}, Requires: policyCRD, Changed: reconcile.BeyondStatus, Map: c.toAdopters},
 		{Object: &networkingv1.Ingress{}, Indexes: map[string]client.IndexerFunc{backendIndex: backendsOf}, Map: c.toGatewaysOfIngress},
 		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: c.toGatewaysUsing},
 		{Object: &v1alpha1.FleetGateway{}, OnHub: true, Changed: reconcile.BeyondStatus, Map: c.toItselfIfInCluster},
@@ -111,9 +124,30 @@ func (c *controller) toItselfIfInCluster(ctx context.Context, _ client.Reader, c
 func (c *controller) toGatewaysOfIngress(ctx context.Context, _ client.Reader, changed client.Object) []types.NamespacedName {
 	ing := changed.(*networkingv1.Ingress)
 	if class := ingress.ClassOf(ing); class != "" {
-		return []types.NamespacedName{{Name: class}, {Name: statusWriterOf(ing)}}
+		return append(c.toAdopters(ctx, nil, ing), types.NamespacedName{Name: class}, types.NamespacedName{Name: statusWriterOf(ing)})
 	}
 	return c.inCluster(ctx)
+}
+
+// toAdopters names the FleetGateways that may serve another controller's classes.
+func (c *controller) toAdopters(ctx context.Context, _ client.Reader, _ client.Object) (keys []types.NamespacedName) {
+	// The hub's cache may not show a class that has only just been adopted.
+	if member, _ := fleet.MemberFrom(ctx); takeover.IsAsked(member.Spec.Adopt) {
+		return c.inCluster(ctx)
+	}
+	for _, installed := range c.cachedMember(ctx).Status.FleetGateways {
+		if len(installed.AdoptedClasses) > 0 {
+			keys = append(keys, types.NamespacedName{Name: installed.Name})
+		}
+	}
+	return keys
+}
+
+func (c *controller) toAdoptersOfEndpoint(ctx context.Context, cache client.Reader, endpoint client.Object) []types.NamespacedName {
+	if takeover.IngressHostOf(endpoint) == "" {
+		return nil
+	}
+	return c.toAdopters(ctx, cache, endpoint)
 }
 
 func (c *controller) toGatewaysUsing(ctx context.Context, cache client.Reader, service client.Object) (keys []types.NamespacedName) {

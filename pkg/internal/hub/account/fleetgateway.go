@@ -186,3 +186,38 @@ func (a Accounts) holdsProxy(ctx context.Context, cluster, namespace string) (bo
 	}
 	return slices.ContainsFunc(member.Status.FleetGateways, func(installed v1alpha1.InstalledGateway) bool { return installed.Namespace == namespace }), nil
 }
+
+// SelectingFleetGateways returns the FleetGateways that select a cluster, oldest first. A hub without their CRD has none.
+func (a Accounts) SelectingFleetGateways(ctx context.Context, clusterLabels labels.Set) (selecting []*v1alpha1.FleetGateway, _ error) {
+	if !a.ReadsFleetGateways {
+		return nil, nil
+	}
+	var all v1alpha1.FleetGatewayList
+	if err := a.Hub.List(ctx, &all, client.InNamespace(a.Namespace)); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("listing FleetGateways: %w", err)
+	}
+	for i := range all.Items {
+		// A FleetGateway's status names a mistake in its selector.
+		if selected, _ := Selects(&all.Items[i], clusterLabels); selected && all.Items[i].DeletionTimestamp == nil {
+			selecting = append(selecting, &all.Items[i])
+		}
+	}
+	slices.SortFunc(selecting, func(a, b *v1alpha1.FleetGateway) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return selecting, nil
+}
+
+// OldestFleetGateway names the oldest FleetGateway of a provider that selects a cluster, or returns "".
+// That is the one which takes over from the provider's own Ingress controller.
+func (a Accounts) OldestFleetGateway(ctx context.Context, clusterLabels labels.Set, provider v1alpha1.Provider) (string, error) {
+	selecting, err := a.SelectingFleetGateways(ctx, clusterLabels)
+	for _, gateway := range selecting {
+		if account, err := a.Get(ctx, gateway.Spec.ProviderAccount); err != nil {
+			return "", err
+		} else if account != nil && account.Spec.Provider == provider {
+			return gateway.Name, nil
+		}
+	}
+	return "", err
+}

@@ -4,6 +4,7 @@ package check
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +14,7 @@ import (
 	ngrokv1alpha1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/feature"
+	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	ngrokaccount "github.com/warren-operator/warren/pkg/internal/ngrok/account"
 	"github.com/warren-operator/warren/pkg/internal/ngrok/takeover"
 )
@@ -57,14 +59,23 @@ func Takeover(ctx context.Context, target feature.Target, found *feature.Finding
 	if adopting && foreign {
 		result = feature.Failed
 	}
-	dependants, err := takeover.Dependants(ctx, target.Spoke)
+	var dependants []string
+	accounts := account.Accounts{Hub: target.Hub, Namespace: target.Hub.Namespace, ReadsFleetGateways: true}
+	successor, err := takeover.Successor(ctx, accounts, target.Spoke.Member.Labels, target.Spoke.Member.Spec)
+	if err == nil {
+		dependants, err = takeover.Dependants(ctx, target.Spoke, successor)
+	}
 	switch {
 	case err != nil:
 		found.Add(feature.CheckTakeover, feature.Skipped, "cannot list what relies on ngrok-operator: %v", err)
 	case len(dependants) == 0:
-		found.Add(feature.CheckTakeover, feature.Passed, "nothing relies on ngrok-operator's Ingress, Gateway or bindings features, or on its ngrok.com endpoints")
+		found.Add(feature.CheckTakeover, feature.Passed, "nothing relies on ngrok-operator's Gateway or bindings features, or on its ngrok.com endpoints")
 	}
 	for _, dependant := range dependants {
-		found.Add(feature.CheckTakeover, result, "%s needs ngrok-operator, and Warren does not serve it; replace it with the kinds that Warren serves before a takeover", dependant)
+		remedy := "replace it with the kinds that Warren serves"
+		if strings.HasPrefix(dependant, "Ingress ") {
+			remedy = "have it name its class, and select the whole cluster with a FleetGateway of another name that has an ngrok account"
+		}
+		found.Add(feature.CheckTakeover, result, "%s needs ngrok-operator, and Warren does not serve it; before a takeover, %s", dependant, remedy)
 	}
 }

@@ -21,14 +21,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ngrokv1 "github.com/warren-operator/warren/pkg/apis/ngrok/v1"
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/hub/account"
 )
 
 const (
 	operatorName      = "ngrok-operator"
-	ingressController = "k8s.ngrok.com/ingress-controller"
 	gatewayController = "ngrok.com/gateway-controller"
 )
+
+var ingressControllers = []string{"k8s.ngrok.com/ingress-controller", "ngrok.com/ingress-controller"}
 
 var (
 	gatewayAPI = schema.GroupVersion{Group: "gateway.networking.k8s.io", Version: "v1"}
@@ -42,9 +46,23 @@ var UnservedKinds = []schema.GroupVersionKind{
 	ngrokv1.GroupVersion.WithKind("Domain"), ngrokv1.GroupVersion.WithKind("IPPolicy"),
 }
 
+// Successor names the FleetGateway that would serve the operator's Ingresses in a cluster, or returns "".
+func Successor(ctx context.Context, accounts account.Accounts, clusterLabels map[string]string, spec v1alpha1.MemberClusterSpec) (string, error) {
+	if len(spec.Namespaces) > 0 || slices.Contains(spec.DisabledFeatures, "ingress") {
+		return "", nil
+	}
+	return accounts.OldestFleetGateway(ctx, clusterLabels, v1alpha1.ProviderNgrok)
+}
+
 // Ready returns an error while objects rely on features that Warren lacks, or the operator runs.
-func Ready(ctx context.Context, spoke client.Reader) error {
-	dependants, err := Dependants(ctx, spoke)
+func Ready(ctx context.Context, accounts account.Accounts, spoke client.Reader) (err error) {
+	var successor string
+	if member, known := fleet.MemberFrom(ctx); known {
+		if successor, err = Successor(ctx, accounts, member.Labels, member.Spec); err != nil {
+			return err
+		}
+	}
+	dependants, err := Dependants(ctx, spoke, successor)
 	if err == nil {
 		err = checkPoliciesReadable(ctx, spoke)
 	}
@@ -52,7 +70,8 @@ func Ready(ctx context.Context, spoke client.Reader) error {
 		return fmt.Errorf("the whole cluster must be readable to see what relies on %s: %w", operatorName, err)
 	}
 	if len(dependants) > 0 {
-		return fmt.Errorf("%s's Ingress, Gateway and bindings features and its ngrok.com endpoints are not Warren's, and are used by %s; `warren check` lists all", operatorName, conditions.ListSome(dependants))
+		return fmt.Errorf("%s's Gateway and bindings features and its ngrok.com endpoints are not Warren's, and its Ingresses need a FleetGateway; "+
+			"they are used by %s; `warren check` lists all", operatorName, conditions.ListSome(dependants))
 	}
 	running, err := runningDeployments(ctx, spoke)
 	if err == nil && len(running) > 0 {
@@ -88,9 +107,9 @@ func runningDeployments(ctx context.Context, spoke client.Reader) (found []strin
 	return slices.Compact(found), nil
 }
 
-// Dependants names the objects that only ngrok-operator can serve.
-func Dependants(ctx context.Context, spoke client.Reader) ([]string, error) {
-	found, err := servedIngresses(ctx, spoke)
+// Dependants names the objects that only ngrok-operator can serve, given the cluster's Successor.
+func Dependants(ctx context.Context, spoke client.Reader, successor string) ([]string, error) {
+	found, err := dependentIngresses(ctx, spoke, successor)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +140,8 @@ func Dependants(ctx context.Context, spoke client.Reader) ([]string, error) {
 	return found, nil
 }
 
-func servedIngresses(ctx context.Context, spoke client.Reader) (found []string, _ error) {
+// dependentIngresses leaves out those that the successor adopts: all that name a class, unless that has the successor's own name.
+func dependentIngresses(ctx context.Context, spoke client.Reader, successor string) (found []string, _ error) {
 	classes, all := &networkingv1.IngressClassList{}, &networkingv1.IngressList{}
 	for _, list := range []client.ObjectList{classes, all} {
 		if err := spoke.List(ctx, list); err != nil {
@@ -131,12 +151,14 @@ func servedIngresses(ctx context.Context, spoke client.Reader) (found []string, 
 	// Uninstalling the operator takes its class, which has this name by default, and leaves the Ingresses.
 	served := map[string]bool{"ngrok": true}
 	for _, class := range classes.Items {
-		if served[class.Name] = class.Spec.Controller == ingressController; served[class.Name] && class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true" {
+		if served[class.Name] = slices.Contains(ingressControllers, class.Spec.Controller); served[class.Name] && class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true" {
 			served[""] = true
 		}
 	}
 	for i := range all.Items {
-		if ingress := &all.Items[i]; served[ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations["kubernetes.io/ingress.class"])] {
+		ingress := &all.Items[i]
+		class := ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations["kubernetes.io/ingress.class"])
+		if isAdopted := successor != "" && class != "" && class != successor; served[class] && !isAdopted {
 			found = append(found, describe("Ingress", ingress))
 		}
 	}
