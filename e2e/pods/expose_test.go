@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,6 +33,15 @@ func exposeHandler(t *testing.T, host string, handler http.Handler) string {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: rig.Patience}
 	go func() { _ = server.Serve(listener) }()
 	return "http://" + listener.Addr().String()
+}
+
+// exposeNgrokEdge takes agents where pods can reach it, and returns the hub's flags that send them there.
+func exposeNgrokEdge(t *testing.T, ngrok rig.Ngrok) []string {
+	t.Helper()
+	agents, roots := listen(t, os.Getenv("E2E_HOST")), filepath.Join(t.TempDir(), "ca.crt")
+	require.NoError(t, os.WriteFile(roots, ngrok.CA(), 0o600))
+	go ngrok.ServeAgents(agents)
+	return []string{"--ngrok-server-addr=" + agents.Addr().String(), "--ngrok-root-cas=" + roots}
 }
 
 // exposeCluster relays to an API server on loopback from where pods can reach it, and returns the URL.

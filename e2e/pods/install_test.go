@@ -79,7 +79,7 @@ func (r *release) awaitServedByAllReplicas(t *testing.T) {
 			member := &warrenv1alpha1.MemberCluster{ObjectMeta: onHub(s.name)}
 			require.NoError(c, r.hub.Get(t.Context(), client.ObjectKeyFromObject(member), member))
 			requireReady(c, member, member.Status.Conditions)
-			require.Len(c, member.Status.Features, 4)
+			require.Len(c, member.Status.Features, 5)
 			for _, feature := range member.Status.Features {
 				if feature.Name == "gateway" { // `make conformance` installs its CRDs and runs it.
 					assert.Equal(c, warrenv1alpha1.FeatureCRDMissing, feature.State, s.name)

@@ -40,6 +40,7 @@ func TestVisitorsThroughTheRealConnector(t *testing.T) {
 		name string
 		run  func(*testing.T)
 	}{
+		{"a new Helm chart is published", v.publishChart},
 		{"a remote tunnel serves", v.serve("remote", remote, "", "quic")},
 		{"a local tunnel serves", v.serve("local", local, "", "quic")},
 		{"a tunnel serves over HTTP2", v.serve("http2", remote, "protocol: http2", "http2")},
@@ -92,6 +93,7 @@ func prepareVisitors(t *testing.T) *visitorStories {
 	v.hub, err = servers[0].NewHub(t.Context(), hubNamespace)
 	require.NoError(t, err)
 	v.hub.Flags = []string{"--image=" + *image + ":" + *version, "--failback-delay=1s"}
+	v.hub.Flags = append(v.hub.Flags, exposeNgrokEdge(t, v.hub.Ngrok)...)
 	require.NoError(t, v.hub.StartReplicas(t.Context(), "a"))
 	v.edge = startEdge(t, v.hub.Cloudflare.Server)
 
