@@ -127,9 +127,10 @@ func isUngatedOnHub(target *auditv1.ObjectReference) bool {
 	if target.Resource == "events" {
 		// An event's name starts with that of the object that it is about.
 		about, _, _ := strings.Cut(target.Name, ".")
-		return about == cloudflareAccountName || strings.HasPrefix(about, ngrokAccountPrefix)
+		return about == cloudflareAccountName || about == gatewayAccountName || slices.Contains(gatewayClasses, about) ||
+			strings.HasPrefix(about, ngrokAccountPrefix)
 	}
-	return slices.Contains([]string{"leases", "customresourcedefinitions", "provideraccounts"}, target.Resource)
+	return slices.Contains([]string{"leases", "customresourcedefinitions", "provideraccounts", "fleetgateways"}, target.Resource)
 }
 
 func providerWrites(calls []sim.Call) []write {

@@ -13,13 +13,17 @@ import (
 
 // providerFacts words what the providers have for a spoke. Each fact changes if its thing is made again or leads elsewhere.
 func (s *spoke) providerFacts() (facts []string) {
-	for _, tunnel := range append(s.cloudflare.Tunnels(), s.sharedTunnel()) {
+	tunnels, records := append(s.cloudflare.Tunnels(), s.sharedTunnel()), s.zone.Records()
+	if s.hasGateways() {
+		tunnels, records = append(tunnels, s.gateways.account.Tunnels()...), append(records, s.gateways.zone.Records()...)
+	}
+	for _, tunnel := range tunnels {
 		facts = append(facts, tunnelFact(tunnel))
 		for _, rule := range tunnel.Ingress {
 			facts = append(facts, ruleFact(tunnel, rule))
 		}
 	}
-	for _, record := range s.zone.Records() {
+	for _, record := range records {
 		facts = append(facts, recordFact(record))
 	}
 	for _, address := range s.addresses() {
@@ -32,9 +36,14 @@ func (s *spoke) providerFacts() (facts []string) {
 }
 
 // hostnameFacts are a hostname's record and rule in the spoke's own account.
-func (s *spoke) hostnameFacts(hostname string) (facts []string) {
-	for _, record := range s.zone.RecordsNamed(hostname) {
-		for _, tunnel := range s.cloudflare.Tunnels() {
+func (s *spoke) hostnameFacts(hostname string) []string {
+	return routeFacts(s.zone, hostname, s.cloudflare.Tunnels()...)
+}
+
+// routeFacts are a hostname's record and rule, if it leads to one of the tunnels.
+func routeFacts(zone *cloudflaresim.Zone, hostname string, tunnels ...cloudflaresim.Tunnel) (facts []string) {
+	for _, record := range zone.RecordsNamed(hostname) {
+		for _, tunnel := range tunnels {
 			i := slices.IndexFunc(tunnel.Ingress, func(rule cloudflaresim.Rule) bool { return rule.Hostname == hostname })
 			if i >= 0 && record.Content == tunnel.Address() {
 				facts = append(facts, recordFact(record), ruleFact(tunnel, tunnel.Ingress[i]))

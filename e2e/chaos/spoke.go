@@ -35,8 +35,9 @@ type spoke struct {
 	// cloudflare, with its zone, is the account of the spoke's own token.
 	cloudflare *cloudflaresim.Account
 	zone       *cloudflaresim.Zone
-	// shared and claimLosses are the same for all spokes.
+	// shared, gateways and claimLosses are the same for all spokes.
 	shared      *sharedZone
+	gateways    *gatewayZone
 	claimLosses *claimLosses
 
 	// serving and steadyDeployments have what no fault may take away.
@@ -76,6 +77,9 @@ func (s *spoke) servedNamespaces() []string {
 func (s *spoke) register(ctx context.Context) error {
 	member := &warrenv1alpha1.MemberCluster{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: s.name}}
 	member.Spec.Namespaces = s.servedNamespaces()
+	if s.hasGateways() {
+		member.Labels = gatewayLabels
+	}
 	if err := s.hub.Cluster.Create(ctx, member); err != nil {
 		return err
 	}

@@ -116,6 +116,7 @@ func comparePlaceholders(cluster string, classes []class, deployments []appsv1.D
 	for _, deployment := range deployments {
 		switch owner := metav1.GetControllerOf(&deployment); {
 		case wanted[deployment.Name], owner != nil && owner.Kind == "Tunnel":
+		case isProxy(&deployment): // The workload fleetIngresses checks these.
 		case owner != nil && wanted[owner.Name]:
 			report(deployment.Name, duplicated)
 		default:

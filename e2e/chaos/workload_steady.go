@@ -76,7 +76,7 @@ func compareUIDs(cluster string, before, now map[string]types.UID) (found defect
 // keepWhatServes runs once the fleet has settled, before users change anything.
 func (s *spoke) keepWhatServes(ctx context.Context) (err error) {
 	s.steadyDeployments, err = s.deploymentUIDs(ctx)
-	return errors.Join(err, s.keepSteadyFacts())
+	return errors.Join(err, s.keepSteadyFacts(), s.keepSteadyIngress())
 }
 
 func (s *spoke) keepSteadyFacts() error {

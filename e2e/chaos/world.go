@@ -88,13 +88,13 @@ func newWorld(ctx context.Context, servers servers, name, program string) (w *wo
 			return nil, err
 		}
 	}
-	shared := newSharedZone(w.hub.Cloudflare, w.claimLosses)
+	shared, gateways := newSharedZone(w.hub.Cloudflare, w.claimLosses), newGatewayZone(w.hub.Cloudflare)
 	for i, spoke := range spokeNames {
 		server := servers.byName[spokeServerNames[i%len(spokeServerNames)]]
 		if w.spokes[spoke], err = newSpoke(ctx, w.hub, server, spoke); err != nil {
 			return nil, err
 		}
-		w.spokes[spoke].shared, w.spokes[spoke].claimLosses = shared, w.claimLosses
+		w.spokes[spoke].shared, w.spokes[spoke].gateways, w.spokes[spoke].claimLosses = shared, gateways, w.claimLosses
 	}
 	w.watchProviders(shared)
 	// Each namespace costs a set of watches, so only one spoke on each server can be copied.
