@@ -25,7 +25,8 @@ type recordPlanner struct {
 	record       cloudflareapi.Record
 	extraRecords []cloudflareapi.Record
 	txt          takeover.TXT
-	// adoptionProof has the IDs of another controller's TXT records, if the record is being taken over from it.
+	// adoption is set if the record may only be taken over from another controller. adoptionProof has the IDs of its TXT records that allow it.
+	adoption      *takeover.Adoption
 	adoptionProof []string
 
 	// routes want the record. dnsDisabled says that a route has the hostname, and leaves its DNS to others.
@@ -45,7 +46,7 @@ func newRecordPlanner(in *inputs, key claim.Key, routes ...desiredRoute) *record
 	r := &recordPlanner{in: in, key: key, claim: in.claimOn(key), zone: in.zones[key.Scope], routes: routes}
 	r.txt = takeover.FindTXT(r.zone.records, key.Name, in.tunnel.ID)
 	if len(routes) > 0 {
-		r.adoptionProof = routes[0].adoptionProof(r.zone)
+		r.adoption, r.adoptionProof = routes[0].adoption, routes[0].adoptionProof(r.zone)
 	}
 	for _, record := range r.zone.records[key.Name] {
 		delegates := record.Type == "NS" && len(routes) > 0 && routes[0].zone.Name != key.Name
@@ -221,8 +222,8 @@ func (r *recordPlanner) checkExistingRecord(spec *claim.Spec) (satisfied bool, e
 	if r.ownsRecord() {
 		return false, nil
 	}
-	if adoption := r.routes[0].adoption; adoption != nil && !isMarked(r.record) {
-		_, err := adoption.Check(r.zone.records, r.key.Name)
+	if r.adoption != nil && !isMarked(r.record) {
+		_, err := r.adoption.Check(r.zone.records, r.key.Name)
 		return false, err
 	}
 	pointsAtCandidate := r.holdsClaim() && slices.ContainsFunc(spec.Holders, election.HasTunnel(r.record.TunnelID()))

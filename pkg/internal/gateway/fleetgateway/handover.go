@@ -57,6 +57,14 @@ func (o handover) amendBinding(binding *cloudflarev1alpha1.TunnelBinding, h host
 	}
 }
 
+// pauseAdoption returns the annotations that keep a record from being switched to a proxy which has come to refuse its hostname.
+func pauseAdoption(unserved publication) map[string]string {
+	if hasOwnRecord(unserved, unserved.namespace) {
+		return nil
+	}
+	return map[string]string{v1alpha1.AdoptRecordAnnotation: ""}
+}
+
 // hasOwnRecord reports whether a binding is past its takeover, so that its record is like any other.
 func hasOwnRecord(existing publication, namespace string) bool {
 	if existing.namespace != namespace {

@@ -159,7 +159,7 @@ func (r *reconciliation) publish(ctx context.Context, p *plan, moving handover, 
 	for _, kept := range p.unserved {
 		// With no backends, it gives way to another cluster that shares its hostname.
 		r.proxy.Keep(kept.object)
-		failed.Add(dataplane.HostnameOf(kept.object), r.proxy.Amend(ctx, kept.object, nil, translate.Backends{}))
+		failed.Add(dataplane.HostnameOf(kept.object), r.proxy.Amend(ctx, kept.object, pauseAdoption(kept), translate.Backends{}))
 	}
 	return failed
 }
