@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -190,8 +189,9 @@ func TestTenantCannotActForAFleetGateway(t *testing.T) {
 	assert.Contains(t, tenant.awaitReason(forged, "NotGranted"), "beside the proxy")
 }
 
-// This test runs alone, because a busy machine stretches a burst into several.
-func TestABurstOfIngressesTakesFewCalls(t *testing.T) {
+// The burst is more than one reconcile publishes. The benchmark's scenario ingress measures its time and its calls.
+func TestEveryIngressOfABurstIsPublished(t *testing.T) {
+	t.Parallel()
 	const count = 200
 	s := cloudflareStory(t)
 	s.grantCloudflare("main", warrenv1alpha1.Grant{Limits: warrenv1alpha1.GrantLimits{Hostnames: new(int32(count))}})
@@ -201,15 +201,15 @@ func TestABurstOfIngressesTakesFewCalls(t *testing.T) {
 	east.runIngressProxy()
 	s.awaitClusters(gateway, 1, "ClassMissing")
 
-	before, start := len(s.Cloudflare.Calls()), time.Now()
+	var names []string
 	for i := range count {
-		name := fmt.Sprint("shop", i)
-		east.create(publicIngress(name, hostnameOf(name), "shop"))
+		names = append(names, fmt.Sprint("shop", i))
+		east.create(publicIngress(names[i], hostnameOf(names[i]), "shop"))
 	}
-	eventually(t, func(c *assert.CollectT) { assert.Equal(c, count, len(s.namesInZone())) })
-	calls := len(s.Cloudflare.Calls()) - before
-	t.Logf("%d calls in %s", calls, time.Since(start))
-	assert.LessOrEqual(t, calls, 10)
+	for _, name := range names {
+		assert.Equal(t, east.awaitAddress(&networkingv1.Ingress{ObjectMeta: named(name)}), s.recordOf(name).Content)
+	}
+	assert.ElementsMatch(t, names, s.namesInZone())
 }
 
 func TestSettledFleetGatewayWritesNothing(t *testing.T) {

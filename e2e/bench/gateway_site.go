@@ -43,7 +43,7 @@ spec:
 `
 )
 
-// gatewaySite is one Gateway with its proxy, on an API server of its own, so
+// gatewaySite is one Gateway or FleetGateway with its proxy, on an API server of its own, so
 // that Gateway API's CRDs are in no other scenario.
 type gatewaySite struct {
 	*spoke
@@ -57,6 +57,16 @@ type gatewaySite struct {
 }
 
 func (b *bench) withGateway(ctx context.Context, experiment func(context.Context, *gatewaySite) error) error {
+	return b.withSite(ctx, func(ctx context.Context, _ *fleet, g *gatewaySite) error {
+		if err := g.startGateway(ctx); err != nil {
+			return err
+		}
+		return experiment(ctx, g)
+	})
+}
+
+// withSite gives an experiment a registered spoke with its Services. The experiment starts the proxy.
+func (b *bench) withSite(ctx context.Context, experiment func(context.Context, *fleet, *gatewaySite) error) error {
 	servers, err := b.hubServer.Rig().StartClusters(ctx, b.scenario)
 	if err != nil {
 		return err
@@ -66,7 +76,7 @@ func (b *bench) withGateway(ctx context.Context, experiment func(context.Context
 		if err := g.open(ctx, f, server); err != nil {
 			return err
 		}
-		return experiment(ctx, g)
+		return experiment(ctx, f, g)
 	})
 	for _, pod := range g.pods {
 		pod.Close()
@@ -89,11 +99,14 @@ func (g *gatewaySite) open(ctx context.Context, f *fleet, server *rig.Cluster) e
 	if g.address, err = server.Rig().ReservePort(); err != nil {
 		return err
 	}
-	if err := errors.Join(f.register(ctx, g.spoke), g.addService(ctx, "blue"), g.addService(ctx, "green"),
-		server.ApplyYAML(ctx, g.namespace, fmt.Appendf(nil, gatewayManifests, g.address.Port()))); err != nil {
+	return errors.Join(f.register(ctx, g.spoke), g.addService(ctx, "blue"), g.addService(ctx, "green"))
+}
+
+func (g *gatewaySite) startGateway(ctx context.Context) (err error) {
+	if err := g.server.ApplyYAML(ctx, g.namespace, fmt.Appendf(nil, gatewayManifests, g.address.Port())); err != nil {
 		return err
 	}
-	g.proxy, err = server.StartGatewayPod(ctx, client.ObjectKey{Namespace: g.namespace, Name: "warren-gateway-edge"}, "proxy")
+	g.proxy, err = g.server.StartGatewayPod(ctx, client.ObjectKey{Namespace: g.namespace, Name: "warren-gateway-edge"}, "proxy")
 	return err
 }
 

@@ -15,6 +15,7 @@ type scenario struct {
 
 // scenarios run in this order, with those that leave the most objects behind last.
 var scenarios = slices.Concat(cloudflareScenarios, ngrokScenarios, agentScenarios, gatewayScenarios, []scenario{
+	ingressScenario,
 	scaleOutScenario,
 	sigtermScenario,
 	upgradeScenario,

@@ -23,15 +23,12 @@ var bindingsScenario = scenario{
 		if err != nil {
 			return err
 		}
-		atMost := func(work string, count, limit int) row {
-			return row{work: work, warren: fmt.Sprint(count), target: fmt.Sprint("at most ", limit), verdict: metIf(count <= limit)}
-		}
 		b.report.add(
 			timeRow(fmt.Sprintf("%d bindings, from the first create until all are in DNS", b.sizes.fewObjects), got.took, 4*time.Second),
-			atMost("Cloudflare calls for them", got.calls, 25),
+			countRow("Cloudflare calls for them", got.calls, 25),
 			row{work: "Connector rollouts for them", warren: fmt.Sprint(got.rollouts), target: "0", verdict: metIf(got.rollouts == 0)},
-			atMost("Writes to the spoke for them", got.writes, 400),
-			atMost("Cloudflare calls after a restart", got.callsAfterRestart, 8),
+			countRow("Writes to the spoke for them", got.writes, 400),
+			countRow("Cloudflare calls after a restart", got.callsAfterRestart, 8),
 		)
 		return nil
 	},
@@ -39,6 +36,10 @@ var bindingsScenario = scenario{
 
 func timeRow(work string, took, limit time.Duration) row {
 	return row{work: work, warren: inSeconds(took), target: fmt.Sprintf("at most %.0f s", limit.Seconds()), verdict: metIf(took <= limit)}
+}
+
+func countRow(work string, count, limit int) row {
+	return row{work: work, warren: fmt.Sprint(count), target: fmt.Sprint("at most ", limit), verdict: metIf(count <= limit)}
 }
 
 // publication is what a burst of bindings cost.

@@ -153,15 +153,19 @@ func (b *bench) measureGatewayChanges(ctx context.Context, g *gatewaySite) error
 		if err := load.add(ctx, g.proxy, gatewayCallers/2, mixed, func() error { return change.run(ctx) }); err != nil {
 			return err
 		}
-		b.report.add(row{
-			work:   "Failed requests while " + change.work,
-			warren: fmt.Sprintf("%d of %d", load.failed, load.failed+len(load.answered)), target: "none", verdict: metIf(load.failed == 0),
-		})
-		if load.firstFailure != nil {
-			b.report.note(fmt.Sprintf("The first request to fail while %s: %v.", change.work, load.firstFailure))
-		}
+		b.reportFailures(change.work, &load)
 	}
 	return nil
+}
+
+func (b *bench) reportFailures(while string, load *gatewayLoad) {
+	b.report.add(row{
+		work:   "Failed requests while " + while,
+		warren: fmt.Sprintf("%d of %d", load.failed, load.failed+len(load.answered)), target: "none", verdict: metIf(load.failed == 0),
+	})
+	if load.firstFailure != nil {
+		b.report.note(fmt.Sprintf("The first request to fail while %s: %v.", while, load.firstFailure))
+	}
 }
 
 func (g *gatewaySite) timeNewRoute(ctx context.Context, web httpCaller) (time.Duration, error) {

@@ -30,16 +30,24 @@ type tunnelSite struct {
 
 func siteName(i int) string { return fmt.Sprint("site-", i) }
 
-// openTunnels gives every spoke a tunnel, on one token that the hub holds.
-func (f *fleet) openTunnels(ctx context.Context) ([]tunnelSite, error) {
-	name, account := metav1.ObjectMeta{Name: "cloudflare"}, f.hub.Cloudflare.Account
-	if err := errors.Join(
+// cloudflareAccount is the name of the ProviderAccount that grantCloudflare makes.
+const cloudflareAccount = "cloudflare"
+
+// grantCloudflare gives the hub the simulator's token.
+func (f *fleet) grantCloudflare(ctx context.Context, grant warrenv1alpha1.Grant) error {
+	name, account := metav1.ObjectMeta{Name: cloudflareAccount}, f.hub.Cloudflare.Account
+	return errors.Join(
 		f.hubClient().Create(ctx, &corev1.Secret{ObjectMeta: name, StringData: map[string]string{"CLOUDFLARE_API_TOKEN": account.Token}}),
 		f.hubClient().Create(ctx, &warrenv1alpha1.ProviderAccount{ObjectMeta: name, Spec: warrenv1alpha1.ProviderAccountSpec{
 			Provider: warrenv1alpha1.ProviderCloudflare, SecretRef: warrenv1alpha1.SecretReference{Name: name.Name},
-			AccountID: account.ID, Grants: []warrenv1alpha1.Grant{{AllowSharing: true}},
+			AccountID: account.ID, Grants: []warrenv1alpha1.Grant{grant},
 		}}),
-	); err != nil {
+	)
+}
+
+// openTunnels gives every spoke a tunnel, on one token that the hub holds.
+func (f *fleet) openTunnels(ctx context.Context) ([]tunnelSite, error) {
+	if err := f.grantCloudflare(ctx, warrenv1alpha1.Grant{AllowSharing: true}); err != nil {
 		return nil, err
 	}
 	if err := f.runConnectors(ctx); err != nil {
@@ -47,7 +55,7 @@ func (f *fleet) openTunnels(ctx context.Context) ([]tunnelSite, error) {
 	}
 	sites := make([]tunnelSite, len(f.spokes))
 	return sites, inParallel(ctx, len(sites), func(ctx context.Context, i int) (err error) {
-		sites[i], err = f.spokes[i].openTunnel(ctx, account, rig.Zone)
+		sites[i], err = f.spokes[i].openTunnel(ctx, f.hub.Cloudflare.Account, rig.Zone)
 		return err
 	})
 }
