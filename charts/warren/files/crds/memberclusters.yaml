@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: a102d7f166fd3c4da7e59ef6e138fe141dbe92ad
+    warren.dev/content-hash: 8c0e823c249ffd59d0bc3efdf457355567c024a1
   labels:
     app.kubernetes.io/part-of: warren
   name: memberclusters.warren.dev
@@ -2083,6 +2083,10 @@ spec:
                         that this entry is about.
                       format: int64
                       type: integer
+                    ownNamespaceOnly:
+                      description: OwnNamespaceOnly says that the proxy is in a tenant's
+                        namespace, and so publishes for no other.
+                      type: boolean
                     provider:
                       description: Provider is that account's.
                       enum:
@@ -2091,7 +2095,8 @@ spec:
                       type: string
                     providerAccount:
                       description: ProviderAccount is the account through which hostnames
-                        are published.
+                        are published. It is empty if the proxy was only found in
+                        the cluster.
                       type: string
                     ready:
                       description: Ready says that the proxy has a ready pod, and

@@ -155,7 +155,10 @@ type InstalledGateway struct {
 	// Namespace holds the proxy. It is empty while nothing can be installed.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
-	// ProviderAccount is the account through which hostnames are published.
+	// OwnNamespaceOnly says that the proxy is in a tenant's namespace, and so publishes for no other.
+	// +optional
+	OwnNamespaceOnly bool `json:"ownNamespaceOnly,omitempty"`
+	// ProviderAccount is the account through which hostnames are published. It is empty if the proxy was only found in the cluster.
 	// +optional
 	ProviderAccount string `json:"providerAccount,omitempty"`
 	// Provider is that account's.

@@ -66,7 +66,7 @@ func (r *reconciliation) readAdoption(ctx context.Context, all []*networkingv1.I
 	if a.obstacle != nil {
 		r.scope.RequeueAfter(takeoverPoll)
 		a.classes = slices.DeleteFunc(a.classes, isNew)
-		return a, nil
+		return a, nil //nolint:nilerr // The FleetGateway's own class is served meanwhile, and its status names the obstacle.
 	}
 	r.installed.AdoptedClasses = a.classes
 	for _, ing := range ingresses {
@@ -140,7 +140,7 @@ func (a adoption) checkServedBefore(host takeover.Host, existing publication) er
 // removeFinalizers removes the predecessor's from the Ingresses of the adopted classes, once it has stopped.
 func (r *reconciliation) removeFinalizers(ctx context.Context, a adoption, all []*networkingv1.Ingress) error {
 	if a.obstacle != nil || len(a.classes) == 0 {
-		return nil
+		return nil //nolint:nilerr // The FleetGateway's status names the obstacle.
 	}
 	// STRRL's controller also leaves its finalizer on an Ingress that has moved to another class.
 	due := slices.DeleteFunc(slices.Clone(all), func(ing *networkingv1.Ingress) bool {

@@ -3,7 +3,7 @@
 // One runs for each selected cluster, in the replica that owns it. A reconcile covers the FleetGateway and all of its Ingresses there:
 //
 //	placement.go  decides whether the cluster is served, in its grace period, or to be cleaned up (pure)
-//	record.go     keeps that decision in the MemberCluster's status, which no spoke can write
+//	record.go     keeps that decision in the MemberCluster's status, which no spoke can write; rediscover.go makes up for its loss
 //	gather.go     reads the Ingresses, the routes and what they refer to
 //	adopt.go      adds the classes that are taken over from another controller; handover.go moves their hostnames
 //	plan.go       decides who has each hostname, and translates Ingresses and routes to one snapshot (pure)
@@ -15,9 +15,11 @@
 package fleetgateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +39,11 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/sharding/fairqueue"
 )
 
-const namePrefix = "warren-ingress-"
+const (
+	namePrefix = "warren-ingress-"
+	// startPoll is how often an installation looks whether its provider's feature has started, since MemberClusters are not watched.
+	startPoll = 250 * time.Millisecond
+)
 
 // Config is what the controllers work with.
 type Config struct {
@@ -74,6 +80,8 @@ type reconciliation struct {
 	// gateway and account are nil if the hub has none.
 	gateway *v1alpha1.FleetGateway
 	account *v1alpha1.ProviderAccount
+	// unknown, if set, is why the hub cannot tell what the FleetGateway asks for. Its record then stands in for it.
+	unknown error
 	// installed is the record that this reconcile works from, and proxy has the children in its namespace.
 	installed v1alpha1.InstalledGateway
 	proxy     *dataplane.Proxy
@@ -93,6 +101,11 @@ func (c *controller) sync(ctx context.Context, scope *reconcile.Scope) (finished
 		err := r.store(ctx, nil)
 		return err == nil, err
 	}
+	if next.withdrawal != nil {
+		scope.RequeueAfter(r.installed.WithdrawAt.Sub(scope.Now()))
+	} else if failure.Is(next.obstacle, featureStarting) {
+		scope.RequeueAfter(startPoll)
+	}
 	var lack error
 	if err = next.obstacle; next.step != stepWait {
 		lack, err = r.carryOut(ctx, next.step, children)
@@ -104,7 +117,10 @@ func (c *controller) sync(ctx context.Context, scope *reconcile.Scope) (finished
 	case failure.IsInterrupted(err):
 		return false, err
 	}
-	r.installed.GatewayReadiness = readinessOf(err, lack)
+	if r.gateway != nil {
+		r.installed.ObservedGeneration = r.gateway.Generation
+	}
+	r.installed.GatewayReadiness = readinessOf(err, cmp.Or(next.lack, lack))
 	if next.withdrawal != nil {
 		r.installed.GatewayReadiness = readinessOf(next.withdrawal, nil)
 	}
@@ -137,23 +153,23 @@ func (r *reconciliation) carryOut(ctx context.Context, next step, children []cli
 		return nil, errRemoved
 	case next == stepRemove:
 		return nil, r.remove(ctx)
-	case r.installed.WithdrawAt != nil:
-		r.scope.RequeueAfter(r.installed.WithdrawAt.Sub(r.scope.Now()))
 	}
 	return r.serve(ctx)
 }
 
 // readFacts also returns the cached objects that name the FleetGateway, some of which may not be its children.
 func (r *reconciliation) readFacts(ctx context.Context) (facts placementFacts, children []client.Object, err error) {
-	if r.gateway, err = r.Accounts.FleetGateway(ctx, r.name); err != nil {
+	known, err := r.Accounts.GatewayIn(ctx, r.name, r.memory.record, r.scope.Member.Labels)
+	if err != nil {
 		return facts, nil, err
 	}
-	facts = placementFacts{name: r.name, gateway: r.gateway, member: r.scope.Member, last: r.memory.record, now: r.scope.Now(), grace: r.Accounts.Grace}
-	if facts.selected, err = account.Selects(r.gateway, r.scope.Member.Labels); err != nil {
-		return facts, nil, err
+	r.gateway, r.unknown = known.Gateway, known.Unknown
+	facts = placementFacts{
+		name: r.name, gateway: r.gateway, selected: known.Selected, unknown: r.unknown,
+		member: r.scope.Member, last: r.memory.record, now: r.scope.Now(), grace: r.Accounts.Grace,
 	}
-	if facts.selected {
-		if r.account, err = r.Accounts.Get(ctx, r.gateway.Spec.ProviderAccount); err != nil {
+	if name := known.ProviderAccount(); name != "" {
+		if r.account, err = r.Accounts.Get(ctx, name); err != nil {
 			return facts, nil, err
 		}
 	}
@@ -161,6 +177,9 @@ func (r *reconciliation) readFacts(ctx context.Context) (facts placementFacts, c
 	children, err = dataplane.ListChildren(ctx, r.scope.Client, childIndex.Of(types.NamespacedName{Name: r.name}),
 		&cloudflarev1alpha2.TunnelList{}, &gatewayv1.GatewayList{}, &gatewayv1.GatewayClassList{}, &networkingv1.IngressClassList{})
 	facts.publishes = facts.last != nil && hasPublicationIn(children, facts.last.Namespace)
+	if err == nil && !facts.selected && (facts.last == nil || facts.last.Namespace == "") {
+		facts.found, err = r.findProxy(ctx, children)
+	}
 	return facts, children, err
 }
 

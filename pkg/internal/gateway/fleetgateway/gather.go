@@ -1,7 +1,6 @@
 package fleetgateway
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -78,7 +77,7 @@ func (r *reconciliation) readGrants() grants {
 		return grants{none: accountMissing(r.installed.ProviderAccount)}
 	}
 	member := r.scope.Member
-	delegated, err := account.GrantsOf(r.account, member.Name, member.Labels).Delegated(
-		account.Delegation{Namespace: r.installed.Namespace, FleetGateway: r.name}, r.gateway, member)
-	return grants{Grants: delegated, none: cmp.Or(err, delegated.Allows("", ""))}
+	known := account.GatewayInCluster{Gateway: r.gateway, Installed: &r.installed, Selected: true, Unknown: r.unknown}
+	delegated := account.GrantsOf(r.account, member.Name, member.Labels).Delegated(account.Delegation{Namespace: r.installed.Namespace, FleetGateway: r.name}, known, member)
+	return grants{Grants: delegated, none: delegated.Allows("", "")}
 }

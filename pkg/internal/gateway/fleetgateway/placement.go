@@ -21,6 +21,10 @@ type placementFacts struct {
 	account  *v1alpha1.ProviderAccount
 	last     *v1alpha1.InstalledGateway
 	selected bool
+	// unknown, if set, is why the hub cannot tell whether the cluster is selected.
+	unknown error
+	// found is the namespace of a proxy that is in the cluster although the hub has no record of it, or "".
+	found    string
 	member   fleet.Member
 	features []v1alpha1.FeatureStatus
 	// publishes says that the installed proxy has a publication.
@@ -29,11 +33,13 @@ type placementFacts struct {
 	grace     time.Duration
 }
 
+var featureStarting = &failure.Cause{Reason: "FeatureStarting"}
+
 type step int
 
 const (
 	stepForget step = iota // The cluster has nothing of the FleetGateway, and is to get nothing.
-	stepWait               // It is selected, but nothing can be installed yet.
+	stepWait               // Nothing can be installed yet, or a proxy that was only found is in its grace period.
 	stepServe              // It is selected, or in its grace period.
 	stepRemove             // Its grace period is over.
 )
@@ -43,40 +49,77 @@ type placement struct {
 	record v1alpha1.InstalledGateway
 	// obstacle is why the step is stepWait. withdrawal is why the record has a time of withdrawal.
 	obstacle, withdrawal error
+	// lack is something that the cluster is served without.
+	lack error
 }
 
 func (f placementFacts) place() placement {
 	// What is in a namespace that is no longer served cannot be reached, and stays as it is.
-	isInstalled := f.last != nil && f.last.Namespace != "" && serves(f.member, f.last.Namespace)
+	isThere := f.last != nil && f.last.Namespace != "" && account.Serves(f.member, f.last.Namespace)
 	switch {
-	case !isInstalled && !f.selected:
-		return placement{step: stepForget}
-	case !isInstalled:
+	case f.selected && (!isThere || !account.IsInstalled(f.last)):
 		return f.install()
+	case !isThere && f.found != "" && f.unknown == nil:
+		f.last = f.recordOfFound()
+	case !isThere:
+		return placement{step: stepForget}
+	case f.unknown != nil && f.last.WithdrawAt == nil:
+		return placement{step: stepServe, record: *f.last, lack: f.unknown}
 	case f.selected && f.isInstalledAsAsked():
-		return placement{step: stepServe, record: f.withSettings(*f.last)}
+		return placement{step: stepServe, record: f.withSettings(*f.last), lack: f.unservedNamespaces()}
 	}
 	return f.withdraw()
 }
 
 func (f placementFacts) install() placement {
-	record := f.withSettings(v1alpha1.InstalledGateway{Name: f.name})
 	if obstacle := f.obstacle(); obstacle != nil {
-		return placement{step: stepWait, record: record, obstacle: obstacle}
+		return placement{step: stepWait, record: f.withSettings(v1alpha1.InstalledGateway{Name: f.name}), obstacle: obstacle}
 	}
-	record.Namespace, record.ProviderAccount, record.Provider = account.ProxyNamespace(f.gateway, f.member), f.account.Name, f.account.Spec.Provider
-	return placement{step: stepServe, record: record}
+	return placement{step: stepServe, record: f.newRecord()}
+}
+
+func (f placementFacts) newRecord() v1alpha1.InstalledGateway {
+	namespace := f.proxyNamespace()
+	return f.withSettings(v1alpha1.InstalledGateway{
+		Name: f.name, Namespace: namespace, OwnNamespaceOnly: namespace != f.gateway.Spec.Namespace,
+		ProviderAccount: f.account.Name, Provider: f.account.Spec.Provider,
+	})
+}
+
+// recordOfFound replaces a record that was lost with its MemberCluster. A tenant can imitate a proxy, so one that is not
+// where the FleetGateway wants it gets a record with no account: nothing is written there, and it is only removed in the end.
+func (f placementFacts) recordOfFound() *v1alpha1.InstalledGateway {
+	if f.gateway != nil && f.account != nil && f.found == f.proxyNamespace() {
+		return new(f.newRecord())
+	}
+	return &v1alpha1.InstalledGateway{Name: f.name, Namespace: f.found}
+}
+
+func (f placementFacts) proxyNamespace() string {
+	return account.ProxyNamespace(f.gateway, f.last, f.member)
+}
+
+// unservedNamespaces returns an error if the proxy is in a tenant's namespace, and the cluster has since got other tenants.
+func (f placementFacts) unservedNamespaces() error {
+	if !f.last.OwnNamespaceOnly || len(f.member.Spec.Namespaces) == 1 {
+		return nil
+	}
+	return failure.Stalled("NamespaceNotServed", "only the Ingresses of namespace %s are served, because the proxy is there; "+
+		"add %s to the cluster's namespaces to have it replaced by one for all", f.last.Namespace, f.gateway.Spec.Namespace)
 }
 
 func (f placementFacts) obstacle() error {
-	if namespace := account.ProxyNamespace(f.gateway, f.member); !serves(f.member, namespace) {
+	if namespace := f.proxyNamespace(); !account.Serves(f.member, namespace) {
 		return failure.Stalled("NamespaceNotServed", "the proxy needs namespace %s, which is not among those that are served; add it to the cluster's namespaces", namespace)
 	}
 	if f.account == nil {
 		return accountMissing(f.gateway.Spec.ProviderAccount)
 	}
-	// Another operator would act on the provider's objects, or nobody would.
-	if state := featureOf(f.features, string(f.account.Spec.Provider)); state.State == v1alpha1.FeatureForeignCRD || state.State == v1alpha1.FeatureDisabled {
+	// Another operator would act on the provider's objects, or nobody would. A feature that is starting may yet find either.
+	switch state := featureOf(f.features, string(f.account.Spec.Provider)); {
+	case state.State == "":
+		return featureStarting.Waiting("the feature %s has yet to start in the cluster", state.Name)
+	case state.State == v1alpha1.FeatureForeignCRD, state.State == v1alpha1.FeatureDisabled:
 		return featureNotRunning(state)
 	}
 	return nil
@@ -85,12 +128,14 @@ func (f placementFacts) obstacle() error {
 // isInstalledAsAsked is false once the FleetGateway has been made anew with another account or namespace. A missing account changes nothing.
 func (f placementFacts) isInstalledAsAsked() bool {
 	sameProvider := f.account == nil || f.account.Spec.Provider == f.last.Provider
-	return sameProvider && f.last.ProviderAccount == f.gateway.Spec.ProviderAccount && f.last.Namespace == account.ProxyNamespace(f.gateway, f.member)
+	return sameProvider && f.last.ProviderAccount == f.gateway.Spec.ProviderAccount && f.last.Namespace == f.proxyNamespace()
 }
 
 // withSettings copies into a record what the grace period needs of the FleetGateway.
+// The observed generation is not among that, because it must change together with the readiness.
 func (f placementFacts) withSettings(record v1alpha1.InstalledGateway) v1alpha1.InstalledGateway {
-	record.ObservedGeneration, record.DefaultClass, record.WithdrawAt = f.gateway.Generation, f.gateway.Spec.DefaultClass, nil
+	record.DefaultClass, record.WithdrawAt = f.gateway.Spec.DefaultClass, nil
+	record.OwnNamespaceOnly = record.OwnNamespaceOnly && record.Namespace != f.gateway.Spec.Namespace
 	for _, entry := range f.gateway.Spec.FailoverPriorities {
 		switch matches, err := account.Matches(entry.ClusterSelector, f.member.Labels); {
 		case err != nil:
@@ -113,11 +158,11 @@ func (f placementFacts) withdraw() placement {
 		if !f.publishes {
 			grace = 0
 		}
-	case f.gateway != nil:
+	case f.gateway != nil, f.unknown != nil:
 		why = "the FleetGateway no longer selects the cluster"
 	}
-	if f.gateway != nil {
-		next.record.ObservedGeneration = f.gateway.Generation
+	if !account.IsInstalled(f.last) {
+		next.step = stepWait
 	}
 	next.record.WithdrawAt = account.WithdrawAt(f.last.WithdrawAt, false, f.now, grace)
 	next.withdrawal = failure.Stalled("GrantWithdrawn", "%s; its hostnames are served until %s", why, next.record.WithdrawAt.UTC().Format(time.RFC3339))
@@ -125,10 +170,6 @@ func (f placementFacts) withdraw() placement {
 		next.step, next.withdrawal = stepRemove, nil
 	}
 	return next
-}
-
-func serves(member fleet.Member, namespace string) bool {
-	return len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, namespace)
 }
 
 // featureOf returns a status with no state if the MemberCluster does not report on the feature.

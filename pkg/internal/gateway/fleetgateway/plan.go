@@ -85,7 +85,7 @@ func (in *planInput) decide() (*plan, error) {
 	ofIngresses, ofRoutes := in.requests()
 	routed := in.holdersOfRouted(holders, ofIngresses, ofRoutes)
 	admit := func(namespace, name string) error {
-		return cmp.Or(in.checkGrant(namespace, name), checkHolder(routed, holders, namespace, name))
+		return cmp.Or(in.checkGrant(namespace, name), routed.check(namespace, name))
 	}
 
 	p, base := &plan{}, snapshot.Snapshot{Tunnel: in.tunnel}
@@ -105,7 +105,7 @@ func (in *planInput) decide() (*plan, error) {
 	}
 	result, served, stored, err := ingress.Fit(&ingresses, base)
 	p.snapshot, p.stored, p.ingresses, p.holders = served, stored, slices.Concat(in.adoption.withheld, result.Outcomes), result.Holders
-	p.hosts = in.hostsOf(result, p.routes, routed)
+	p.hosts = in.hostsOf(result, p.routes, routed.byHost)
 	for _, h := range p.hosts {
 		p.holders[h.Name] = h.namespace
 	}
@@ -155,38 +155,63 @@ func (in *planInput) withheldRequests() (requests []request) {
 	return requests
 }
 
-// checkHolder refuses a hostname that another namespace holds, by itself or as part of a wildcard. A present holder keeps its own from a wildcard.
-func checkHolder(routed, present map[string]string, namespace, name string) error {
-	holder := routed[name]
-	if _, parent, _ := strings.Cut(name, "."); (holder == "" || holder == namespace) && present[name] != namespace {
-		holder = routed["*."+parent]
-	}
-	if holder != "" && holder != namespace {
+// routedHolders has the namespaces that hold the hostnames which routes have a part in.
+type routedHolders struct {
+	// byHost is for this plan, and present has the holders so far.
+	byHost, present map[string]string
+	// ofRoutes has what routes ask for. A route's wildcard matches any number of labels, and an Ingress's only one.
+	ofRoutes sets.Set[takeover.Host]
+}
+
+// check refuses a hostname that another namespace holds, by itself or as part of a wildcard.
+func (h routedHolders) check(namespace, name string) error {
+	if holder := h.byHost[name]; (holder != "" && holder != namespace) || h.isUnderOthersWildcard(namespace, name) {
 		return failure.Stalled(ingress.ReasonHostConflict, "host %s is held by another namespace", name)
 	}
 	return nil
 }
 
+// isUnderOthersWildcard goes by the nearest wildcard that matches a hostname. A present holder keeps its own from a wildcard.
+func (h routedHolders) isUnderOthersWildcard(namespace, name string) bool {
+	if h.present[name] == namespace {
+		return false
+	}
+	_, parent, _ := strings.Cut(name, ".")
+	for isNearest := true; parent != ""; isNearest = false {
+		wildcard := "*." + parent
+		holder := h.byHost[wildcard]
+		if matches := isNearest || h.ofRoutes.Has(takeover.Host{Namespace: holder, Name: wildcard}); matches && holder != "" && wildcard != name {
+			return holder != namespace
+		}
+		_, parent, _ = strings.Cut(parent, ".")
+	}
+	return false
+}
+
 // holdersOfRouted settles what routes have a part in: their hostnames, and all wildcards. It uses the rule that package ingress
 // applies among Ingresses: the present holder keeps it while it asks, and otherwise the oldest request wins.
-func (in *planInput) holdersOfRouted(present map[string]string, ofIngresses, ofRoutes []request) map[string]string {
+func (in *planInput) holdersOfRouted(present map[string]string, ofIngresses, ofRoutes []request) routedHolders {
+	holders := routedHolders{byHost: map[string]string{}, present: present, ofRoutes: sets.New[takeover.Host]()}
 	if len(ofRoutes) == 0 {
-		return map[string]string{}
+		return holders
 	}
 	routed := sets.New[string]()
 	for _, asked := range ofRoutes {
 		routed.Insert(asked.host)
+		holders.ofRoutes.Insert(takeover.Host{Namespace: asked.namespace, Name: asked.host})
 	}
 	requests := slices.DeleteFunc(slices.Concat(ofIngresses, ofRoutes), func(asked request) bool {
 		return (!routed.Has(asked.host) && !hostname.IsWildcard(asked.host)) || in.checkGrant(asked.namespace, asked.host) != nil
 	})
+	// A wildcard is settled before the names under it, so that a request which it refuses holds nothing.
+	depth := func(asked request) int { return strings.Count(strings.TrimPrefix(asked.host, "*."), ".") }
 	slices.SortFunc(requests, func(a, b request) int {
-		return cmp.Or(a.created.Compare(b.created.Time), strings.Compare(a.namespace, b.namespace))
+		return cmp.Or(cmp.Compare(depth(a), depth(b)), a.created.Compare(b.created.Time), strings.Compare(a.namespace, b.namespace))
 	})
-	holders := map[string]string{}
 	for _, asked := range requests {
-		if holders[asked.host] == "" || present[asked.host] == asked.namespace {
-			holders[asked.host] = asked.namespace
+		isFirst := holders.byHost[asked.host] == "" && !holders.isUnderOthersWildcard(asked.namespace, asked.host)
+		if isFirst || present[asked.host] == asked.namespace {
+			holders.byHost[asked.host] = asked.namespace
 		}
 	}
 	return holders

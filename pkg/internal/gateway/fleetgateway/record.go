@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,6 +18,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
+	"github.com/warren-operator/warren/pkg/internal/hub/account"
 )
 
 // memory is what one reconcile leaves for the next. All of it can be read again, or costs only time to lose.
@@ -28,6 +30,8 @@ type memory struct {
 	applied dataplane.Applied
 	// holders has the namespace of each hostname, including those whose publications the cache has yet to show.
 	holders map[string]string
+	// classless has the Ingresses with no class whose hostnames the last snapshot had.
+	classless sets.Set[types.UID]
 	// retries counts the reconciles in a row that failed for some Ingress or route.
 	retries int
 	// hasRoutes says that the last snapshot had routes of Gateway API.
@@ -83,23 +87,15 @@ func (r *reconciliation) recall(ctx context.Context) (*memory, error) {
 	if err != nil {
 		return nil, err
 	}
-	fresh := &memory{since: member.Since, record: RecordOf(stored, r.name)}
+	fresh := &memory{since: member.Since, record: account.RecordOf(stored, r.name)}
 	r.memories.put(member.Name, r.name, fresh)
 	return fresh, nil
-}
-
-// RecordOf returns a MemberCluster's record of a FleetGateway, or nil.
-func RecordOf(member *v1alpha1.MemberCluster, name string) *v1alpha1.InstalledGateway {
-	if i := slices.IndexFunc(member.Status.FleetGateways, func(g v1alpha1.InstalledGateway) bool { return g.Name == name }); i >= 0 {
-		return &member.Status.FleetGateways[i]
-	}
-	return nil
 }
 
 // store writes the record, or removes it if it is nil. It makes no request while nothing has changed.
 func (r *reconciliation) store(ctx context.Context, record *v1alpha1.InstalledGateway) error {
 	same := equality.Semantic.DeepEqual
-	if !same(record, r.memory.record) || !same(record, RecordOf(r.cachedMember(ctx), r.name)) {
+	if !same(record, r.memory.record) || !same(record, account.RecordOf(r.cachedMember(ctx), r.name)) {
 		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return r.writeRecord(ctx, record) }); err != nil {
 			return fmt.Errorf("writing the status of MemberCluster %s: %w", r.scope.Member.Name, err)
 		}
@@ -115,7 +111,7 @@ func (r *reconciliation) writeRecord(ctx context.Context, record *v1alpha1.Insta
 	if err != nil {
 		return err
 	}
-	stored, all := RecordOf(member, r.name), &member.Status.FleetGateways
+	stored, all := account.RecordOf(member, r.name), &member.Status.FleetGateways
 	changed := record != nil && record.Reason != "" && (stored == nil || stored.Reason != record.Reason)
 	switch {
 	case equality.Semantic.DeepEqual(stored, record):

@@ -3,6 +3,7 @@ package fleetgateway
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -30,7 +31,7 @@ func (r *reconciliation) remove(ctx context.Context) error {
 	if err := errors.Join(err, r.proxy.Prune(ctx, func(client.Object) bool { return true })); err != nil {
 		return err
 	}
-	if len(r.proxy.Children())+len(outdated) == 0 {
+	if len(outdated) == 0 && !hasChildrenLeft(r.proxy) {
 		return errRemoved
 	}
 	for _, child := range r.proxy.Children() {
@@ -39,4 +40,11 @@ func (r *reconciliation) remove(ctx context.Context) error {
 		}
 	}
 	return failure.Waiting("Removing", "its proxy and its tunnel are being removed from namespace %s", r.installed.Namespace)
+}
+
+// hasChildrenLeft does not count deleted access in another namespace, where a tenant's finalizer could hold it for ever.
+func hasChildrenLeft(proxy *dataplane.Proxy) bool {
+	return slices.ContainsFunc(proxy.Children(), func(child client.Object) bool {
+		return child.GetDeletionTimestamp() == nil || !proxy.IsCrossNamespaceAccess(child)
+	})
 }

@@ -54,6 +54,7 @@ func (r *reconciliation) serve(ctx context.Context) (lack, _ error) {
 		return nil, err
 	}
 	r.memory.holders, r.memory.hasRoutes = p.holders, p.routes != nil && len(p.routes.Routes) > 0
+	r.memory.classless = servedClassless(p.ingresses)
 
 	proxyErr, classErr := errors.Join(r.applyProxy(ctx), r.proxy.ApplyPeers(ctx)), r.applyClass(ctx, seen.class)
 	tunnelErr, gatewayErr := r.applyTunnel(ctx, seen.grants), r.applyGateway(ctx)
@@ -74,7 +75,7 @@ func (r *reconciliation) serve(ctx context.Context) (lack, _ error) {
 	}
 	pruneErr := r.proxy.Prune(ctx, func(child client.Object) bool {
 		// Access and publications that are not wanted go even if the proxy could not be applied.
-		return r.proxy.IsCrossNamespaceAccess(child) || dataplane.IsPublication(child) || (proxyErr == nil && r.installed.WithdrawAt == nil)
+		return r.proxy.IsCrossNamespaceAccess(child) || dataplane.IsPublication(child) || (proxyErr == nil && !r.keepsPods())
 	})
 
 	// These affect single Ingresses, or only their statuses, so they call for a retry and leave the cluster ready.
@@ -99,6 +100,7 @@ func (r *reconciliation) observe(ctx context.Context) (_ *observed, err error) {
 	if seen.class, err = r.readClass(ctx); err != nil {
 		return nil, err
 	}
+	seen.class.served, seen.grants.none = r.memory.classless, cmp.Or(seen.grants.none, seen.class.unknown)
 	if seen.all, err = r.listIngresses(ctx); err != nil {
 		return nil, err
 	}
@@ -139,9 +141,11 @@ func (r *reconciliation) ensureNamespace(ctx context.Context) error {
 	return err
 }
 
-// applyProxy leaves the pods as they are during the grace period, when there may be no FleetGateway to say how they should be.
+// keepsPods reports whether the proxy's pods stay as they are, because there may be no FleetGateway to say how they should be.
+func (r *reconciliation) keepsPods() bool { return r.installed.WithdrawAt != nil || r.unknown != nil }
+
 func (r *reconciliation) applyProxy(ctx context.Context) error {
-	if r.installed.WithdrawAt != nil {
+	if r.keepsPods() {
 		return nil
 	}
 	if err := validatePods(r.gateway.Spec); err != nil {

@@ -81,7 +81,7 @@ func summarize(gateway *v1alpha1.FleetGateway, members []v1alpha1.MemberCluster)
 	for i := range members {
 		member := &members[i]
 		selected, _ := account.Selects(gateway, member.Labels) // The condition Ready names a mistake.
-		if !selected && RecordOf(member, gateway.Name) == nil {
+		if !selected && account.RecordOf(member, gateway.Name) == nil {
 			continue
 		}
 		readiness := readinessIn(member, gateway)
@@ -105,7 +105,7 @@ func summarize(gateway *v1alpha1.FleetGateway, members []v1alpha1.MemberCluster)
 
 // readinessIn believes a cluster's record only while a controller is there to keep it up to date.
 func readinessIn(member *v1alpha1.MemberCluster, gateway *v1alpha1.FleetGateway) v1alpha1.GatewayReadiness {
-	record, features := RecordOf(member, gateway.Name), []string{FeatureName}
+	record, features := account.RecordOf(member, gateway.Name), []string{FeatureName}
 	if connected := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady); connected != nil && connected.Status != metav1.ConditionTrue {
 		return v1alpha1.GatewayReadiness{Reason: connected.Reason, Message: connected.Message}
 	}

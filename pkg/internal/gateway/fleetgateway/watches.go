@@ -50,7 +50,7 @@ var childIndex = dataplane.OwnerIndex{Name: "fleetgateway.child", OwnerOf: func(
 	return nil
 }}
 
-// watches are all lazy, and name only FleetGateways that are in the cluster. So a cluster that none selects has no reconcile, which would open them.
+// watches are all lazy, and name only FleetGateways that are in the cluster or have a proxy there. So a cluster that none selects has no reconcile, which would open them.
 func (c *controller) watches() []fleet.Watch {
 	toAll := func(ctx context.Context, _ client.Reader, _ client.Object) []types.NamespacedName {
 		return c.inCluster(ctx)
@@ -83,7 +83,10 @@ func (c *controller) watches() []fleet.Watch {
 			w.Lazy, w.Map = true, c.onlyInCluster(w.Map)
 		}
 	}
-	return all
+	// A MemberCluster that was deleted and restored has lost its records, and only the snapshots then name its FleetGateways.
+	snapshots := reconcile.Children(&corev1.Secret{}, schema.GroupKind{})
+	snapshots.Changed, snapshots.Map = peers.Changed, toGatewayOfSnapshot
+	return append(all, snapshots)
 }
 
 // inCluster names the FleetGateways that select the cluster, or that it has a record of.
@@ -114,7 +117,7 @@ func (c *controller) onlyInCluster(mapping reconcile.MapFunc) reconcile.MapFunc 
 
 func (c *controller) toItselfIfInCluster(ctx context.Context, _ client.Reader, changed client.Object) []types.NamespacedName {
 	member, _ := fleet.MemberFrom(ctx)
-	if selected, _ := account.Selects(changed.(*v1alpha1.FleetGateway), member.Labels); selected || RecordOf(c.cachedMember(ctx), changed.GetName()) != nil {
+	if selected, _ := account.Selects(changed.(*v1alpha1.FleetGateway), member.Labels); selected || account.RecordOf(c.cachedMember(ctx), changed.GetName()) != nil {
 		return []types.NamespacedName{{Name: changed.GetName()}}
 	}
 	return nil

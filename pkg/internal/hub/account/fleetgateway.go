@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +25,8 @@ import (
 // FleetGateway and the namespace that asks. Anyone can write such annotations, so they count only in the namespace that the
 // FleetGateway on the hub names. They are copied into the claims, from which a name is withdrawn without the spoke.
 
-// GatewayUnknown says that the hub cannot tell what a FleetGateway asks for. Nothing is changed or withdrawn meanwhile.
+// GatewayUnknown says that the hub cannot tell what a FleetGateway asks for.
+// Its record in each MemberCluster stands in for it meanwhile, and the ProviderAccount's grants still count.
 var GatewayUnknown = &failure.Cause{Reason: "FleetGatewayUnknown"}
 
 // FleetGateway returns the FleetGateway with a name, or nil if someone has deleted it or it never existed.
@@ -67,13 +69,35 @@ func Matches(selector *metav1.LabelSelector, clusterLabels labels.Set) (bool, er
 	return err == nil && parsed.Matches(clusterLabels), err
 }
 
-// ProxyNamespace returns the namespace of a FleetGateway's proxy in a cluster. Where
-// only one namespace is served there is no other tenant, so that one is safe to use.
-func ProxyNamespace(gateway *v1alpha1.FleetGateway, member fleet.Member) string {
+// Serves reports whether the hub serves a namespace of a cluster.
+func Serves(member fleet.Member, namespace string) bool {
+	return len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, namespace)
+}
+
+// ProxyNamespace returns the namespace of a FleetGateway's proxy in a cluster. installed is the hub's record, or nil.
+// Where only one namespace is served there is no other tenant, so that one is safe to use.
+// A proxy that has been installed is not moved to a namespace that is not served, where it could not run.
+func ProxyNamespace(gateway *v1alpha1.FleetGateway, installed *v1alpha1.InstalledGateway, member fleet.Member) string {
 	if served := member.Spec.Namespaces; len(served) == 1 {
 		return served[0]
 	}
+	if IsInstalled(installed) && Serves(member, installed.Namespace) && !Serves(member, gateway.Spec.Namespace) {
+		return installed.Namespace
+	}
 	return gateway.Spec.Namespace
+}
+
+// IsInstalled reports whether a record, which may be nil, is of a proxy that the hub knows to be its own.
+func IsInstalled(record *v1alpha1.InstalledGateway) bool {
+	return record != nil && record.ProviderAccount != ""
+}
+
+// RecordOf returns a MemberCluster's record of a FleetGateway, or nil.
+func RecordOf(member *v1alpha1.MemberCluster, name string) *v1alpha1.InstalledGateway {
+	if i := slices.IndexFunc(member.Status.FleetGateways, func(g v1alpha1.InstalledGateway) bool { return g.Name == name }); i >= 0 {
+		return &member.Status.FleetGateways[i]
+	}
+	return nil
 }
 
 // Delegation is what an object, or the holder of a claim, says of whom it acts for.
@@ -90,24 +114,82 @@ func DelegationOf(h claim.Holder) Delegation {
 	return Delegation{Namespace: h.Namespace, FleetGateway: h.FleetGateway, OnBehalfOf: h.OnBehalfOf}
 }
 
-// Delegated returns what a cluster's grants give an object that says it acts for a FleetGateway. gateway is nil if there is none.
-func (g Grants) Delegated(d Delegation, gateway *v1alpha1.FleetGateway, member fleet.Member) (Grants, error) {
-	g.delegation, g.served = d, member.Spec.Namespaces
-	selected, err := Selects(gateway, member.Labels)
-	switch {
-	case gateway == nil:
-		g.refusal = gatewayGone(d.FleetGateway)
-	case !selected:
-		g.refusal = NotGranted.Stalled("FleetGateway %s does not select cluster %s; check its labels on the hub", gateway.Name, member.Name)
-	case gateway.Spec.ProviderAccount != g.Account:
-		g.refusal = NotGranted.Stalled("FleetGateway %s does not use ProviderAccount %s", gateway.Name, g.Account)
-	case ProxyNamespace(gateway, member) != d.Namespace:
-		g.refusal = NotGranted.Stalled("only objects beside the proxy of FleetGateway %s can act for it, and that is not in namespace %s", gateway.Name, d.Namespace)
+// GatewayInCluster is what the hub knows of a FleetGateway in one cluster.
+type GatewayInCluster struct {
+	// Gateway and Installed, its record, are nil if there is none.
+	Gateway   *v1alpha1.FleetGateway
+	Installed *v1alpha1.InstalledGateway
+	Selected  bool
+	// Unknown, if set, is why the hub cannot tell whether the FleetGateway selects the cluster.
+	Unknown error
+}
+
+// GatewayIn looks a FleetGateway up for a cluster. installed is its record there, or nil.
+func (a Accounts) GatewayIn(ctx context.Context, name string, installed *v1alpha1.InstalledGateway, clusterLabels labels.Set) (GatewayInCluster, error) {
+	gateway, err := a.FleetGateway(ctx, name)
+	known := GatewayInCluster{Gateway: gateway, Installed: installed}
+	if err == nil {
+		known.Selected, err = Selects(gateway, clusterLabels)
 	}
-	if g.refusal != nil {
+	if failure.Is(err, GatewayUnknown) {
+		known.Unknown, err = err, nil
+	}
+	return known, err
+}
+
+// ProviderAccount names the account that the FleetGateway uses, or returns "" if it is gone.
+func (k GatewayInCluster) ProviderAccount() string {
+	switch {
+	case k.Unknown != nil && k.Installed != nil:
+		return k.Installed.ProviderAccount
+	case k.Gateway != nil:
+		return k.Gateway.Spec.ProviderAccount
+	}
+	return ""
+}
+
+// Delegated returns what a cluster's grants give an object that says it acts for a FleetGateway.
+func (g Grants) Delegated(d Delegation, known GatewayInCluster, member fleet.Member) Grants {
+	g.delegation, g.served = d, member.Spec.Namespaces
+	if installed := known.Installed; installed != nil && installed.OwnNamespaceOnly && installed.Namespace == d.Namespace {
+		g.served = []string{installed.Namespace}
+	}
+	// A grant for a namespace that the proxy cannot act for does not allow its tunnel either.
+	usable := slices.DeleteFunc(slices.Clone(g.grants), func(grant v1alpha1.Grant) bool {
+		return len(g.served) > 0 && !slices.ContainsFunc(g.served, func(namespace string) bool { return covers(grant, namespace, "") })
+	})
+	if g.refusal = known.refusal(d, g.Account, member); g.refusal == nil && len(usable) == 0 && len(g.grants) > 0 {
+		g.refusal = NotGranted.Stalled("no grant of ProviderAccount %s for cluster %s lists namespace %s", g.Account, g.cluster, strings.Join(g.served, " or "))
+	}
+	if g.grants = usable; g.refusal != nil {
 		g.grants, g.withheld = nil, nil
 	}
-	return g, err
+	return g
+}
+
+// refusal returns why a FleetGateway passes none of an account's grants on to an object.
+func (k GatewayInCluster) refusal(d Delegation, account string, member fleet.Member) error {
+	var selected bool
+	var usedAccount, namespace string
+	switch {
+	case k.Unknown != nil && !IsInstalled(k.Installed):
+		return nil // Only a claim gets here. With nothing to go by, the account's grants alone decide whether it stays.
+	case k.Unknown != nil:
+		selected, usedAccount, namespace = k.Installed.WithdrawAt == nil, k.Installed.ProviderAccount, k.Installed.Namespace
+	case k.Gateway == nil:
+		return gatewayGone(d.FleetGateway)
+	default:
+		selected, usedAccount, namespace = k.Selected, k.Gateway.Spec.ProviderAccount, ProxyNamespace(k.Gateway, k.Installed, member)
+	}
+	switch {
+	case !selected:
+		return NotGranted.Stalled("FleetGateway %s does not select cluster %s; check its labels on the hub", d.FleetGateway, member.Name)
+	case usedAccount != account:
+		return NotGranted.Stalled("FleetGateway %s does not use ProviderAccount %s", d.FleetGateway, account)
+	case namespace != d.Namespace:
+		return NotGranted.Stalled("only objects beside the proxy of FleetGateway %s can act for it, and that is not in namespace %s", d.FleetGateway, d.Namespace)
+	}
+	return nil
 }
 
 func gatewayGone(name string) error {
@@ -129,7 +211,7 @@ func (g Grants) OnBehalfOf(obj metav1.Object) string {
 }
 
 // grantee returns the namespace whose grants count when a namespace asks for a name. A
-// FleetGateway's tunnel serves all namespaces, so a grant for any of them allows the tunnel itself.
+// FleetGateway's tunnel serves all namespaces, so a grant for any that is served allows the tunnel itself.
 func (g Grants) grantee(namespace, name string) string {
 	if g.delegation.FleetGateway != "" && name == "" {
 		namespace = ""
@@ -140,7 +222,7 @@ func (g Grants) grantee(namespace, name string) string {
 // checkDelegation returns why an object that acts for a FleetGateway may have nothing for a namespace.
 func (g Grants) checkDelegation(namespace string) error {
 	if g.refusal == nil && namespace != "" && len(g.served) > 0 && !slices.Contains(g.served, namespace) {
-		return NotGranted.Stalled("namespace %.63q is not among those of cluster %s that the hub serves", namespace, g.cluster)
+		return NotGranted.Stalled("namespace %.63q is not among those of cluster %s that the FleetGateway's proxy serves; see the FleetGateway's status", namespace, g.cluster)
 	}
 	return g.refusal
 }
@@ -149,15 +231,17 @@ func (g Grants) checkDelegation(namespace string) error {
 func (a Accounts) forFleetGateway(ctx context.Context, scope *reconcile.Scope, req Request) (Access, error) {
 	object := scope.Object()
 	d := Delegation{object.GetNamespace(), object.GetAnnotations()[v1alpha1.FleetGatewayAnnotation], object.GetAnnotations()[v1alpha1.OnBehalfOfAnnotation]}
-	gateway, err := a.FleetGateway(ctx, d.FleetGateway)
+	member, err := a.memberCluster(ctx, scope.Member.Name)
 	if err != nil {
 		return Access{}, err
 	}
-	name := req.InUse
-	if name == "" && gateway == nil {
+	known, err := a.GatewayIn(ctx, d.FleetGateway, RecordOf(member, d.FleetGateway), scope.Member.Labels)
+	if err != nil || (known.Unknown != nil && !IsInstalled(known.Installed)) {
+		return Access{}, cmp.Or(err, known.Unknown)
+	}
+	name := cmp.Or(req.InUse, known.ProviderAccount())
+	if name == "" {
 		return Access{}, gatewayGone(d.FleetGateway)
-	} else if name == "" {
-		name = gateway.Spec.ProviderAccount
 	}
 	account, err := a.Get(ctx, name)
 	if err != nil {
@@ -166,11 +250,8 @@ func (a Accounts) forFleetGateway(ctx context.Context, scope *reconcile.Scope, r
 	if account == nil || account.Spec.Provider != req.Provider {
 		return Access{}, Missing.Stalled("the hub has no ProviderAccount %s for %s; restore it", name, req.Provider)
 	}
-	grants, err := GrantsOf(account, scope.Member.Name, scope.Member.Labels).Delegated(d, gateway, scope.Member)
-	if err == nil && (req.InUse == "" || grants.IsDiscovered()) {
-		err = grants.Allows(d.Namespace, "")
-	}
-	if err != nil {
+	grants := GrantsOf(account, scope.Member.Name, scope.Member.Labels).Delegated(d, known, scope.Member)
+	if err := grants.Allows(d.Namespace, ""); err != nil && (req.InUse == "" || grants.IsDiscovered()) {
 		return Access{}, err
 	}
 	access, err := a.Open(ctx, account, scope.Member)
@@ -178,13 +259,19 @@ func (a Accounts) forFleetGateway(ctx context.Context, scope *reconcile.Scope, r
 	return access, err
 }
 
+// memberCluster returns an empty one if there is none. It may be the cache's own, and must not be changed.
+func (a Accounts) memberCluster(ctx context.Context, cluster string) (*v1alpha1.MemberCluster, error) {
+	member := &v1alpha1.MemberCluster{}
+	if err := a.Hub.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: cluster}, member, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		return member, fmt.Errorf("reading MemberCluster %s: %w", cluster, err)
+	}
+	return member, nil
+}
+
 // holdsProxy reports whether the hub has installed a FleetGateway's proxy in a namespace of a cluster.
 func (a Accounts) holdsProxy(ctx context.Context, cluster, namespace string) (bool, error) {
-	member := &v1alpha1.MemberCluster{}
-	if err := a.Hub.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: cluster}, member); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("reading MemberCluster %s: %w", cluster, err)
-	}
-	return slices.ContainsFunc(member.Status.FleetGateways, func(installed v1alpha1.InstalledGateway) bool { return installed.Namespace == namespace }), nil
+	member, err := a.memberCluster(ctx, cluster)
+	return slices.ContainsFunc(member.Status.FleetGateways, func(installed v1alpha1.InstalledGateway) bool { return installed.Namespace == namespace }), err
 }
 
 // SelectingFleetGateways returns the FleetGateways that select a cluster, oldest first. A hub without their CRD has none.

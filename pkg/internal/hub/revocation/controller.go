@@ -131,10 +131,8 @@ func (r Reconciler) review(ctx context.Context, spec *claim.Spec, holder claim.H
 	if len(member.Status.Namespaces) > 0 {
 		cluster.Spec.Namespaces = member.Status.Namespaces
 	}
-	grants, err := r.grantsOf(ctx, hubAccount, cluster, holder)
-	if failure.Is(err, account.GatewayUnknown) {
-		return next, nil
-	} else if err != nil {
+	grants, err := r.grantsOf(ctx, hubAccount, cluster, account.RecordOf(member, holder.FleetGateway), holder)
+	if err != nil {
 		return next, err
 	}
 
@@ -150,14 +148,11 @@ func (r Reconciler) review(ctx context.Context, spec *claim.Spec, holder claim.H
 	})
 }
 
-func (r Reconciler) grantsOf(ctx context.Context, hubAccount *v1alpha1.ProviderAccount, cluster fleet.Member, holder claim.Holder) (account.Grants, error) {
+func (r Reconciler) grantsOf(ctx context.Context, hubAccount *v1alpha1.ProviderAccount, cluster fleet.Member, installed *v1alpha1.InstalledGateway, holder claim.Holder) (account.Grants, error) {
 	grants := account.GrantsOf(hubAccount, cluster.Name, cluster.Labels)
 	if holder.FleetGateway == "" {
 		return grants, nil
 	}
-	gateway, err := r.Accounts.FleetGateway(ctx, holder.FleetGateway)
-	if err != nil {
-		return grants, err
-	}
-	return grants.Delegated(account.DelegationOf(holder), gateway, cluster)
+	known, err := r.Accounts.GatewayIn(ctx, holder.FleetGateway, installed, cluster.Labels)
+	return grants.Delegated(account.DelegationOf(holder), known, cluster), err
 }
