@@ -61,6 +61,8 @@ type Description struct {
 	// Summarize is the feature's part in `warren status`. StatusTable is where the rows of its summaries are shown.
 	Summarize   func(ctx context.Context, target Target, into *Summary) error
 	StatusTable *Table
+	// IsUnused, if set, reports whether nothing on the hub asks for the feature in a cluster. `warren check` then only warns of permissions that it lacks.
+	IsUnused func(ctx context.Context, hub kubeclient.Hub, member *v1alpha1.MemberCluster) bool
 	// NewAdmin returns the feature's part in `warren check` and `warren prune`.
 	NewAdmin func(AdminSettings) Admin
 }

@@ -21,6 +21,7 @@ var IngressFeature = feature.Description{
 	Scopes:         kubeclient.Scopes{networkingv1.SchemeGroupVersion.WithKind("IngressClass"): meta.RESTScopeRoot},
 	Permissions:    ingressPermissions,
 	Summarize:      check.SummarizeIngresses,
+	IsUnused:       check.HasNoFleetGateway,
 	NewAdmin: func(settings feature.AdminSettings) feature.Admin {
 		return feature.Admin{Check: check.Preview{Classes: settings.IngressClasses}.Check}
 	},

@@ -119,7 +119,8 @@ func (f Fleet) verifyAccount(ctx context.Context, stored *v1alpha1.ProviderAccou
 func (f Fleet) checkSpoke(ctx context.Context, member *v1alpha1.MemberCluster, found *feature.Findings) {
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
-	checkMemberStatus(member, found)
+	unused := f.unusedFeatures(ctx, member)
+	checkMemberStatus(member, unused, found)
 
 	spoke, err := f.Hub.Connect(ctx, member)
 	switch {
@@ -136,18 +137,29 @@ func (f Fleet) checkSpoke(ctx context.Context, member *v1alpha1.MemberCluster, f
 		} else {
 			found.Add(checkVersion, feature.Passed, "Kubernetes %s", running)
 		}
-		f.checkFeatures(ctx, kubeclient.Spoke{Cluster: spoke, Member: member}, found)
+		f.checkFeatures(ctx, kubeclient.Spoke{Cluster: spoke, Member: member}, unused, found)
 	}
 }
 
-func (f Fleet) checkFeatures(ctx context.Context, spoke kubeclient.Spoke, found *feature.Findings) {
+// unusedFeatures names those that nothing asks for in a cluster. A role from an earlier release may well lack their permissions.
+func (f Fleet) unusedFeatures(ctx context.Context, member *v1alpha1.MemberCluster) sets.Set[string] {
+	unused := sets.New[string]()
+	for _, description := range f.Features {
+		if description.IsUnused != nil && description.IsUnused(ctx, f.Hub, member) {
+			unused.Insert(description.Name)
+		}
+	}
+	return unused
+}
+
+func (f Fleet) checkFeatures(ctx context.Context, spoke kubeclient.Spoke, unused sets.Set[string], found *feature.Findings) {
 	enabled := f.Features.EnabledIn(spoke.Member)
 	var wanted []*crds.CRD
 	for _, description := range enabled {
 		wanted = append(wanted, description.RequiredCRDs()...)
 	}
 	compareCRDs(ctx, spoke.Cluster, wanted, found)
-	reviewPermissions(ctx, spoke, enabled.Needs(spoke.Member).Permissions(), found)
+	reviewPermissions(ctx, spoke, enabled.Needs(spoke.Member).Permissions(), unused, found)
 	for _, description := range enabled {
 		if check := f.Admins[description.Name].Check; check != nil {
 			check(ctx, feature.Target{Feature: description, Hub: f.Hub, Spoke: spoke}, found)
@@ -156,7 +168,7 @@ func (f Fleet) checkFeatures(ctx context.Context, spoke kubeclient.Spoke, found 
 }
 
 // checkMemberStatus reports what the hub says of a cluster, since the hub may see it differently from this machine.
-func checkMemberStatus(member *v1alpha1.MemberCluster, found *feature.Findings) {
+func checkMemberStatus(member *v1alpha1.MemberCluster, unused sets.Set[string], found *feature.Findings) {
 	switch ready := readyOf(member.Status.Conditions); {
 	case ready.Status == metav1.ConditionTrue:
 		found.Add(checkServed, feature.Passed, "by %s", member.Status.Owner)
@@ -166,7 +178,9 @@ func checkMemberStatus(member *v1alpha1.MemberCluster, found *feature.Findings) 
 		found.Add(checkServed, feature.Failed, "the hub says: %s", ready.Message)
 	}
 	for _, status := range member.Status.Features {
-		if status.State == v1alpha1.FeatureFailed || status.State == v1alpha1.FeatureForbidden {
+		if status.State == v1alpha1.FeatureForbidden && unused.Has(status.Name) {
+			found.Add(checkServed, feature.Warning, "feature %s is off, and nothing uses it yet: %s", status.Name, status.Message)
+		} else if status.State == v1alpha1.FeatureFailed || status.State == v1alpha1.FeatureForbidden {
 			found.Add(checkServed, feature.Failed, "feature %s is off: %s", status.Name, status.Message)
 		}
 	}
@@ -245,7 +259,7 @@ const (
 )
 
 // reviewPermissions asks the spoke whether the hub has each permission that it needs there.
-func reviewPermissions(ctx context.Context, spoke kubeclient.Spoke, needed []rbac.Permission, found *feature.Findings) {
+func reviewPermissions(ctx context.Context, spoke kubeclient.Spoke, needed []rbac.Permission, unused sets.Set[string], found *feature.Findings) {
 	allowed := make([]bool, len(needed))
 	reviews, ctx := errgroup.WithContext(ctx)
 	reviews.SetLimit(reviewsAtOnce)
@@ -269,9 +283,12 @@ func reviewPermissions(ctx context.Context, spoke kubeclient.Spoke, needed []rba
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(denied)) {
-		if name == "" {
+		switch {
+		case name == "":
 			found.Add(feature.CheckPermissions, feature.Failed, "the hub may not %s; %s", describeDenied(denied[name]), addAgain(spoke.Member))
-		} else {
+		case unused.Has(name):
+			found.Add(feature.CheckPermissions, feature.Warning, "feature %s may not %s; before you use it, %s", name, describeDenied(denied[name]), addAgain(spoke.Member))
+		default:
 			found.Add(feature.CheckPermissions, feature.Failed, "feature %s may not %s; %s, or disable the feature", name, describeDenied(denied[name]), addAgain(spoke.Member))
 		}
 	}

@@ -10,10 +10,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
 	"github.com/warren-operator/warren/pkg/internal/feature"
 	"github.com/warren-operator/warren/pkg/internal/gateway/fleetgateway"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/hub/account"
 )
+
+// HasNoFleetGateway reports whether a cluster is known to be selected by no FleetGateway, and to have nothing left of one.
+func HasNoFleetGateway(ctx context.Context, hub kubeclient.Hub, member *v1alpha1.MemberCluster) bool {
+	selecting, err := account.Accounts{Hub: hub, Namespace: hub.Namespace, ReadsFleetGateways: true}.SelectingFleetGateways(ctx, member.Labels)
+	return err == nil && len(selecting)+len(member.Status.FleetGateways) == 0
+}
 
 // SummarizeIngresses counts the Ingresses of a cluster's FleetGateways, and lists the FleetGateways and the Ingresses that fail there.
 func SummarizeIngresses(ctx context.Context, target feature.Target, into *feature.Summary) error {
