@@ -62,8 +62,8 @@ func (r reader) readSTRRL() {
 		return err == nil && parsed > 0
 	}))
 	if err == nil {
-		r.rule.Patience = cmp.Or(r.rule.Patience, &snapshot.Patience{})
-		r.rule.Patience.Connect = connect
+		r.rule.BackendTimeouts = cmp.Or(r.rule.BackendTimeouts, &snapshot.BackendTimeouts{})
+		r.rule.BackendTimeouts.Connect = connect
 	}
 }
 

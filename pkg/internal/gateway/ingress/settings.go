@@ -150,8 +150,8 @@ func (r reader) readSizeAndTimeouts() {
 		return ok
 	}))
 	seconds := func(name string) time.Duration { return time.Duration(r.number(name, 0, 1, maxSeconds)) * time.Second }
-	timeouts := snapshot.Patience{Connect: seconds("proxy-connect-timeout"), Send: seconds("proxy-send-timeout"), Read: seconds("proxy-read-timeout")}
-	if timeouts != (snapshot.Patience{}) {
-		r.rule.Patience = &timeouts
+	timeouts := snapshot.BackendTimeouts{Connect: seconds("proxy-connect-timeout"), Send: seconds("proxy-send-timeout"), Read: seconds("proxy-read-timeout")}
+	if timeouts != (snapshot.BackendTimeouts{}) {
+		r.rule.BackendTimeouts = &timeouts
 	}
 }

@@ -18,7 +18,7 @@ var errBackendTimeout = errors.New("the backend was silent for too long")
 func dialBackend(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}
 	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok {
-		if timeouts := x.match.rule.Patience; timeouts != nil && timeouts.Connect > 0 {
+		if timeouts := x.match.rule.BackendTimeouts; timeouts != nil && timeouts.Connect > 0 {
 			dialer.Timeout = timeouts.Connect
 		}
 	}
@@ -27,7 +27,7 @@ func dialBackend(ctx context.Context, network, address string) (net.Conn, error)
 
 // sendWithTimeouts makes one try, and gives up when the backend takes or sends nothing for too long.
 // Time spent waiting for the client does not count. An upgraded connection has no limit.
-func (r *Router) sendWithTimeouts(req *http.Request, to target, timeouts *snapshot.Patience) (*http.Response, error) {
+func (r *Router) sendWithTimeouts(req *http.Request, to target, timeouts *snapshot.BackendTimeouts) (*http.Response, error) {
 	// The context ends with the request's, so it needs no cancelling otherwise.
 	ctx, cancel := context.WithCancelCause(req.Context())
 	giveUp := func() { cancel(errBackendTimeout) }

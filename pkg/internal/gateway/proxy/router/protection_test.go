@@ -42,7 +42,7 @@ func TestARuleMaySetItsOwnConnectTimeout(t *testing.T) {
 		timeout time.Duration
 		status  int
 	}{{time.Nanosecond, http.StatusBadGateway}, {time.Hour, http.StatusOK}} {
-		rule.Patience = &snapshot.Patience{Connect: c.timeout}
+		rule.BackendTimeouts = &snapshot.BackendTimeouts{Connect: c.timeout}
 		f.serveRules(rule)
 		assert.Equal(t, c.status, f.get("/").status, c.timeout)
 	}

@@ -77,7 +77,7 @@ func (r *Router) try(x *exchange, req *http.Request, address string) (_ *http.Re
 	} else if req.Body != nil {
 		attempt.Body = &tryBody{Reader: req.Body, from: x}
 	}
-	if timeouts := x.match.rule.Patience; timeouts != nil {
+	if timeouts := x.match.rule.BackendTimeouts; timeouts != nil {
 		return r.sendWithTimeouts(attempt, x.target, timeouts)
 	}
 	return r.transports.send(attempt, x.target)

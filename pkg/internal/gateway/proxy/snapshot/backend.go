@@ -16,8 +16,8 @@ type BackendTLS struct {
 	Client KeyPair `json:"client,omitzero"`
 }
 
-// Patience has the connect, send and read timeouts. Each bounds one wait for a backend, not the whole request. Zero keeps the default.
-type Patience struct {
+// BackendTimeouts has the connect, send and read timeouts. Each bounds one wait for a backend, not the whole request. Zero keeps the default.
+type BackendTimeouts struct {
 	Connect time.Duration `json:"connect,omitempty"`
 	// Send is how long a backend may take no more of a request's body, and Read how long it may send nothing.
 	Send time.Duration `json:"send,omitempty"`

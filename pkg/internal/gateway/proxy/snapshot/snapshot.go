@@ -87,10 +87,10 @@ type Rule struct {
 	// RewriteTo replaces the whole path. A query in it comes before the request's own.
 	RewriteTo Template `json:"rewriteTo,omitempty"`
 	// MaxBody is the size of the largest request body, in bytes. Zero means any.
-	MaxBody  int64     `json:"maxBody,omitempty"`
-	Patience *Patience `json:"patience,omitempty"`
-	Canary   *Canary   `json:"canary,omitempty"`
-	Affinity *Affinity `json:"affinity,omitempty"`
+	MaxBody         int64            `json:"maxBody,omitempty"`
+	BackendTimeouts *BackendTimeouts `json:"backendTimeouts,omitempty"`
+	Canary          *Canary          `json:"canary,omitempty"`
+	Affinity        *Affinity        `json:"affinity,omitempty"`
 }
 
 // HTTPSRedirect says which visitors who use plain HTTP are redirected to HTTPS. The zero value redirects none.
