@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,7 +55,7 @@ func TestProxyIsRemovedThoughItsRecordWasLost(t *testing.T) {
 	s.hub.delete(gateway)
 	member := memberCluster(east.name)
 	s.hub.get(member)
-	assert.NoError(t, s.hub.server.Client.Status().Patch(t.Context(), member, client.RawPatch("application/merge-patch+json", []byte(`{"status":{"fleetGateways":null}}`))))
+	require.NoError(t, s.hub.server.Client.Status().Patch(t.Context(), member, client.RawPatch("application/merge-patch+json", []byte(`{"status":{"fleetGateways":null}}`))))
 	s.startReplicas("b")
 
 	east.awaitGone(deployment(publicProxy))

@@ -116,10 +116,11 @@ func (f placementFacts) obstacle() error {
 		return accountMissing(f.gateway.Spec.ProviderAccount)
 	}
 	// Another operator would act on the provider's objects, or nobody would. A feature that is starting may yet find either.
-	switch state := featureOf(f.features, string(f.account.Spec.Provider)); {
-	case state.State == "":
+	state := featureOf(f.features, string(f.account.Spec.Provider))
+	if state.State == "" {
 		return featureStarting.Waiting("the feature %s has yet to start in the cluster", state.Name)
-	case state.State == v1alpha1.FeatureForeignCRD, state.State == v1alpha1.FeatureDisabled:
+	}
+	if state.State == v1alpha1.FeatureForeignCRD || state.State == v1alpha1.FeatureDisabled {
 		return featureNotRunning(state)
 	}
 	return nil
