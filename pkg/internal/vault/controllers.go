@@ -49,7 +49,7 @@ func (b *builder) Build(hub feature.Hub) feature.Controllers {
 	metrics.Registry.MustRegister(statuses)
 	return feature.Controllers{Spoke: fleet.Feature{
 		Requires: append([]string{placeholder.CRD}, keyvault.OptionalCRDs...),
-		Controllers: append(keyvault.Controllers(hub.Env, statuses, b.keyVault),
+		Controllers: append(keyvault.Controllers(hub.Env, statuses, b.keyVault, keyvault.FleetGateways{Hub: hub.Accounts.Hub, Namespace: hub.Accounts.Namespace}),
 			placeholder.Controller(hub.Env, statuses, workload.Defaults{FleetSettings: hub.Pods, Workload: v1alpha1.WorkloadPlaceholder, Image: b.image})),
 	}}
 }

@@ -28,9 +28,9 @@ import (
 var OptionalCRDs = []string{gatewayCRD, nginxCRD}
 
 // Controllers returns a controller for each kind that can ask for certificates.
-func Controllers(env reconcile.Env, statuses *status.Store, defaults Settings) []fleet.Controller {
+func Controllers(env reconcile.Env, statuses *status.Store, defaults Settings, gateways FleetGateways) []fleet.Controller {
 	return []fleet.Controller{
-		newController(env, statuses, defaults, ingressOwner),
+		newController(env, statuses, defaults, ingressOwner(gateways)),
 		newController(env, statuses, defaults, gatewayOwner),
 		newController(env, statuses, defaults, nginxOwner),
 	}

@@ -10,12 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,19 +34,22 @@ const (
 
 type ingress = networkingv1.Ingress
 
-var ingressOwner = ownerKind[*ingress]{
-	empty:    &ingress{},
-	kind:     schema.GroupKind{Group: networkingv1.GroupName, Kind: "Ingress"},
-	wanted:   func(i *ingress) bool { return isSet(i.Annotations[uriKey]) || i.Annotations[entryAnnotation] != "" },
-	requests: ingressRequests,
-	planEdit: planIngressTLS,
-	usage:    ingressUsage,
-	watches: []fleet.Watch{{
-		Object: &nginx{}, Requires: nginxCRD, WholeCluster: true, Changed: reconcile.BeyondStatus, Map: ingressesOfNginx,
-	}},
+func ingressOwner(gateways FleetGateways) ownerKind[*ingress] {
+	return ownerKind[*ingress]{
+		empty:    &ingress{},
+		kind:     schema.GroupKind{Group: networkingv1.GroupName, Kind: "Ingress"},
+		wanted:   func(i *ingress) bool { return isSet(i.Annotations[uriKey]) || i.Annotations[entryAnnotation] != "" },
+		requests: gateways.ingressRequests,
+		planEdit: planIngressTLS,
+		usage:    ingressUsage,
+		watches: []fleet.Watch{
+			{Object: &nginx{}, Requires: nginxCRD, WholeCluster: true, Changed: reconcile.BeyondStatus, Map: ingressesOfNginx},
+			{Object: &v1alpha1.MemberCluster{}, OnHub: true, Changed: servedClassesDiffer, Map: ingressesOfMember},
+		},
+	}
 }
 
-func ingressRequests(ctx context.Context, scope *reconcile.Scope, i *ingress, settings Settings, existing []*class) ([]request, error) {
+func (g FleetGateways) ingressRequests(ctx context.Context, scope *reconcile.Scope, i *ingress, settings Settings, existing []*class) ([]request, error) {
 	if !isSet(i.Annotations[uriKey]) {
 		return nil, nil
 	}
@@ -64,7 +65,7 @@ func ingressRequests(ctx context.Context, scope *reconcile.Scope, i *ingress, se
 	if served {
 		r.nginxClass, r.addOnServes = className, true
 	} else if err == nil {
-		served, err = isWarrensClass(ctx, scope, cmp.Or(className, i.Annotations[classAnnotation]))
+		served, err = g.serve(ctx, scope, i)
 	}
 	if err != nil {
 		return nil, err
@@ -72,18 +73,6 @@ func ingressRequests(ctx context.Context, scope *reconcile.Scope, i *ingress, se
 		return nil, notServed("spec.ingressClassName", className, "ingressClasses", settings.IngressClasses)
 	}
 	return []request{r}, nil
-}
-
-// isWarrensClass reports whether an ingress class is a FleetGateway's. A hub that may not read classes serves no FleetGateway in the cluster.
-func isWarrensClass(ctx context.Context, scope *reconcile.Scope, name string) (bool, error) {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return false, nil
-	}
-	class := &networkingv1.IngressClass{}
-	if err := scope.Lookup(ctx, client.ObjectKey{Name: name}, class); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
-		return false, err
-	}
-	return class.Spec.Controller == v1alpha1.IngressControllerName, nil
 }
 
 // isNginxClass reports whether an NginxIngressController has an ingress class. While that kind cannot be
