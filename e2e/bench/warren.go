@@ -15,7 +15,7 @@ import (
 )
 
 // features must all run in a cluster before it counts as Ready.
-var features = []string{"cloudflare", "ngrok", "placeholder"}
+var features = []string{"cloudflare", "ingress", "ngrok", "placeholder"}
 
 type warren struct{}
 
