@@ -87,7 +87,7 @@ func TestMovingInFromSTRRLSwitchesItsRecordsInPlace(t *testing.T) {
 		records := s.Cloudflare.Zone.RecordsNamed(before.Name)
 		if assert.Len(t, records, 1) && records[0].Content != oldAddress {
 			_, err := s.Cloudflare.Origin(before.Name, "/")
-			assert.NoError(t, err, "the record has moved to a tunnel that cannot serve it")
+			assert.NoError(t, err, "the record has moved to a tunnel that cannot serve it") //nolint:testifylint // This runs on the simulator's goroutine, where require must not be used.
 		}
 		assert.Empty(t, s.Cloudflare.Zone.RecordsNamed(hostnameOf("new")))
 	})
@@ -149,7 +149,8 @@ func TestMovingInFromSTRRLSwitchesItsRecordsInPlace(t *testing.T) {
 	east.awaitLatestEvent(dropped, "NotAdopted", "publishes nothing new")
 	east.awaitLatestEvent(strays, "NotAdopted", hostnameOf("unproven")+" has no CNAME", hostnameOf("west")+" has no CNAME", hostnameOf("new")+" has no CNAME")
 	proxy.awaitAnswer(hostnameOf("dropped"), "404")
-	assert.Equal(t, others, []cloudflaresim.Record{s.recordOf("unproven"), s.recordOf("west")})
+	now := []cloudflaresim.Record{s.recordOf("unproven"), s.recordOf("west")}
+	assert.Equal(t, others, now)
 	assert.Equal(t, []string{"_ctic_managed.west", "shop", "unproven", "west"}, s.namesInZone())
 
 	t.Log("The class stays adopted without spec.adopt, and an edit that STRRL refused is served.")
