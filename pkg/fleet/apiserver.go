@@ -90,11 +90,7 @@ func (w *clusterWorker) dial(s *apiServer) {
 			case <-stuckPlugin:
 			}
 		}
-		// Clusters that keep failing are paced by their backoff, and leave the rate to those that have just arrived.
-		if first {
-			_ = w.fleet.dialRate.Wait(s.ctx) // If the context has ended, so does the attempt.
-		}
-		conn, err := connect(s.ctx, w.fleet, s, w.wake)
+		conn, err := connect(s.ctx, w.fleet, s, first, w.wake)
 		return func() {
 			if err != nil {
 				s.onFailure(w.fleet.clock.Now(), err)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -72,7 +73,7 @@ type connection struct {
 }
 
 // connect opens a connection, and returns once its essential informers have synced.
-func connect(ctx context.Context, f *Fleet, server *apiServer, wakeWorker wake.Signal) (_ *connection, err error) {
+func connect(ctx context.Context, f *Fleet, server *apiServer, firstAttempt bool, wakeWorker wake.Signal) (_ *connection, err error) {
 	c := &connection{fleet: f, namespaces: server.config.Namespaces, wakeWorker: wakeWorker}
 	c.ctx, c.close = context.WithCancelCause(ctx)
 	defer func() {
@@ -99,13 +100,7 @@ func connect(ctx context.Context, f *Fleet, server *apiServer, wakeWorker wake.S
 	if c.core, err = coreclient.NewForConfigAndClient(&unlimited, httpClient); err != nil {
 		return nil, err
 	}
-	if c.id, err = c.probe(); err != nil {
-		return nil, err
-	}
-	if c.version, err = c.serverVersion(); err != nil {
-		return nil, err
-	}
-	if err := c.acquireSyncSlot(); err != nil {
+	if err := c.identify(firstAttempt); err != nil {
 		return nil, err
 	}
 	if c.Cluster, err = cluster.New(restConfig, c.clusterOptions(httpClient)); err != nil {
@@ -118,19 +113,45 @@ func connect(ctx context.Context, f *Fleet, server *apiServer, wakeWorker wake.S
 	return c, c.syncEssentialInformers()
 }
 
-// acquireSyncSlot waits until few enough clusters are syncing their caches. The slot is held until the worker releases it or
-// maxSyncSlotTime has passed. It follows the first probe, so that a dead cluster takes no slot.
-func (c *connection) acquireSyncSlot() error {
-	if err := c.fleet.syncSlots.Acquire(c.ctx, 1); err != nil {
+// identify reads the cluster's ID and version, and returns once the cluster has a sync slot.
+//
+// A first attempt takes the slot before it dials, so that a cold start makes no more requests than get answered. It gives the
+// slot up if the answer is late, and a cluster that has failed before dials without one, so that dead clusters hold up no other.
+func (c *connection) identify(firstAttempt bool) (err error) {
+	var expiry clock.Timer
+	if firstAttempt {
+		if expiry, err = c.acquireSyncSlot(maxDialSlotTime); err != nil {
+			return err
+		}
+	}
+	if c.id, err = c.probe(); err != nil {
 		return err
 	}
-	held, release := context.WithTimeout(c.ctx, maxSyncSlotTime)
-	context.AfterFunc(held, func() { c.fleet.syncSlots.Release(1) })
+	if c.version, err = c.serverVersion(); err != nil {
+		return err
+	}
+	if stillHeld := expiry != nil && expiry.Stop(); stillHeld {
+		expiry.Reset(maxSyncSlotTime)
+		return nil
+	}
+	_, err = c.acquireSyncSlot(maxSyncSlotTime)
+	return err
+}
+
+// acquireSyncSlot waits until few enough clusters are connecting or syncing their caches. The slot is held until the worker
+// releases it, the connection closes or the returned timer fires.
+func (c *connection) acquireSyncSlot(limit time.Duration) (expiry clock.Timer, _ error) {
+	slots := c.fleet.syncSlots
+	if err := slots.Acquire(c.ctx, 1); err != nil {
+		return nil, err
+	}
+	held, release := context.WithCancel(c.ctx)
+	context.AfterFunc(held, func() { slots.Release(1) })
 	c.releaseSyncSlot = sync.OnceFunc(func() {
 		release()
 		c.fleet.memory.onClusterChange(c.fleet.provider.count())
 	})
-	return nil
+	return c.fleet.clock.AfterFunc(limit, release), nil
 }
 
 func (c *connection) syncEssentialInformers() error {

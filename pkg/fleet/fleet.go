@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,8 +44,8 @@ import (
 // These spread out a cold start. Hundreds of clusters that connected at once would starve each other until their probes
 // failed, and then all begin again.
 const (
-	dialsPerSecond     = 100
 	maxSyncingClusters = 16
+	maxDialSlotTime    = time.Second
 	maxSyncSlotTime    = 10 * time.Second
 )
 
@@ -76,7 +75,6 @@ type Fleet struct {
 	registry  *registry
 	provider  *provider
 	driver    *shard.Driver
-	dialRate  *rate.Limiter
 	syncSlots *semaphore.Weighted
 	warmUps   warmUpSchedule
 	memory    memoryReturner
@@ -91,7 +89,7 @@ func New(hub *rest.Config, options Options) (*Fleet, error) {
 	f := &Fleet{
 		options: options, clock: clock.RealClock{}, crdNames: sets.New[string](), selectors: map[clustercache.Kind]labels.Selector{},
 		crdMappings: map[schema.GroupVersionKind]*meta.RESTMapping{}, hubEvents: newHubEvents(),
-		dialRate: rate.NewLimiter(dialsPerSecond, maxSyncingClusters), syncSlots: semaphore.NewWeighted(maxSyncingClusters),
+		syncSlots: semaphore.NewWeighted(maxSyncingClusters),
 	}
 	f.memory.clock, f.warmUps.window = f.clock, options.LeaseDuration*4/5
 	f.provider = &provider{fleet: f, workers: map[string]*clusterWorker{}}
