@@ -56,10 +56,10 @@ func (v *visitorStories) failOver(t *testing.T) {
 func (v *visitorStories) allowSharing(t *testing.T) {
 	t.Helper()
 	cloudflare := v.hub.Cloudflare.Account
-	secret := &corev1.Secret{ObjectMeta: onHub("cloudflare"), StringData: map[string]string{"CLOUDFLARE_API_TOKEN": cloudflare.Token}}
+	secret := &corev1.Secret{ObjectMeta: onHub("sharing"), StringData: map[string]string{"CLOUDFLARE_API_TOKEN": cloudflare.Token}}
 	require.NoError(t, v.hub.Cluster.Create(t.Context(), secret))
 	require.NoError(t, v.hub.Cluster.Create(t.Context(), &warrenv1alpha1.ProviderAccount{
-		ObjectMeta: onHub("cloudflare"),
+		ObjectMeta: onHub("sharing"),
 		Spec: warrenv1alpha1.ProviderAccountSpec{
 			Provider: warrenv1alpha1.ProviderCloudflare, AccountID: cloudflare.ID, SecretRef: warrenv1alpha1.SecretReference{Name: secret.Name},
 			Grants: []warrenv1alpha1.Grant{{Hostnames: []string{"shared.example.com"}, AllowSharing: true}},
