@@ -1,4 +1,4 @@
-# The features that the hub gets permissions for.
+# The features that the hub gets permissions for. List the others in the MemberCluster's spec.disabledFeatures.
 features: [cloudflare, ngrok, placeholder, gateway, ingress]
 
 # The only namespaces that the hub may work in. They must exist, and match the

@@ -546,14 +546,6 @@ rules:
   verbs:
   - patch
 - apiGroups:
-  - ngrok.k8s.ngrok.com
-  resources:
-  - cloudendpoints
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
   - networking.cfargotunnel.com
   resources:
   - tunnels

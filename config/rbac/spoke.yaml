@@ -668,20 +668,6 @@ rules:
   verbs:
   - patch
 - apiGroups:
-  - ngrok.k8s.ngrok.com
-  resources:
-  - cloudendpoints
-  verbs:
-  - delete
-- apiGroups:
-  - ngrok.k8s.ngrok.com
-  resources:
-  - cloudendpoints
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
   - ""
   resources:
   - namespaces

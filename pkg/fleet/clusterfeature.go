@@ -110,7 +110,7 @@ func (w *clusterWorker) checkFeature(state clusterState, f *clusterFeature) (can
 		w.reportMissingCRDs(conn, f, needed, found.installable)
 		return nil, found, false
 	}
-	return runnableControllers(f.all, conn.namespaces, found.missing), found, true
+	return runnableControllers(withoutWatchesOf(spec.DisabledFeatures, f.all), conn.namespaces, found.missing), found, true
 }
 
 func (w *clusterWorker) discoverWatches(conn *connection, f *clusterFeature) {

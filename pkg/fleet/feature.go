@@ -74,6 +74,8 @@ type Watch struct {
 	// the watch out in clusters that are served only in some namespaces.
 	Requires     string
 	WholeCluster bool
+	// WithFeature names another feature whose permissions cover the kind. The watch is left out in clusters that disable that feature.
+	WithFeature string
 	// Indexes are fields by which the cached kind can be listed. A name is unique within its kind.
 	Indexes map[string]client.IndexerFunc
 	// Changed, if set, says whether an update matters.

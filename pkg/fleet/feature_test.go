@@ -167,6 +167,24 @@ func TestADisabledFeatureStopsAndTheOthersRun(t *testing.T) {
 	assert.Empty(t, off.callsFor("later"))
 }
 
+func TestAWatchIsLeftOutWhileTheFeatureThatItReliesOnIsDisabled(t *testing.T) {
+	t.Parallel()
+	f, rec := newFixture(t), newRecorder(t)
+	proxy := f.newProxy()
+	proxy.Impair(testcluster.Impairment{
+		Refuse: http.StatusForbidden, Only: func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/secrets") },
+	})
+	maps := rec.feature("maps", fleet.Watch{Object: &corev1.ConfigMap{}}, fleet.Watch{Object: &corev1.Secret{}, WithFeature: "secrets"})
+	f.startReplica(fleet.Options{}, maps, newRecorder(t).feature("secrets"))
+	f.register("east", f.admin.At(proxy.URL))
+	f.awaitFeature("maps", v1alpha1.FeatureForbidden)
+
+	f.editSpec(func(spec *v1alpha1.MemberClusterSpec) { spec.DisabledFeatures = []string{"secrets"} })
+	f.awaitFeature("maps", v1alpha1.FeatureRunning)
+	f.create(f.configMap("later"))
+	rec.await("later")
+}
+
 func TestAFeatureStopsAloneWhileItsKindIsForbidden(t *testing.T) {
 	t.Parallel()
 	f, maps, secrets := newFixture(t), newRecorder(t), newRecorder(t)

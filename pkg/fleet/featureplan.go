@@ -30,6 +30,17 @@ func runnableControllers(all []activeController, namespaces, missingCRDs []strin
 	return runnable
 }
 
+// withoutWatchesOf returns the controllers without the watches that rely on the permissions of a disabled feature.
+func withoutWatchesOf(disabledFeatures []string, all []activeController) (remaining []activeController) {
+	for _, c := range all {
+		c.watches = slices.DeleteFunc(slices.Clone(c.watches), func(w *watch) bool {
+			return w.WithFeature != "" && slices.Contains(disabledFeatures, w.WithFeature)
+		})
+		remaining = append(remaining, c)
+	}
+	return remaining
+}
+
 // cacheFacts are what decides whether a feature's caches let it run.
 type cacheFacts struct {
 	feature *feature

@@ -26,12 +26,9 @@ var ingressPermissions = slices.Concat([]rbac.Grant{
 	// Even in a namespace-scoped spoke, the hub must know that a class is no other controller's.
 	rbac.Cluster.Allow(rbac.Get, networkingv1.GroupName, "ingressclasses"),
 	rbac.WholeCluster.Allow(rbac.Own, networkingv1.GroupName, "ingressclasses"),
-	// A takeover removes the predecessor's finalizers and ngrok-operator's endpoints, and copies the traffic policies that Ingresses name.
+	// A takeover removes the predecessor's finalizers. For ngrok-operator's CloudEndpoints and traffic policies it relies
+	// on the ngrok feature's permissions, so that a cluster which disables that feature does not grant them.
 	rbac.WholeCluster.Allow(rbac.Patch, networkingv1.GroupName, "ingresses"),
-	rbac.WholeCluster.Allow([]string{"delete"}, "ngrok.k8s.ngrok.com", "cloudendpoints"),
-	rbac.Served.Allow(rbac.Read, "ngrok.k8s.ngrok.com", "cloudendpoints"),
-	rbac.Served.Allow(rbac.Read, "ngrok.k8s.ngrok.com", "ngroktrafficpolicies"),
-	rbac.Served.Allow(rbac.Read, "ngrok.com", "trafficpolicies"),
 	// The proxy's namespace may be missing.
 	rbac.WholeCluster.Allow(rbac.Create, rbac.Core, "namespaces"),
 	rbac.Served.Allow(rbac.Own, "networking.cfargotunnel.com", "tunnels"),

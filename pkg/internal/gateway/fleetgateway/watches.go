@@ -29,10 +29,11 @@ import (
 const (
 	tunnelCRD = "tunnels.networking.cfargotunnel.com"
 	domainCRD = "domains.ingress.k8s.ngrok.com"
-	// These are read only for ngrok-operator's Ingresses.
+	// These are read only for ngrok-operator's Ingresses, with the permissions of ngrokFeature.
 	cloudEndpointCRD = "cloudendpoints.ngrok.k8s.ngrok.com"
 	ngrokPolicyCRD   = "ngroktrafficpolicies.ngrok.k8s.ngrok.com"
 	policyCRD        = "trafficpolicies.ngrok.com"
+	ngrokFeature     = string(v1alpha1.ProviderNgrok)
 
 	// backendIndex finds Ingresses by the Services that they refer to.
 	backendIndex = "ingress.backend"
@@ -70,9 +71,9 @@ func (c *controller) watches() []fleet.Watch {
 		childIndex.Watch(&cloudflarev1alpha2.Tunnel{}, tunnelCRD),
 		childIndex.Watch(&ngrokingressv1alpha1.Domain{}, domainCRD),
 		{Object: &ngrokv1alpha1.AgentEndpoint{}, Requires: dataplane.AgentEndpointCRD, Changed: reconcile.BeyondStatus, Map: c.toAdoptersOfEndpoint},
-		{Object: &ngrokv1alpha1.CloudEndpoint{}, Requires: cloudEndpointCRD, Map: c.toAdoptersOfEndpoint},
-		{Object: &ngrokv1alpha1.NgrokTrafficPolicy{}, Requires: ngrokPolicyCRD, Changed: reconcile.BeyondStatus, Map: c.toAdopters},
-		{Object: &ngrokv1.TrafficPolicy{}, Requires: policyCRD, Changed: reconcile.BeyondStatus, Map: c.toAdopters},
+		{Object: &ngrokv1alpha1.CloudEndpoint{}, Requires: cloudEndpointCRD, WithFeature: ngrokFeature, Map: c.toAdoptersOfEndpoint},
+		{Object: &ngrokv1alpha1.NgrokTrafficPolicy{}, Requires: ngrokPolicyCRD, WithFeature: ngrokFeature, Changed: reconcile.BeyondStatus, Map: c.toAdopters},
+		{Object: &ngrokv1.TrafficPolicy{}, Requires: policyCRD, WithFeature: ngrokFeature, Changed: reconcile.BeyondStatus, Map: c.toAdopters},
 		{Object: &networkingv1.Ingress{}, Indexes: map[string]client.IndexerFunc{backendIndex: backendsOf}, Map: c.toGatewaysOfIngress},
 		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: c.toGatewaysUsing},
 		{Object: &v1alpha1.FleetGateway{}, OnHub: true, Changed: reconcile.BeyondStatus, Map: c.toItselfIfInCluster},
