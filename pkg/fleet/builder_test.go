@@ -140,8 +140,6 @@ func TestABuiltControllersCachesAreWarmBeforeItsReplicaTakesTheCluster(t *testin
 	f.register("east", f.admin.At(proxy.URL))
 	f.create(f.configMap("before"))
 	former.await("before")
-	second := f.startProgram(fleet.Options{ReplicaName: "b"}, forConfigMaps(next))
-	eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, second.Replicas()) })
 
 	var listed atomic.Bool
 	lift := proxy.Impair(testcluster.Impairment{Hang: true, Only: func(r *http.Request) bool {
@@ -149,6 +147,9 @@ func TestABuiltControllersCachesAreWarmBeforeItsReplicaTakesTheCluster(t *testin
 		listed.CompareAndSwap(false, isList)
 		return isList
 	}})
+	second := f.startProgram(fleet.Options{ReplicaName: "b"}, forConfigMaps(next))
+	// A replica that knows of no peer stops without waiting for a successor.
+	eventually(t, func(c *assert.CollectT) { assert.Equal(c, []int{2, 2}, []int{first.Replicas(), second.Replicas()}) })
 	var leaving sync.WaitGroup
 	leaving.Go(first.stop)
 	eventually(t, func(c *assert.CollectT) { assert.True(c, listed.Load()) })

@@ -43,6 +43,7 @@ func (m manager) Add(added mcmanager.Runnable) error {
 		f.Name, c.runnable.isController = name, true
 		if reconciler != nil {
 			*reconciler = ownerOnly{provider: m.fleet.provider, feature: f, controller: c, next: *reconciler}
+			c.runnable.started = make(chan struct{})
 			if err := added.(mccontroller.Controller).Watch(source.TypedFunc[mcreconcile.Request](c.runnable.noteQueue)); err != nil {
 				return err
 			}
@@ -85,11 +86,14 @@ type runnable struct {
 	engaging sync.Mutex
 	// queue is a controller's own. It is set before the first reconcile.
 	queue workqueue.TypedInterface[mcreconcile.Request]
+	// started is closed when the controller starts its sources. It is nil if the controller has a request type of its own.
+	started chan struct{}
 }
 
 // noteQueue is a source that never has a request.
 func (r *runnable) noteQueue(_ context.Context, queue workqueue.TypedRateLimitingInterface[mcreconcile.Request]) error {
 	r.queue = queue
+	close(r.started)
 	return nil
 }
 
@@ -109,6 +113,13 @@ func (r *runnable) engage(ctx context.Context, name multicluster.ClusterName, co
 // discoverWatches finds out which kinds a controller watches in a cluster, so that their caches can be warm before this replica
 // owns it. It engages the controller with a context that has already ended: each source asks for its informer, and stops.
 func (r *runnable) discoverWatches(name multicluster.ClusterName, conn *connection) (watches []*watch) {
+	// A controller that has not started only keeps its sources for later, and would seem to watch nothing.
+	if r.started != nil {
+		select {
+		case <-r.started:
+		case <-conn.ctx.Done():
+		}
+	}
 	r.engaging.Lock()
 	defer r.engaging.Unlock()
 	if conn.ctx.Err() != nil {
