@@ -27,7 +27,7 @@
 //   - Controllers and field indexes must be added before the manager starts.
 //   - A request for the local cluster is reconciled by every replica, and the local manager's client has no gate.
 //   - A controller with a request type of its own gets warm caches, GetCluster and its gated clients. Its context neither
-//     passes [Gate] nor ends with the ownership.
+//     passes [Gate] nor ends with the ownership. Just after its replica starts, it may take a cluster with cold caches.
 //   - Each time that a replica connects to a cluster or starts to serve it, multicluster-runtime v0.24 parks a goroutine
 //     for each watch until the program ends.
 package fleet
