@@ -47,7 +47,12 @@ func newSharingFleet(t *testing.T, quota Quota) *sharingFleet {
 	return &sharingFleet{t: t, quota: quota, maxLag: 4 * time.Second, heartbeats: map[string]map[string]string{}}
 }
 
+// pass lets d go by, and reports whether ctx outlasted it.
 func pass(ctx context.Context, d time.Duration) bool {
+	// Timers that are due at once crash the race detector if two goroutines of a bubble start them together (go.dev/issue/78156).
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-ctx.Done():
 		return false
