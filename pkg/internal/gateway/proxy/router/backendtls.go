@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"net/http"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
@@ -34,8 +33,7 @@ func (t *Table) transportsFor(spec snapshot.BackendTLS) (*transports, error) {
 		}
 		config.Certificates = []tls.Certificate{certificate}
 	}
-	made := &transports{http1: newTransport((*http.Protocols).SetHTTP1, dialBackend), http2: newTransport((*http.Protocols).SetHTTP2, dialBackend)}
-	made.http1.TLSClientConfig, made.http2.TLSClientConfig = config, config.Clone()
+	made := newTLSTransports(config)
 	t.secure[spec] = made
 	return made, nil
 }

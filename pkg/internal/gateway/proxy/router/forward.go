@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -33,6 +34,12 @@ func newTransports() transports {
 		http1: newTransport((*http.Protocols).SetHTTP1, dialBackend),
 		http2: newTransport((*http.Protocols).SetUnencryptedHTTP2, batching(dialBackend)),
 	}
+}
+
+func newTLSTransports(config *tls.Config) *transports {
+	made := &transports{http1: newTransport((*http.Protocols).SetHTTP1, dialBackend), http2: newTransport((*http.Protocols).SetHTTP2, dialBackend)}
+	made.http1.TLSClientConfig, made.http2.TLSClientConfig = config, config.Clone()
+	return made
 }
 
 func newTransport(enable func(*http.Protocols, bool), dial dialFunc) *http.Transport {

@@ -22,6 +22,8 @@ type Snapshot struct {
 	// Routes are oldest first, which breaks ties between matches.
 	Routes []Route `json:"routes,omitempty"`
 	Tunnel Tunnel  `json:"tunnel,omitzero"`
+	// AccessLog asks for a line of JSON on standard output for each request.
+	AccessLog bool `json:"accessLog,omitempty"`
 }
 
 // Tunnel describes the connectors or agents that bring traffic from the internet.
