@@ -96,7 +96,7 @@ func TestCRDsComeOnRequestAndOutliveTheRelease(t *testing.T) {
 	}{
 		{hub, nil, nil},
 		{spoke, nil, nil},
-		{hub, []string{install}, []string{"fleetclaims", "fleetgateways", "fleetrollouts", "memberclusters", "provideraccounts"}},
+		{hub, []string{install}, []string{"accesspolicies", "fleetclaims", "fleetgateways", "fleetrollouts", "memberclusters", "provideraccounts"}},
 		{spoke, []string{install, "--set=features={ngrok,placeholder}"}, []string{"agentendpoints", "cloudendpoints", "domains", "ippolicies", "ngroktrafficpolicies", "trafficpolicies"}},
 		{spoke, []string{install, "--set=features={cloudflare}"}, []string{"accesstunnels", "clustertunnels", "tunnelbindings", "tunnels"}},
 	} {

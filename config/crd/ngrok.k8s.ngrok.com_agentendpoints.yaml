@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "a35976266bc8294e1763e339d32fb9bff15be7fe"
+    warren.dev/content-hash: "f78d3dc0b631ebb8ea10917e477cf6152726665a"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -294,6 +294,9 @@ spec:
           status:
             description: AgentEndpointStatus is the observed state of an AgentEndpoint.
             properties:
+              accessPolicy:
+                description: AccessPolicy names the AccessPolicy that is in force.
+                type: string
               admitted:
                 description: |-
                   Admitted is what agents serve: the latest spec that the hub accepted, with

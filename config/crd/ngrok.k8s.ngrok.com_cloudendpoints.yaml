@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "8ab6a859272fa0420ab64f0211b68c935371c4a5"
+    warren.dev/content-hash: "90dd139c8bf0f188e5a26e75a9794e4aafe1fb4d"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -197,6 +197,9 @@ spec:
           status:
             description: CloudEndpointStatus is the observed state of a CloudEndpoint.
             properties:
+              accessPolicy:
+                description: AccessPolicy names the AccessPolicy that is in force.
+                type: string
               assignedURL:
                 description: AssignedURL is the URL that ngrok gave the endpoint.
                 type: string

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "acfcc8c4c7e86c81bc1a1cc5ea095a565afeeead"
+    warren.dev/content-hash: "b498bf4876d30669d4c45b594f76c18c8c0b1b0f"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -81,6 +81,44 @@ spec:
                 description: Created says that Warren made the thing, or is about
                   to, and so may delete it.
                 type: boolean
+              derivedRules:
+                description: DerivedRules are those that Warren added to them for
+                  AccessPolicies.
+                items:
+                  description: |-
+                    DerivedRule is a rule of a tunnel that no binding asks for, and that Warren adds for
+                    an AccessPolicy: it opens an exempt path, or keeps a broader rule from serving a protected name.
+                  properties:
+                    accessPolicy:
+                      description: AccessPolicy is set on a rule that keeps a broader
+                        one from serving the name.
+                      properties:
+                        name:
+                          description: Name is the policy's.
+                          type: string
+                        pattern:
+                          description: Pattern is the entry of the policy's hostnames
+                            that covered the name. It is empty if an annotation asked
+                            for the policy.
+                          type: string
+                        retained:
+                          description: Retained says that the pattern has gone since,
+                            or that this object has no such annotation.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
+                    digest:
+                      description: Digest stands for the whole rule.
+                      type: string
+                    hostname:
+                      type: string
+                  required:
+                  - digest
+                  - hostname
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               finished:
                 description: Finished is set only on a claim of type Rollout, which
                   Warren turns into a FleetRollout.
@@ -93,6 +131,25 @@ spec:
                 items:
                   description: ClaimHolder is an object in a spoke.
                   properties:
+                    accessPolicy:
+                      description: AccessPolicy is the one that the holder's URL is
+                        under. A tunnel has this on each of its rules instead.
+                      properties:
+                        name:
+                          description: Name is the policy's.
+                          type: string
+                        pattern:
+                          description: Pattern is the entry of the policy's hostnames
+                            that covered the name. It is empty if an annotation asked
+                            for the policy.
+                          type: string
+                        retained:
+                          description: Retained says that the pattern has gone since,
+                            or that this object has no such annotation.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
                     account:
                       description: Account is the ProviderAccount that the holder
                         uses, unless it has a credential of its own.
@@ -101,6 +158,25 @@ spec:
                       description: Candidate is the priority and health of the holder's
                         tunnel, for a shared hostname.
                       properties:
+                        accessPolicy:
+                          description: AccessPolicy is the one that the hostname is
+                            under in this tunnel.
+                          properties:
+                            name:
+                              description: Name is the policy's.
+                              type: string
+                            pattern:
+                              description: Pattern is the entry of the policy's hostnames
+                                that covered the name. It is empty if an annotation
+                                asked for the policy.
+                              type: string
+                            retained:
+                              description: Retained says that the pattern has gone
+                                since, or that this object has no such annotation.
+                              type: boolean
+                          required:
+                          - name
+                          type: object
                         connected:
                           description: Connected is what Cloudflare has said of the
                             tunnel since ConnectedAsOf.
@@ -126,7 +202,7 @@ spec:
                           type: boolean
                         routed:
                           description: Routed says that the tunnel has the hostname's
-                            rules.
+                            rules, with that policy's check.
                           type: boolean
                         steadyAt:
                           description: SteadyAt is when the tunnel may take the hostname
@@ -220,6 +296,25 @@ spec:
                 items:
                   description: ClaimHolder is an object in a spoke.
                   properties:
+                    accessPolicy:
+                      description: AccessPolicy is the one that the holder's URL is
+                        under. A tunnel has this on each of its rules instead.
+                      properties:
+                        name:
+                          description: Name is the policy's.
+                          type: string
+                        pattern:
+                          description: Pattern is the entry of the policy's hostnames
+                            that covered the name. It is empty if an annotation asked
+                            for the policy.
+                          type: string
+                        retained:
+                          description: Retained says that the pattern has gone since,
+                            or that this object has no such annotation.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
                     account:
                       description: Account is the ProviderAccount that the holder
                         uses, unless it has a credential of its own.
@@ -228,6 +323,25 @@ spec:
                       description: Candidate is the priority and health of the holder's
                         tunnel, for a shared hostname.
                       properties:
+                        accessPolicy:
+                          description: AccessPolicy is the one that the hostname is
+                            under in this tunnel.
+                          properties:
+                            name:
+                              description: Name is the policy's.
+                              type: string
+                            pattern:
+                              description: Pattern is the entry of the policy's hostnames
+                                that covered the name. It is empty if an annotation
+                                asked for the policy.
+                              type: string
+                            retained:
+                              description: Retained says that the pattern has gone
+                                since, or that this object has no such annotation.
+                              type: boolean
+                          required:
+                          - name
+                          type: object
                         connected:
                           description: Connected is what Cloudflare has said of the
                             tunnel since ConnectedAsOf.
@@ -253,7 +367,7 @@ spec:
                           type: boolean
                         routed:
                           description: Routed says that the tunnel has the hostname's
-                            rules.
+                            rules, with that policy's check.
                           type: boolean
                         steadyAt:
                           description: SteadyAt is when the tunnel may take the hostname
@@ -336,6 +450,28 @@ spec:
                   description: ClaimedRule identifies a rule of a tunnel. The catch-all
                     has no hostname.
                   properties:
+                    accessPolicy:
+                      description: AccessPolicy is the one that the rule's hostname
+                        is under, and AUD that of the application which Warren last
+                        had the rule check for it.
+                      properties:
+                        name:
+                          description: Name is the policy's.
+                          type: string
+                        pattern:
+                          description: Pattern is the entry of the policy's hostnames
+                            that covered the name. It is empty if an annotation asked
+                            for the policy.
+                          type: string
+                        retained:
+                          description: Retained says that the pattern has gone since,
+                            or that this object has no such annotation.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
+                    aud:
+                      type: string
                     hostname:
                       type: string
                     inheritsAccess:

@@ -30,6 +30,7 @@ rules:
   - fleetclaims.warren.dev
   - fleetrollouts.warren.dev
   - fleetgateways.warren.dev
+  - accesspolicies.warren.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -48,6 +49,7 @@ rules:
   - fleetclaims.warren.dev
   - fleetrollouts.warren.dev
   - fleetgateways.warren.dev
+  - accesspolicies.warren.dev
   resources:
   - customresourcedefinitions
   verbs:
@@ -175,6 +177,20 @@ rules:
   - warren.dev
   resources:
   - fleetgateways/status
+  verbs:
+  - patch
+- apiGroups:
+  - warren.dev
+  resources:
+  - accesspolicies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - warren.dev
+  resources:
+  - accesspolicies/status
   verbs:
   - patch
 - apiGroups:

@@ -130,7 +130,7 @@ func isUngatedOnHub(target *auditv1.ObjectReference) bool {
 		return about == cloudflareAccountName || about == gatewayAccountName || slices.Contains(gatewayClasses, about) ||
 			strings.HasPrefix(about, ngrokAccountPrefix)
 	}
-	return slices.Contains([]string{"leases", "customresourcedefinitions", "provideraccounts", "fleetgateways"}, target.Resource)
+	return slices.Contains([]string{"leases", "customresourcedefinitions", "provideraccounts", "fleetgateways", "accesspolicies"}, target.Resource)
 }
 
 func providerWrites(calls []sim.Call) []write {

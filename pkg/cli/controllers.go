@@ -7,9 +7,12 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/feature"
 	"github.com/warren-operator/warren/pkg/internal/features"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hub/finalizers"
@@ -35,7 +38,11 @@ func (c *hubConfig) addControllers(ctx context.Context, replica *fleet.Fleet, id
 	if err != nil {
 		return err
 	}
-	readsFleetGateways, err := c.prepareFleetGateways(ctx, local)
+	readsFleetGateways, err := c.prepareOptionalKind(ctx, local, crds.FleetGateways, &v1alpha1.FleetGatewayList{}, "Serving no Ingress")
+	if err != nil {
+		return err
+	}
+	readsPolicies, err := c.prepareOptionalKind(ctx, local, crds.AccessPolicies, &v1alpha1.AccessPolicyList{}, "Reading no AccessPolicy")
 	if err != nil {
 		return err
 	}
@@ -50,6 +57,7 @@ func (c *hubConfig) addControllers(ctx context.Context, replica *fleet.Fleet, id
 			Hub: local.GetClient(), HubAPI: local.GetAPIReader(), Namespace: c.options.Namespace, ReadsFleetGateways: readsFleetGateways,
 			Providers: features.All.Providers(), Grace: c.shared.GrantGracePeriod,
 		},
+		Policies: accesspolicy.Policies{Hub: local.GetClient(), Namespace: c.options.Namespace, Readable: readsPolicies, Owning: replica.Owning},
 		Rollouts: rollout.New(local.GetClient(), replica.HubClient(), c.options.Namespace),
 	}
 	providers := provider.ByName{}
@@ -75,8 +83,9 @@ func (c *hubConfig) addControllers(ctx context.Context, replica *fleet.Fleet, id
 	}
 	onHub = append(onHub,
 		provideraccount.Controller(hub.Env, hub.Accounts, claims, providers),
-		revocation.Reconciler{Env: hub.Env, Accounts: hub.Accounts, Providers: providers, Owning: replica.Owning, LabelsOf: replica.LabelsOf}.Controller(),
+		revocation.Reconciler{Env: hub.Env, Accounts: hub.Accounts, Policies: hub.Policies, Providers: providers, Owning: replica.Owning, LabelsOf: replica.LabelsOf}.Controller(),
 	)
+	onHub = append(onHub, hub.Policies.Controllers(hub.Env, claims)...)
 	for _, controller := range onHub {
 		err = errors.Join(err, replica.AddHubController(controller))
 	}

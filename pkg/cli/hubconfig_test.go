@@ -104,6 +104,6 @@ func TestPatternsChooseWhichCRDsAreCreatedButNotWhichAreKeptCurrent(t *testing.T
 				created = append(created, crd.Spec.Names.Kind)
 			}
 		}
-		assert.Equal(t, append(want, "FleetClaim", "FleetGateway", "FleetRollout", "MemberCluster", "ProviderAccount"), created, pattern)
+		assert.Equal(t, append(want, "AccessPolicy", "FleetClaim", "FleetGateway", "FleetRollout", "MemberCluster", "ProviderAccount"), created, pattern)
 	}
 }

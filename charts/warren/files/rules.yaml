@@ -18,6 +18,7 @@
     - fleetclaims.warren.dev
     - fleetrollouts.warren.dev
     - fleetgateways.warren.dev
+    - accesspolicies.warren.dev
     resources:
     - customresourcedefinitions
     verbs:
@@ -127,6 +128,24 @@
     apiGroups:
     - warren.dev
     resources:
+    - accesspolicies
+    verbs:
+    - get
+    - list
+    - watch
+  scope: home
+- rule:
+    apiGroups:
+    - warren.dev
+    resources:
+    - accesspolicies/status
+    verbs:
+    - patch
+  scope: home
+- rule:
+    apiGroups:
+    - warren.dev
+    resources:
     - fleetclaims
     verbs:
     - get
@@ -184,6 +203,7 @@
     - fleetclaims.warren.dev
     - fleetrollouts.warren.dev
     - fleetgateways.warren.dev
+    - accesspolicies.warren.dev
     resources:
     - customresourcedefinitions
     verbs:

@@ -63,12 +63,15 @@ func InGroups(groups ...string) (found []*CRD) {
 	return found
 }
 
-// FleetGateways is the name of the one CRD of the hub's that it can run without.
-const FleetGateways = "fleetgateways.warren.dev"
+// The names of the hub's CRDs that it can run without.
+const (
+	FleetGateways  = "fleetgateways.warren.dev"
+	AccessPolicies = "accesspolicies.warren.dev"
+)
 
 // RequiredOnHub returns the CRDs without which a hub cannot start.
 func RequiredOnHub() []*CRD {
-	return slices.DeleteFunc(InGroups("warren.dev"), func(crd *CRD) bool { return crd.Name == FleetGateways })
+	return slices.DeleteFunc(InGroups("warren.dev"), func(crd *CRD) bool { return crd.Name == FleetGateways || crd.Name == AccessPolicies })
 }
 
 // Named returns the one of All that has a name, and panics if there is none.

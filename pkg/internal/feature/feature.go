@@ -21,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
 	"github.com/warren-operator/warren/pkg/internal/crds"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hub/finalizers"
@@ -182,6 +183,7 @@ type Hub struct {
 	Identity hublease.Identity
 	Replica  *fleet.Fleet
 	Accounts account.Accounts
+	Policies accesspolicy.Policies
 	Claims   *claim.Claims
 	Rollouts rollout.Rollouts
 }

@@ -8,7 +8,9 @@ import (
 
 const warren = "warren.dev"
 
-var hubCRDs = []string{"memberclusters." + warren, "provideraccounts." + warren, "fleetclaims." + warren, "fleetrollouts." + warren, "fleetgateways." + warren}
+var hubCRDs = []string{
+	"memberclusters." + warren, "provideraccounts." + warren, "fleetclaims." + warren, "fleetrollouts." + warren, "fleetgateways." + warren, "accesspolicies." + warren,
+}
 
 // HubTable returns what the hub may need in its own cluster, given the value of --webhook-name.
 func HubTable(webhookName string) []Grant {
@@ -31,6 +33,8 @@ func HubTable(webhookName string) []Grant {
 		Home.Allow(Patch, warren, "provideraccounts/status"),
 		Home.Allow(Read, warren, "fleetgateways"),
 		Home.Allow(Patch, warren, "fleetgateways/status"),
+		Home.Allow(Read, warren, "accesspolicies"),
+		Home.Allow(Patch, warren, "accesspolicies/status"),
 		Home.Allow(ReadWrite, warren, "fleetclaims"),
 		Home.Allow(slices.Concat(Read, Create, Update), warren, "fleetrollouts"),
 		Home.Allow(Create, Core, "events"),

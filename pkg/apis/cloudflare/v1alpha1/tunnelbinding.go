@@ -166,6 +166,8 @@ type RouteStatus struct {
 	// Reason and Message give the cause if it is not ready, and otherwise why it has its Role.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
+	// AccessPolicy names the AccessPolicy that is in force: the tunnel's rule has its check.
+	AccessPolicy string `json:"accessPolicy,omitempty"`
 	// Role is Active or Standby, for a hostname that clusters share.
 	Role FailoverRole `json:"role,omitempty"`
 	// Warning is about something that may keep a ready route from working as meant.

@@ -163,6 +163,9 @@ type AgentEndpointStatus struct {
 	// TrafficPolicy is "none", "inline" or the name of the referenced policy.
 	TrafficPolicy string `json:"trafficPolicy,omitempty"`
 
+	// AccessPolicy names the AccessPolicy that is in force.
+	AccessPolicy string `json:"accessPolicy,omitempty"`
+
 	// DomainRef is the Domain that reserves the endpoint's host, if it needs one.
 	// +nullable
 	DomainRef *DomainRef `json:"domainRef,omitempty"`

@@ -98,6 +98,9 @@ type CloudEndpointStatus struct {
 	// AssignedURL is the URL that ngrok gave the endpoint.
 	AssignedURL string `json:"assignedURL,omitempty"`
 
+	// AccessPolicy names the AccessPolicy that is in force.
+	AccessPolicy string `json:"accessPolicy,omitempty"`
+
 	// DomainRef is the Domain that reserves the endpoint's host, if it needs one.
 	// +nullable
 	DomainRef *DomainRef `json:"domainRef,omitempty"`

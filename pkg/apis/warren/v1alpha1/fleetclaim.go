@@ -97,6 +97,11 @@ type FleetClaimSpec struct {
 	// +listType=atomic
 	Rules []ClaimedRule `json:"rules,omitempty"`
 
+	// DerivedRules are those that Warren added to them for AccessPolicies.
+	// +optional
+	// +listType=atomic
+	DerivedRules []DerivedRule `json:"derivedRules,omitempty"`
+
 	// TakenOverBy is the mark of an object or hub that has been seen to have taken a tunnel over.
 	// While it is set, the holder changes nothing at Cloudflare, whatever a later listing shows or lacks.
 	// +optional
@@ -142,6 +147,10 @@ type ClaimHolder struct {
 	// +optional
 	OnBehalfOf string `json:"onBehalfOf,omitempty"`
 
+	// AccessPolicy is the one that the holder's URL is under. A tunnel has this on each of its rules instead.
+	// +optional
+	AccessPolicy PolicyInForce `json:"accessPolicy,omitzero"`
+
 	// KeyDigest stands for the API key with which the thing was last found, where an account has no ID.
 	// +optional
 	KeyDigest string `json:"keyDigest,omitempty"`
@@ -182,7 +191,11 @@ type Candidate struct {
 	// Priority is lowest for the preferred one.
 	Priority int32 `json:"priority"`
 
-	// Routed says that the tunnel has the hostname's rules.
+	// AccessPolicy is the one that the hostname is under in this tunnel.
+	// +optional
+	AccessPolicy PolicyInForce `json:"accessPolicy,omitzero"`
+
+	// Routed says that the tunnel has the hostname's rules, with that policy's check.
 	// +optional
 	Routed bool `json:"routed,omitempty"`
 	// Ready says that their Services had a ready endpoint when the hub last saw the cluster.
@@ -234,6 +247,11 @@ type ClaimedRule struct {
 	InheritsAccess bool `json:"inheritsAccess,omitempty"`
 	// +optional
 	InheritsIPRules bool `json:"inheritsIPRules,omitempty"`
+	// AccessPolicy is the one that the rule's hostname is under, and AUD that of the application which Warren last had the rule check for it.
+	// +optional
+	AccessPolicy PolicyInForce `json:"accessPolicy,omitzero"`
+	// +optional
+	AUD string `json:"aud,omitempty"`
 	// WithdrawAt is when the rule is removed, having lost its grant.
 	// +optional
 	WithdrawAt *metav1.Time `json:"withdrawAt,omitempty"`

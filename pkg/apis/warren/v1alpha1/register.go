@@ -19,6 +19,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&MemberCluster{}, &MemberClusterList{},
 		&ProviderAccount{}, &ProviderAccountList{},
 		&FleetGateway{}, &FleetGatewayList{},
+		&AccessPolicy{}, &AccessPolicyList{},
 		&FleetClaim{}, &FleetClaimList{},
 		&FleetRollout{}, &FleetRolloutList{},
 	)

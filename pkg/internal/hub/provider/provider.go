@@ -27,8 +27,10 @@ type Provider interface {
 	// name in the claim, and stops serving the names whose grace period is over. It returns when the
 	// next grace period ends, or zero if none is running.
 	//
-	// It is called whenever the claim or the grants change, so it must call the provider only
-	// if a name lacks its grant or is in a grace period. It must need nothing from the holder's cluster.
+	// It also stops serving a name without the AccessPolicy that the name has come under.
+	//
+	// It is called whenever the claim, the grants or a policy change, so it must call the provider only if a name lacks
+	// its grant, is in a grace period or may be under a policy. It must need nothing from the holder's cluster.
 	Withdraw(ctx context.Context, w Withdrawal) (next time.Time, err error)
 }
 

@@ -1,4 +1,4 @@
-// Package revocation takes names away from clusters that have lost their grants.
+// Package revocation takes names away from clusters that have lost their grants, and closes names that lack their AccessPolicy.
 //
 // Its controller runs in every replica, for the clusters that the replica owns. It works
 // from the hub's claims alone, so a spoke cannot keep a name by cutting the hub off, by a
@@ -20,6 +20,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hub/provider"
@@ -35,6 +36,7 @@ const (
 type Reconciler struct {
 	Env       reconcile.Env
 	Accounts  account.Accounts
+	Policies  accesspolicy.Policies
 	Providers provider.ByName
 	// Owning returns a context that may write for a cluster, if this replica owns it.
 	Owning func(cluster string) (context.Context, bool)
@@ -63,6 +65,7 @@ func (r Reconciler) Controller() fleet.Controller {
 	if r.Accounts.ReadsFleetGateways {
 		watches = append(watches, fleet.Watch{Object: &v1alpha1.FleetGateway{}, Changed: reconcile.BeyondStatus, Map: toAllClaims})
 	}
+	watches = append(watches, r.Policies.HubWatches(toAllClaims)...)
 	return fleet.Controller{Name: "revocation", Reconciler: r, Watches: watches}
 }
 

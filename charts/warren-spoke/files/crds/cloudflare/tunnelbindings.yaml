@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 936f9fac3afba4167cb3c163054476169d0d9e3d
+    warren.dev/content-hash: d6b580fe446e1660ab3b4dfb8531768de9dbc55c
   labels:
     app.kubernetes.io/part-of: warren
   name: tunnelbindings.networking.cfargotunnel.com
@@ -190,6 +190,10 @@ spec:
                 items:
                   description: RouteStatus is the state of one subject.
                   properties:
+                    accessPolicy:
+                      description: 'AccessPolicy names the AccessPolicy that is in
+                        force: the tunnel''s rule has its check.'
+                      type: string
                     appliedRule:
                       description: |-
                         AppliedRule is a digest of the rule that a connector was last seen to have for it. While
