@@ -189,6 +189,7 @@ func (p *proxy) load(ctx context.Context, stored []byte, report *snapshot.Report
 	if err := p.endpoints.awaitListing(ctx, !p.serving.Load()); err != nil {
 		return err
 	}
+	p.router.LogAccess(next.AccessLog)
 	p.router.Use(table)
 	p.endpoints.keepOnly(next.Sources())
 	report.Listeners = next.ListenersDigest()
@@ -214,6 +215,7 @@ func (p *proxy) drain(ctx context.Context) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		logger.Info("Cutting off requests that outlasted the drain", "requests", p.router.Active())
 	}
+	p.router.FlushAccessLog(ctx)
 }
 
 const (

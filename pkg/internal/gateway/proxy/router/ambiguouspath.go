@@ -57,6 +57,7 @@ func (m *match) normalizedPath() string {
 
 // checkAmbiguousPath returns an error if the request could be read as one for a protected rule. found is its real match, or nil.
 func (v *virtualHost) checkAmbiguousPath(r *request, found *match) *errorResponse {
+	r.guarded = true
 	if found != nil && found.rule.Protection != nil && found.rule.Protection.Closed {
 		return nil
 	}

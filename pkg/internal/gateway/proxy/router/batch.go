@@ -1,16 +1,23 @@
 package router
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
+	"os"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // maxBatch is how many bytes may be pending before Write blocks.
 const maxBatch = 64 << 10
 
-// batchingConn joins small writes. Go's HTTP/2 client flushes each frame by
+// batches are shared, so that an idle connection holds none.
+var batches = sync.Pool{New: func() any { return new([]byte) }}
+
+// batchingConn joins small writes. Go's HTTP/2 flushes nearly each frame by
 // itself, which costs a unary gRPC call three system calls at either end.
 type batchingConn struct {
 	net.Conn
@@ -18,8 +25,12 @@ type batchingConn struct {
 	mu sync.Mutex
 	// changed wakes both the writers and the sender: there is data to send, room for more, or an error.
 	changed sync.Cond
-	pending []byte
-	err     error
+	// pending is nil if there is nothing to send.
+	pending *[]byte
+	// err is what Write returns from now on.
+	err error
+	// sending is set while the sender runs, and closing if it is to close the connection at its end.
+	sending, closing bool
 }
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
@@ -30,60 +41,83 @@ func batching(dial dialFunc) dialFunc {
 		if err != nil {
 			return nil, err
 		}
-		c := &batchingConn{Conn: conn}
-		c.changed.L = &c.mu
-		go c.send()
-		return c, nil
+		return newBatchingConn(conn), nil
 	}
+}
+
+func newBatchingConn(conn net.Conn) *batchingConn {
+	c := &batchingConn{Conn: conn, sending: true}
+	c.changed.L = &c.mu
+	go c.send()
+	return c
 }
 
 func (c *batchingConn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.err == nil && len(c.pending) >= maxBatch {
+	for c.err == nil && c.pending != nil && len(*c.pending) >= maxBatch {
 		c.changed.Wait()
 	}
 	if c.err != nil {
 		return 0, c.err
 	}
-	c.pending = append(c.pending, p...)
-	c.changed.Broadcast()
+	if c.pending == nil {
+		c.pending = batches.Get().(*[]byte)
+		c.changed.Broadcast()
+	}
+	*c.pending = append(*c.pending, p...)
 	return len(p), nil
 }
 
 func (c *batchingConn) send() {
-	var batch []byte
-	for c.awaitPending() {
+	var err error
+	for err == nil && c.awaitPending() {
 		runtime.Gosched() // Yielding lets goroutines that are about to write join the batch.
 		c.mu.Lock()
-		batch, c.pending = c.pending, batch[:0]
+		batch := c.pending
+		c.pending = nil
 		c.changed.Broadcast()
 		c.mu.Unlock()
-		// After a failed write, reads fail too, once they have returned all that the peer sent.
-		if _, err := c.Conn.Write(batch); err != nil {
-			c.fail(err)
-		}
+		_, err = c.Conn.Write(*batch)
+		*batch = (*batch)[:0]
+		batches.Put(batch)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.err, c.sending = cmp.Or(c.err, err), false
+	c.changed.Broadcast()
+	// After any other failure, reads fail too, once they have returned all that the peer sent.
+	if c.closing || errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = c.Conn.Close()
 	}
 }
 
-func (c *batchingConn) awaitPending() (open bool) {
+func (c *batchingConn) awaitPending() (found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.err == nil && len(c.pending) == 0 {
+	for c.err == nil && c.pending == nil {
 		c.changed.Wait()
 	}
-	return c.err == nil
+	return c.pending != nil
 }
 
-func (c *batchingConn) fail(err error) {
+// closeWhenSent ends reads at once, and leaves the closing to the sender. Only a connection whose writes time out may use it.
+func (c *batchingConn) closeWhenSent() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.err = err
+	c.err, c.closing = net.ErrClosed, true
 	c.changed.Broadcast()
+	if !c.sending {
+		return c.Conn.Close()
+	}
+	return c.SetReadDeadline(time.Unix(1, 0))
 }
 
 // Close drops what is pending. An HTTP/2 client closes only a connection that it has given up on.
 func (c *batchingConn) Close() error {
-	c.fail(net.ErrClosed)
+	c.mu.Lock()
+	c.err = net.ErrClosed
+	c.changed.Broadcast()
+	c.mu.Unlock()
 	return c.Conn.Close()
 }

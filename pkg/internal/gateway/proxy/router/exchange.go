@@ -44,8 +44,13 @@ type exchange struct {
 	cookies []string
 	// endTry cancels the context of the last try at a backend.
 	endTry context.CancelFunc
-	// stopPermitWatch is nil unless the response is a stream, which is closed when its permit ends.
-	stopPermitWatch func() bool
+	// cancel ends all work on the request.
+	cancel    context.CancelFunc
+	halfClose halfClose
+	interim   interim
+	// endpoint is the address of the last try, and avoided counts the endpoints that are avoided because of this request.
+	endpoint string
+	avoided  int
 
 	// status is zero if the client left first. response is nil unless a backend gave one.
 	status   int
@@ -90,6 +95,15 @@ func newExchange(w http.ResponseWriter, req *http.Request, port int32, table *Ta
 		delete(req.Header, name)
 	}
 	return x
+}
+
+// isMalformed reports whether a request cannot be routed, or could not be written to an HTTP/1.1 backend as it was matched.
+func (x *exchange) isMalformed() bool {
+	if x.URL.Opaque != "" || !strings.HasPrefix(x.path, "/") || len(x.host) > maxHostLength || x.Method == http.MethodConnect {
+		return true
+	}
+	// Go's HTTP/1 server has made these checks. A method has the syntax of a header's name.
+	return x.ProtoMajor == 2 && (!httpguts.ValidHeaderFieldName(x.Method) || !httpguts.ValidHostHeader(x.Host) || strings.Contains(x.URL.RawQuery, " "))
 }
 
 // scheme returns the scheme that the client used, and whether a tunnel reported it.

@@ -16,17 +16,16 @@ import (
 var defaultPorts = map[string]int32{"http": 80, "https": 443}
 
 func (x *exchange) filterRequest(out *http.Request) {
-	path := x.path
+	x.setForwardedPath(out.URL)
 	for _, f := range x.filters {
 		editHeader(out.Header, &f.Request)
 		// Go keeps the Host header apart from the rest.
 		out.Host = cmp.Or(f.Rewrite.Hostname, out.Header.Get("Host"), out.Host)
 		delete(out.Header, "Host")
 		if f.Rewrite.Path != nil || f.Rewrite.Prefix != nil {
-			path = rewritePath(x.path, x.match.prefix, &f.Rewrite)
+			setPath(out.URL, rewritePath(x.path, x.match.prefix, &f.Rewrite))
 		}
 	}
-	setPath(out.URL, path)
 }
 
 func (x *exchange) filterResponse(header http.Header) {

@@ -2,187 +2,155 @@ package router
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"log/slog"
 	"net/http"
-	"net/http/httputil"
-	"sync"
-	"time"
+	"net/http/httptrace"
+	"net/textproto"
+	"strings"
 
-	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel/propagation"
+	"golang.org/x/net/http/httpguts"
 )
 
-const (
-	dialTimeout      = 3 * time.Second
-	handshakeTimeout = 10 * time.Second
-	// backendIdleTimeout is below the minute that many servers allow, so that they rarely close a connection just as it is reused.
-	backendIdleTimeout  = 55 * time.Second
-	maxIdlePerEndpoint  = 1024
-	backendPingInterval = 5 * time.Minute // gRPC servers hang up on more frequent pings.
-	bufferSize          = 32 << 10
-	// streamWindow is how far an h2c backend may get ahead of its client.
-	streamWindow = 256 << 10
-)
-
-// transports are separate because Go speaks h2c only on a transport that has HTTP/1 turned off.
-type transports struct{ http1, http2 *http.Transport }
-
-func newTransports() transports {
-	return transports{
-		http1: newTransport((*http.Protocols).SetHTTP1, dialBackend),
-		http2: newTransport((*http.Protocols).SetUnencryptedHTTP2, batching(dialBackend)),
-	}
-}
-
-func newTLSTransports(config *tls.Config) *transports {
-	made := &transports{http1: newTransport((*http.Protocols).SetHTTP1, dialBackend), http2: newTransport((*http.Protocols).SetHTTP2, dialBackend)}
-	made.http1.TLSClientConfig, made.http2.TLSClientConfig = config, config.Clone()
-	return made
-}
-
-func newTransport(enable func(*http.Protocols, bool), dial dialFunc) *http.Transport {
-	t := &http.Transport{
-		DialContext:         dial,
-		Protocols:           &http.Protocols{},
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: maxIdlePerEndpoint,
-		IdleConnTimeout:     backendIdleTimeout,
-		TLSHandshakeTimeout: handshakeTimeout,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: backendPingInterval, MaxReceiveBufferPerStream: streamWindow},
-	}
-	enable(t.Protocols, true)
-	return t
-}
-
-func (t transports) send(req *http.Request, to target) (*http.Response, error) {
-	if to.secure != nil {
-		t, req.URL.Scheme = *to.secure, "https"
-	}
-	if to.h2c && req.Header["Upgrade"] == nil {
-		return t.http2.RoundTrip(req)
-	}
-	return t.http1.RoundTrip(req)
-}
+// The router forwards by itself, because httputil.ReverseProxy edits queries, holds back the head of a
+// response that has a length, ends a WebSocket with its request's context, and copies each header twice.
 
 type exchangeKey struct{}
 
 func exchangeOf(req *http.Request) *exchange { return req.Context().Value(exchangeKey{}).(*exchange) }
 
-// newForwarder leaves FlushInterval unset. Bodies of unknown length are flushed anyway,
-// and flushing the others would split a gRPC error, which must be one frame.
-func (r *Router) newForwarder() *httputil.ReverseProxy {
-	return &httputil.ReverseProxy{
-		Rewrite:        r.rewrite,
-		Transport:      r,
-		ModifyResponse: acceptResponse,
-		ErrorHandler:   r.handleProxyError,
-		BufferPool:     &buffers{},
-		ErrorLog:       slog.NewLogLogger(logr.ToSlogHandler(r.logger), slog.LevelDebug),
-	}
-}
-
+// forward sends a request to its backend, and the response to the client.
 func (r *Router) forward(ctx context.Context, x *exchange) {
 	defer func() {
 		if x.endTry != nil {
 			x.endTry()
 		}
-		if x.stopPermitWatch != nil {
-			x.stopPermitWatch()
-		}
 	}()
-	req := x.WithContext(context.WithValue(ctx, exchangeKey{}, x))
-	if x.body != nil {
-		req.Body = x.body
+	if x.target.h2c {
+		x.limitHalfClose(r.unsignalledLimit)
 	}
-	if limit := x.match.rule.MaxBody; limit > 0 && x.ContentLength < 0 {
-		x.limitedBody = newLimitedBody(req.Body, limit)
-		req.Body = x.limitedBody
+	ctx = context.WithValue(ctx, exchangeKey{}, x)
+	x.interim.hooks.Got1xxResponse = x.relayInterim
+	ctx = httptrace.WithClientTrace(ctx, &x.interim.hooks)
+
+	res, err := r.RoundTrip(r.outgoing(ctx, x))
+	x.endInterim(res)
+	if err != nil {
+		r.respondToFailure(ctx, x, err)
+		return
 	}
-	w := x.writer
-	if x.ProtoMajor == 2 {
-		stream := &writeTimeoutStream{ResponseWriter: w, limit: r.stallLimit}
-		defer stream.release()
-		w = stream
+	defer res.Body.Close()
+	// Without this, closing an HTTP/2 body would wait for a client that sends nothing.
+	defer x.cancel()
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		r.relayUpgrade(x, res)
+		return
 	}
-	r.forwarder.ServeHTTP(w, req)
+	r.relayResponse(x, res)
 }
 
-func (r *Router) rewrite(p *httputil.ProxyRequest) {
-	x := exchangeOf(p.In)
-	// ReverseProxy has dropped the parts of the query that Go cannot parse. They are restored unless a
-	// match read the query, since a backend might then parse it differently from the match.
-	if x.query == nil {
-		p.Out.URL.RawQuery = p.In.URL.RawQuery
-	}
-	p.Out.URL.Scheme, p.Out.Trailer = "http", x.Trailer
-	x.setForwardingHeaders(p.Out.Header)
+// outgoing returns the request for the backend, which lacks only an endpoint's address.
+func (r *Router) outgoing(ctx context.Context, x *exchange) *http.Request {
+	out, location := x.WithContext(ctx), *x.URL
+	location.Scheme = "http"
+	out.URL, out.Close, out.Header = &location, false, x.outgoingHeader()
+	r.attachBody(x, out)
+
+	x.setForwardingHeaders(out.Header)
 	if x.match.rule.realIP {
-		x.setRealIPHeaders(p.Out.Header)
+		x.setRealIPHeaders(out.Header)
 	}
 	if r.tracer != nil {
-		propagation.TraceContext{}.Inject(p.In.Context(), propagation.HeaderCarrier(p.Out.Header))
+		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(out.Header))
 	}
-	x.filterRequest(p.Out)
+	x.filterRequest(out)
 	if x.rewritten != "" {
-		x.applyRewrite(p.Out.URL)
+		x.applyRewrite(out.URL)
 	}
 	if x.authHeader != nil {
-		x.passAuthHeaders(p.Out)
+		x.passAuthHeaders(out)
+	}
+	if out.Header["User-Agent"] == nil {
+		out.Header["User-Agent"] = nil // Without the key, Go would send its own name.
+	}
+	return out
+}
+
+func (x *exchange) outgoingHeader() http.Header {
+	header := make(http.Header, len(x.Header)+len(tunnelHeaders)+1)
+	copyEndToEnd(header, x.Header)
+	// An HTTP/2 client may send Host beside the authority, but only the authority has been matched.
+	delete(header, "Host")
+	if httpguts.HeaderValuesContainsToken(x.Header["Te"], "trailers") {
+		header["Te"] = []string{"trailers"}
+	}
+	if x.wantsUpgrade() {
+		header["Connection"], header["Upgrade"] = []string{"Upgrade"}, x.Header["Upgrade"]
+	}
+	return header
+}
+
+func (r *Router) attachBody(x *exchange, out *http.Request) {
+	if x.ContentLength == 0 {
+		out.Body = nil
+		return
+	}
+	if x.body != nil {
+		out.Body = x.body
+	}
+	if limit := x.match.rule.MaxBody; limit > 0 && x.ContentLength < 0 {
+		x.limitedBody = newLimitedBody(out.Body, limit)
+		out.Body = x.limitedBody
+	}
+	if x.expectsContinue() {
+		out.Header["Expect"] = []string{"100-continue"}
+		out.Body = x.holdUntilContinue(out.Context(), out.Body, r.continueTimeout)
+	}
+	switch {
+	case len(x.Trailer) > 0:
+		// An HTTP/2 request may have both a length and trailers. In HTTP/1.1 only a chunked one has trailers.
+		out.TransferEncoding = []string{"chunked"}
+	case x.ProtoMajor == 1 && x.ContentLength < 0:
+		// The server adds trailers to this map at the end of the body, even if they were not announced.
+		x.Trailer = http.Header{}
+		out.Trailer = x.Trailer
 	}
 }
 
-func acceptResponse(res *http.Response) error {
-	x := exchangeOf(res.Request)
-	x.status, x.response = res.StatusCode, res
-	if x.match.rule.Affinity != nil {
-		x.rememberEndpoint(res.Request.URL.Host)
+// copyEndToEnd copies all headers but those that are about one connection. The two maps then share their values.
+func copyEndToEnd(to, from http.Header) {
+	for name, values := range from {
+		switch name {
+		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		default:
+			to[name] = values
+		}
 	}
-	x.filterResponse(res.Header)
-	if res.ContentLength < 0 || res.StatusCode == http.StatusSwitchingProtocols {
-		body := res.Body
-		x.stopPermitWatch = context.AfterFunc(x.target.permit.ctx, func() { _ = body.Close() })
+	for _, line := range from["Connection"] {
+		for name := range strings.SplitSeq(line, ",") {
+			if name = textproto.TrimString(name); !strings.EqualFold(name, "keep-alive") {
+				to.Del(name)
+			}
+		}
 	}
-	if res.Header["Content-Type"] == nil {
-		x.writer.Header()["Content-Type"] = nil // Without the key, Go would guess a type.
-	}
-	if x.ProtoMajor == 1 && x.body != nil && !x.body.ended.Load() {
-		// The request's body is still arriving while the response is sent. It may be left unread, so the connection cannot be reused.
-		x.writer.Header().Set("Connection", "close")
-		return http.NewResponseController(x.writer).EnableFullDuplex()
-	}
-	return nil
 }
 
-// handleProxyError responds to a request that got no response from a backend.
-func (r *Router) handleProxyError(_ http.ResponseWriter, req *http.Request, err error) {
-	x := exchangeOf(req)
+// respondToFailure responds to a request that got no response from a backend.
+func (r *Router) respondToFailure(ctx context.Context, x *exchange, err error) {
 	r.logger.V(1).Info("A request failed", "route", x.match.rule.route, "error", err.Error())
 	switch {
 	case x.body != nil && x.body.stalled.Load():
 		x.respondError(stalledClient)
 	case x.limitedBody.exceeded():
 		x.respondError(tooLarge)
-	case x.Context().Err() != nil:
-		// The client has gone. Returning would send a success with no body.
-		panic(http.ErrAbortHandler)
 	case errors.Is(err, errNoEndpoints):
 		x.respondError(noEndpoints)
-	case errors.Is(err, errBackendTimeout), errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || req.Context().Err() != nil):
+	case errors.Is(ctx.Err(), context.Canceled):
+		// The client has gone. Returning would send a success with no body.
+		panic(http.ErrAbortHandler)
+	case errors.Is(err, errBackendTimeout), errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || ctx.Err() != nil):
 		x.respondError(timedOut)
 	default:
 		x.respondError(failedBackend)
 	}
 }
-
-type buffers struct{ pool sync.Pool }
-
-func (b *buffers) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

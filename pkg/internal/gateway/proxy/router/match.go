@@ -21,8 +21,9 @@ type request struct {
 
 	// host and path are in normal form.
 	host, path string
-	query      url.Values
 	origin     origin
+	// guarded is set if the request's host has a protected rule.
+	guarded bool
 }
 
 // match is a compiled snapshot.Match, with the rule that it selects.
@@ -119,11 +120,23 @@ func (r *request) header(name string) (string, bool) {
 	return strings.Join(values, ","), len(values) > 0
 }
 
+// parameter returns the first value of a query parameter. The query is forwarded as it came, so this reads
+// it as most backends do: url.ParseQuery would skip a parameter with a semicolon or a stray percent sign.
 func (r *request) parameter(name string) (string, bool) {
-	if r.query == nil {
-		r.query = r.URL.Query()
+	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
+		if key, value, _ := strings.Cut(pair, "="); unescapeQuery(key) == name {
+			return unescapeQuery(value), true
+		}
 	}
-	return r.query.Get(name), r.query.Has(name)
+	return "", false
+}
+
+func unescapeQuery(text string) string {
+	plain, err := url.QueryUnescape(text)
+	if err != nil {
+		plain, _ = url.QueryUnescape(normalEscapes(text))
+	}
+	return plain
 }
 
 // byPrecedence orders matches that are found under one path, as Gateway API does.

@@ -3,6 +3,7 @@ package router
 import (
 	"encoding/hex"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
@@ -28,7 +29,7 @@ func sentPath(u *url.URL) string {
 }
 
 // normalPath puts an escaped path into the normal form of RFC 3986. That form is
-// both matched and forwarded, so that /open/%2e%2e/closed cannot pass for /open.
+// what is matched, so that /open/%2e%2e/closed cannot pass for /open.
 // An escaped slash stays escaped, and separates nothing.
 func normalPath(path string) string {
 	if strings.Contains(path, "%") {
@@ -42,6 +43,31 @@ func normalPath(path string) string {
 	}
 	return path
 }
+
+// setForwardedPath gives a copy of the request's URL the path for the backend. That is the client's own spelling, which it may
+// have signed. It is the normal form wherever a backend could take that spelling for a path that the route does not cover.
+func (x *exchange) setForwardedPath(out *url.URL) {
+	sent := x.URL.RawPath
+	switch {
+	case x.guarded || hasDotSegment(x.URL.Path) || strings.ContainsFunc(sent, isRiskyInPath):
+		setPath(out, x.path)
+	case sent == "" || sent == out.EscapedPath():
+	case strings.HasPrefix(sent, "//"):
+		setPath(out, sentPath(x.URL)) // Go would take an opaque path with two slashes for a host.
+	default:
+		out.Opaque = sent // Go would escape characters such as | anew.
+	}
+}
+
+func hasDotSegment(path string) bool {
+	if !strings.Contains(path, "/.") {
+		return false
+	}
+	return slices.ContainsFunc(strings.Split(path, "/"), func(segment string) bool { return segment == "." || segment == ".." })
+}
+
+// isRiskyInPath is true of what some backends read as a slash, as the end of the path, or as space to be trimmed.
+func isRiskyInPath(c rune) bool { return c == '\\' || c == '#' || c <= ' ' || c > '~' }
 
 func normalEscapes(path string) string {
 	parts := strings.Split(path, "%")
@@ -102,7 +128,7 @@ func escaped(path string) string {
 }
 
 func setPath(u *url.URL, escapedPath string) {
-	u.Path, u.RawPath = escapedPath, escapedPath
+	u.Opaque, u.Path, u.RawPath = "", escapedPath, escapedPath
 	if plain, err := url.PathUnescape(escapedPath); err == nil {
 		u.Path = plain
 	}

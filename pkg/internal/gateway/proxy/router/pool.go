@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"sync"
@@ -11,6 +12,8 @@ import (
 type Pool struct {
 	members atomic.Pointer[members]
 	turn    atomic.Uint64
+	// mu is held to replace members.
+	mu sync.Mutex
 }
 
 type members struct {
@@ -18,13 +21,16 @@ type members struct {
 	// preferred are the addresses of one IP family, so that a pod with an address in each gets one turn. That
 	// family is IPv4 if there is such an address, since many servers listen on nothing else. fallback has the rest.
 	preferred, fallback []string
+	// usable are the preferred addresses that are not avoided. health has an entry for each preferred one, or is nil.
+	usable []string
+	health map[string]*health
 	// tokens has each address under its name in an affinity cookie. Few pools need it, so it is made on first use.
 	tokens func() map[string]string
 }
 
 // Set replaces the addresses, each of which is HOST:PORT.
 func (p *Pool) Set(addresses []string) {
-	next := &members{addresses: addresses}
+	next := members{addresses: addresses}
 	for _, address := range addresses {
 		host, _, _ := net.SplitHostPort(address)
 		next.hosts = append(next.hosts, host)
@@ -44,7 +50,16 @@ func (p *Pool) Set(addresses []string) {
 		}
 		return tokens
 	})
-	p.members.Store(next)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// A lone endpoint is never avoided, and most pools have one.
+	if len(next.preferred) > 1 {
+		next.health = make(map[string]*health, len(next.preferred))
+		for _, address := range next.preferred {
+			next.health[address] = cmp.Or(p.healthOf(address), &health{})
+		}
+	}
+	p.publish(next)
 }
 
 // byToken returns the address that an affinity cookie names, or an empty string.
@@ -72,8 +87,10 @@ func (p *Pool) candidates(failed []string) []string {
 		return nil
 	case len(m.fallback) > 0 && len(failed) == maxRedials:
 		return m.fallback
+	case len(failed) > 0 && !slices.ContainsFunc(m.usable, func(address string) bool { return !slices.Contains(failed, address) }):
+		return m.preferred // An avoided endpoint is a better bet than one that has just failed this request.
 	}
-	return m.preferred
+	return m.usable
 }
 
 // next returns the addresses in turn. It returns an address in failed only if all the candidates are.

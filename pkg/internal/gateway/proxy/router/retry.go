@@ -21,12 +21,13 @@ const (
 
 var errNoEndpoints = errors.New("no endpoint is ready")
 
-// RoundTrip is the forwarder's transport. It sends a request to one endpoint after another, for as long as its rule allows.
+// RoundTrip sends a request to one endpoint after another, for as long as its rule allows.
 func (r *Router) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := exchangeOf(req)
 	policy := x.match.rule.Retry
 	r.mirror(x, req)
-	if policy.Attempts > 0 && req.ContentLength > 0 && req.ContentLength <= maxReplayed {
+	// A body that the backend has yet to ask for cannot be read ahead.
+	if policy.Attempts > 0 && req.ContentLength > 0 && req.ContentLength <= maxReplayed && x.interim.held == nil {
 		content, err := io.ReadAll(req.Body)
 		if err != nil {
 			return nil, err
@@ -102,7 +103,7 @@ func (b *tryBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close interrupts a Read that waits on a silent client. ReverseProxy's wrapper does not, so a
+// Close interrupts a Read that waits on a silent client. Otherwise a
 // stream that the backend has ended would hang. An HTTP/1 body cannot be closed during
 // a Read; the body's read timeout ends that Read instead.
 func (b *tryBody) Close() error {

@@ -6,10 +6,10 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"strings"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -36,10 +36,10 @@ const (
 // Router sends each request where its Table says. Connections to backends are kept when the table changes.
 type Router struct {
 	table      atomic.Pointer[Table]
-	forwarder  *httputil.ReverseProxy
 	transports transports
 	mirrors    *semaphore.Weighted
 	metrics    *metrics
+	accessLog  *accessLog
 
 	limiter       limiter
 	passwords     *passwords
@@ -51,6 +51,7 @@ type Router struct {
 	logger logr.Logger
 
 	headerTimeout, stallLimit, permitGrace time.Duration
+	continueTimeout, unsignalledLimit      time.Duration
 	active                                 atomic.Int64
 }
 
@@ -59,11 +60,12 @@ func New(logger logr.Logger, registry prometheus.Registerer, tracer trace.Tracer
 	r := &Router{
 		transports: newTransports(), mirrors: semaphore.NewWeighted(maxMirrors), tracer: tracer, logger: logger,
 		headerTimeout: headerTimeout, stallLimit: stallLimit, permitGrace: permitGrace,
+		continueTimeout: continueTimeout, unsignalledLimit: unsignalledLimit,
 		limiter: limiter{buckets: lru.New(maxBuckets)}, passwords: newPasswords(),
 	}
 	r.authTransport = r.newAuthTransport()
 	r.metrics = newMetrics(registry, r.Active)
-	r.forwarder = r.newForwarder()
+	r.accessLog = newAccessLog(os.Stdout, r.metrics.lostLogLines)
 	r.table.Store(&Table{})
 	return r
 }
@@ -96,7 +98,8 @@ func (r *Router) Server(port int32) *http.Server {
 		ReadHeaderTimeout: r.headerTimeout,
 		IdleTimeout:       idleTimeout,
 		HTTP2:             &http.HTTP2Config{SendPingTimeout: idleTimeout},
-		ErrorLog:          r.forwarder.ErrorLog,
+		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(r.logger), slog.LevelDebug),
+		ConnContext:       withClientConn,
 	}
 }
 
@@ -105,14 +108,18 @@ func (r *Router) serve(w http.ResponseWriter, req *http.Request, port int32) {
 	defer r.active.Add(-1)
 	table := r.table.Load()
 	x := newExchange(w, req, port, table)
-	ctx := req.Context()
+	ctx, release := x.newContext(r.stallLimit)
+	defer release()
+	if req.ProtoMajor == 2 {
+		startBuffering(ctx)
+	}
 	if r.tracer != nil {
 		var span trace.Span
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(x.Header))
 		ctx, span = r.tracer.Start(ctx, "proxy", trace.WithSpanKind(trace.SpanKindServer))
 		defer endSpan(span, x)
 	}
-	defer r.metrics.observe(ctx, x, time.Now())
+	defer r.report(ctx, x, time.Now())
 	// A gRPC stream may be silent for long, and has deadlines of its own, so its body gets no timeout.
 	if req.ContentLength != 0 && (!x.grpc || req.ProtoMajor == 1) {
 		x.body = newReadTimeoutBody(w, req.Body, r.stallLimit)
@@ -130,7 +137,7 @@ func (r *Router) serve(w http.ResponseWriter, req *http.Request, port int32) {
 func (t *Table) route(x *exchange) *errorResponse {
 	p := t.ports[x.port]
 	switch {
-	case x.URL.Opaque != "", !strings.HasPrefix(x.path, "/"), len(x.host) > maxHostLength, x.Method == http.MethodConnect:
+	case x.isMalformed():
 		return malformed
 	case p == nil || p.speaksTLS() != (x.TLS != nil):
 		// The connection was opened before the port was removed or changed its protocol.
@@ -231,7 +238,7 @@ func (l *portListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn = &writeTimeoutConn{Conn: conn, limit: l.router.stallLimit}
+	conn = newClientConn(conn, l.router.stallLimit)
 	if l.router.table.Load().ports[l.port].speaksTLS() {
 		return tls.Server(conn, l.config), nil
 	}

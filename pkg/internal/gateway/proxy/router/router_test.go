@@ -119,7 +119,7 @@ func TestEscapesSurviveBesideBytesThatLackThem(t *testing.T) {
 	seen := f.echo("shop")
 	f.serveRules(ruleTo("shop"))
 	for sent, want := range map[string]string{
-		"/files/a%2Fb|c": "/files/a%2Fb%7Cc", "/open/..%2Fclosed/^": "/open/..%2Fclosed/%5E", "/é%2f(a)": "/%C3%A9%2F(a)",
+		"/files/a%2Fb|c": "/files/a%2Fb|c", "/open/..%2Fclosed/^": "/open/..%2Fclosed/%5E", "/é%2f(a)": "/%C3%A9%2F(a)",
 	} {
 		require.Contains(t, f.sendRaw("GET "+sent+" HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"), "200 OK")
 		assert.Equal(t, want, (<-seen).RequestURI)

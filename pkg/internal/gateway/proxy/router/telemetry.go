@@ -17,9 +17,10 @@ import (
 )
 
 type metrics struct {
-	requests    *prometheus.CounterVec
-	durations   *prometheus.HistogramVec
-	lostMirrors prometheus.Counter
+	requests  *prometheus.CounterVec
+	durations *prometheus.HistogramVec
+
+	lostMirrors, lostLogLines, avoided prometheus.Counter
 }
 
 func newMetrics(registry prometheus.Registerer, active func() int64) *metrics {
@@ -38,12 +39,24 @@ func newMetrics(registry prometheus.Registerer, active func() int64) *metrics {
 		lostMirrors: factory.NewCounter(prometheus.CounterOpts{
 			Name: "warren_proxy_lost_mirrors_total", Help: "Copies of requests that failed, or were dropped so as not to delay the original.",
 		}),
+		lostLogLines: factory.NewCounter(prometheus.CounterOpts{
+			Name: "warren_proxy_lost_access_log_lines_total", Help: "Lines of the access log that were dropped because its reader fell behind.",
+		}),
+		avoided: factory.NewCounter(prometheus.CounterOpts{
+			Name: "warren_proxy_avoided_endpoints_total", Help: "Times that an endpoint was taken out of turn because it kept failing.",
+		}),
 	}
 }
 
-func (m *metrics) observe(ctx context.Context, x *exchange, began time.Time) {
+// report counts and logs a finished request.
+func (r *Router) report(ctx context.Context, x *exchange, began time.Time) {
+	m, took := r.metrics, time.Since(began)
 	m.requests.WithLabelValues(x.listener, x.route(), strconv.Itoa(x.status), grpcLabel(x.grpcStatus())).Inc()
-	telemetry.ObserveDuration(ctx, m.durations.WithLabelValues(x.listener), time.Since(began))
+	telemetry.ObserveDuration(ctx, m.durations.WithLabelValues(x.listener), took)
+	if x.avoided > 0 {
+		m.avoided.Add(float64(x.avoided))
+	}
+	r.accessLog.record(ctx, x, began, took)
 }
 
 // grpcLabel maps a gRPC status to a known code's name, so that a backend cannot invent label values.

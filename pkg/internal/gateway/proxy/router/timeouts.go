@@ -96,6 +96,8 @@ type readTimeoutBody struct {
 	timer *time.Timer
 	// ended is set once the whole body is read, and stalled once a read has timed out.
 	ended, stalled atomic.Bool
+	// unfinishedRead is set during a read, and stays set if that fails.
+	unfinishedRead atomic.Bool
 
 	mu sync.Mutex
 	// control is nil once the handler has returned, after which it must not be used.
@@ -111,11 +113,13 @@ func newReadTimeoutBody(w http.ResponseWriter, body io.ReadCloser, limit time.Du
 
 func (b *readTimeoutBody) Read(p []byte) (int, error) {
 	b.timer.Reset(b.limit)
+	b.unfinishedRead.Store(true)
 	n, err := b.ReadCloser.Read(p)
 	b.timer.Stop()
 	if errors.Is(err, io.EOF) {
 		b.ended.Store(true)
 	}
+	b.unfinishedRead.Store(err != nil && !b.ended.Load())
 	return n, err
 }
 

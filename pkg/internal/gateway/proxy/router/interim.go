@@ -1,0 +1,129 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"reflect"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// continueTimeout is how long a backend has to accept or refuse a body. Some ignore Expect, so clients such as curl wait as long.
+const continueTimeout = time.Second
+
+var errBodyRefused = errors.New("the backend did not ask for the body")
+
+// interim is the state of a request's 1xx responses. They arrive on a transport's goroutine, or on a timer's.
+type interim struct {
+	hooks httptrace.ClientTrace
+	// held is nil unless the client waits for 100 Continue.
+	held *heldBody
+
+	mu sync.Mutex
+	// ended is set once the final response is due, after which the writer belongs to the handler alone.
+	ended bool
+}
+
+// expectsContinue reports whether the client waits for 100 Continue before it sends its body.
+func (x *exchange) expectsContinue() bool {
+	switch {
+	case x.ProtoMajor == 1:
+		return x.ProtoMinor > 0 && httpguts.HeaderValuesContainsToken(x.Header["Expect"], "100-continue")
+	case x.grpc:
+		return false
+	}
+	// Go's HTTP/2 server removes the header, and keeps the fact only in a private field of the body.
+	body := reflect.Indirect(reflect.ValueOf(x.Body))
+	if body.Kind() != reflect.Struct {
+		return false
+	}
+	field := body.FieldByName("needsContinue")
+	return field.Kind() == reflect.Bool && field.Bool()
+}
+
+// relayInterim passes a 1xx response on to the client.
+func (x *exchange) relayInterim(status int, received textproto.MIMEHeader) error {
+	x.interim.mu.Lock()
+	defer x.interim.mu.Unlock()
+	if x.interim.ended || !x.ProtoAtLeast(1, 1) {
+		return nil
+	}
+	if held := x.interim.held; held != nil && status == http.StatusContinue {
+		if held.isReleased() {
+			return nil
+		}
+		defer close(held.released)
+		if x.ProtoMajor == 2 {
+			return nil // The HTTP/2 server sends its own when the body is read, whether or not one has been sent.
+		}
+	}
+	header := x.writer.Header()
+	copyEndToEnd(header, http.Header(received))
+	x.writer.WriteHeader(status)
+	clear(header)
+	return nil
+}
+
+// endInterim is called with the final response, or with nil if there is none.
+func (x *exchange) endInterim(res *http.Response) {
+	x.interim.mu.Lock()
+	x.interim.ended = true
+	x.interim.mu.Unlock()
+	if held := x.interim.held; held != nil && res != nil && held.isReleased() && x.ProtoMajor == 2 {
+		held.askClient() // 100 Continue must not come after the final response.
+	}
+}
+
+// releaseAfterAnswer lets an HTTP/1 client send its body to a backend that has begun a successful response without asking for it.
+// Call it after WriteHeader, when a read no longer sends 100 Continue.
+func (x *exchange) releaseAfterAnswer() {
+	if held := x.interim.held; held != nil && x.ProtoMajor == 1 && x.status < http.StatusMultipleChoices && !held.isReleased() {
+		close(held.released)
+	}
+}
+
+// heldBody is not read until the backend has asked for it, because Go's server answers the first read with 100 Continue.
+type heldBody struct {
+	io.ReadCloser
+
+	released chan struct{}
+	// await returns once the body is released or the request has ended. askClient makes the first read.
+	await, askClient func()
+}
+
+func (x *exchange) holdUntilContinue(ctx context.Context, body io.ReadCloser, timeout time.Duration) *heldBody {
+	held := &heldBody{ReadCloser: body, released: make(chan struct{})}
+	held.askClient = sync.OnceFunc(func() { _, _ = body.Read(nil) })
+	held.await = sync.OnceFunc(func() {
+		defer time.AfterFunc(timeout, func() { _ = x.relayInterim(http.StatusContinue, nil) }).Stop()
+		select {
+		case <-held.released:
+		case <-ctx.Done():
+		}
+	})
+	x.interim.held = held
+	return held
+}
+
+func (b *heldBody) isReleased() bool {
+	select {
+	case <-b.released:
+		return true
+	default:
+		return false
+	}
+}
+
+func (b *heldBody) Read(p []byte) (int, error) {
+	if b.await(); !b.isReleased() {
+		return 0, errBodyRefused
+	}
+	b.askClient()
+	return b.ReadCloser.Read(p)
+}
