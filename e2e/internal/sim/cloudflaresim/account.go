@@ -19,6 +19,7 @@ type Account struct {
 	server  *Server
 	zones   []*Zone
 	tunnels []*tunnel // oldest first, deleted ones included
+	access  accessState
 }
 
 // AddAccount opens an account with no zones.
@@ -27,6 +28,7 @@ func (s *Server) AddAccount(name string) *Account {
 	defer s.mu.Unlock()
 	id := newID()
 	account := &Account{ID: id, Name: name, Token: rand.Text(), Email: id + "@example.com", GlobalKey: newID(), server: s}
+	account.access = accessState{teamName: "team-" + id[:8], limits: DefaultAccessLimits}
 	account.grant(credentialKey{token: account.Token}, allPermissions)
 	account.grant(credentialKey{email: account.Email, globalKey: account.GlobalKey}, allPermissions)
 	s.accounts = append(s.accounts, account)

@@ -22,10 +22,16 @@ const (
 	TunnelEdit Permission = "Cloudflare Tunnel Edit"
 	// DNSEdit covers every zone of the account, and lets a token see those zones.
 	DNSEdit Permission = "DNS Edit"
+
+	AccessAppsRead         Permission = "Access: Apps and Policies Read"
+	AccessAppsEdit         Permission = "Access: Apps and Policies Edit"
+	AccessOrganizationRead Permission = "Access: Organizations, Identity Providers, and Groups Read"
+	ServiceTokensRead      Permission = "Access: Service Tokens Read"
+	ServiceTokensEdit      Permission = "Access: Service Tokens Edit"
 )
 
 // includedIn has the permission that includes another.
-var includedIn = map[Permission]Permission{TunnelRead: TunnelEdit, ZoneRead: DNSEdit}
+var includedIn = map[Permission]Permission{TunnelRead: TunnelEdit, ZoneRead: DNSEdit, AccessAppsRead: AccessAppsEdit, ServiceTokensRead: ServiceTokensEdit}
 
 // Users report a lockout after repeated failures to authenticate. The numbers are the simulator's choice.
 const (
@@ -33,7 +39,7 @@ const (
 	authFailureWindow = 5 * time.Minute
 )
 
-var allPermissions = []Permission{AccountRead, TunnelEdit, DNSEdit}
+var allPermissions = []Permission{AccountRead, TunnelEdit, DNSEdit, AccessAppsEdit, AccessOrganizationRead, ServiceTokensEdit}
 
 // credentialKey is a token, or a global key and its email address.
 type credentialKey struct{ token, email, globalKey string }
@@ -60,6 +66,13 @@ func (a *Account) AddToken(permissions ...Permission) string {
 	token := rand.Text()
 	a.grant(credentialKey{token: token}, slices.Clone(permissions))
 	return token
+}
+
+// SetPermissions changes what a token may do.
+func (a *Account) SetPermissions(token string, permissions ...Permission) {
+	a.server.mu.Lock()
+	defer a.server.mu.Unlock()
+	a.server.credentials[credentialKey{token: token}].permissions = slices.Clone(permissions)
 }
 
 // RevokeToken makes a token worthless.

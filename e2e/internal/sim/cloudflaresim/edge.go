@@ -18,25 +18,33 @@ var (
 )
 
 // Origin returns the service that a request would reach, by way of DNS and then
-// the tunnel's rules. It assumes that the tunnel has a connector.
+// the tunnel's rules. It assumes that the tunnel has a connector, and ignores Access; see Visit.
 func (s *Server) Origin(host, path string) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	host = hostName(host)
+	rule, err := s.ruleFor(hostName(host), path)
+	return rule.Service, err
+}
+
+func (s *Server) ruleFor(host, path string) (Rule, error) {
 	t, err := s.tunnelServing(host)
 	if err == nil && t.source == LocalConfig {
 		err = ErrLocalConfig
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", host, err)
+		return Rule{}, fmt.Errorf("%s: %w", host, err)
 	}
+	return t.ruleFor(host, path), nil
+}
+
+func (t *tunnel) ruleFor(host, path string) Rule {
 	if t.config == nil {
-		return "http_status:503", nil
+		return Rule{Service: "http_status:503"}
 	}
 	// The last rule is a catch-all, so one always matches.
 	i := slices.IndexFunc(t.config.Ingress, func(rule Rule) bool { return rule.matches(host, path) })
-	return t.config.Ingress[i].Service, nil
+	return t.config.Ingress[i]
 }
 
 // hostName returns the DNS name in a request's Host header.

@@ -18,6 +18,10 @@ const (
 	codeCommentTooLong      = 9313
 	codeAuthentication      = 10000
 	codeTooManyAuthFailures = 10502
+	codeApplicationExists   = 11010
+	codeNoSuchApplication   = 11021
+	codeInvalidAccess       = 12130
+	codeServiceTokenInUse   = 12139
 	codeNoSuchRecord        = 81044
 	codeRecordQuota         = 81045
 	codeHostTaken           = 81053
@@ -45,6 +49,9 @@ var (
 	errNoRoute           = refuse(http.StatusNotFound, codeNoRoute, "no route for that method and path")
 	errNoSuchTunnel      = refuse(http.StatusNotFound, codeNoSuchTunnel, "the tunnel does not exist")
 	errNoSuchRecord      = refuse(http.StatusNotFound, codeNoSuchRecord, "the record does not exist")
+	errApplicationExists = refuse(http.StatusConflict, codeApplicationExists, "access.api.error.application_already_exists")
+	errNoSuchApplication = refuse(http.StatusNotFound, codeNoSuchApplication, "access.api.error.unknown_application")
+	errNoSuchPolicy      = refuse(http.StatusNotFound, codeUnspecified, "the policy does not exist")
 )
 
 type apiError struct {
@@ -68,6 +75,10 @@ func refuse(status, code int, format string, args ...any) *apiError {
 
 func badRequest(code int, format string, args ...any) *apiError {
 	return refuse(http.StatusBadRequest, code, format, args...)
+}
+
+func invalidAccessRequest(why string) *apiError {
+	return badRequest(codeInvalidAccess, "access.api.error.invalid_request: %s", why)
 }
 
 // invalidRecord puts the real cause one level down, as the DNS API does.

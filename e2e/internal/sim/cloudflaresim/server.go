@@ -1,5 +1,5 @@
 // Package cloudflaresim simulates the parts of Cloudflare's v4 API that manage
-// tunnels and DNS, and the edge's choice of origin for a request.
+// tunnels, DNS and Access, and the edge's choice of origin for a request.
 //
 // It follows Cloudflare's documentation and public reports, not observation of
 // the live service. Where they leave a choice it takes the stricter one, and it
@@ -30,7 +30,8 @@ type Server struct {
 	accounts    []*Account
 	credentials map[credentialKey]*credential
 	// failures counts the calls of each credential that is not known.
-	failures map[credentialKey]*sim.Window
+	failures  map[credentialKey]*sim.Window
+	observers []*func(State)
 }
 
 // New returns a simulator with no accounts that reads the time from now.
@@ -69,6 +70,8 @@ func New(now func() time.Time) *Server {
 	route("PUT", records+"/{record}", inZone(writeRecord((*Zone).replaceRecord)))
 	route("DELETE", records+"/{record}", inZone(deleteRecord))
 
+	routeAccess(route)
+
 	mux.Handle("/", s.endpoint(func(*credential, *http.Request) (any, error) { return nil, errNoRoute }))
 	s.Tap = sim.NewTap(now, s.Listings.Wrap(mux, spoilListing), writeStatus)
 	return s
@@ -92,6 +95,9 @@ func (s *Server) endpoint(run operation) http.HandlerFunc {
 			return
 		}
 		result, err := run(caller, r)
+		if r.Method != http.MethodGet {
+			s.notifyObservers()
+		}
 		if err != nil {
 			writeError(w, err)
 			return
