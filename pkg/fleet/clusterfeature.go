@@ -189,6 +189,8 @@ func (f *clusterFeature) reportRunning(plan cachePlan, found crdStatus) {
 		f.setState(v1alpha1.FeatureFailed, f.engageErr.Error())
 	case f.installErr != nil:
 		f.setState(v1alpha1.FeatureRunning, f.installErr.Error())
+	case meta.IsNoMatchError(plan.denied):
+		f.setState(v1alpha1.FeatureRunning, plan.denied.Error()+"; the feature runs without that kind until you upgrade its CRD")
 	case plan.denied != nil:
 		f.setState(v1alpha1.FeatureRunning, plan.denied.Error()+"; the feature runs without that kind until you grant it to the kubeconfig's user")
 	default:

@@ -74,6 +74,9 @@ type Watch struct {
 	// the watch out in clusters that are served only in some namespaces.
 	Requires     string
 	WholeCluster bool
+	// Optional lets the controller run without the watch while its kind is forbidden, or is not served in this version, so
+	// that a later release can add a watch. The feature's status then says so, and the kind cannot be read from the cache.
+	Optional bool
 	// WithFeature names another feature whose permissions cover the kind. The watch is left out in clusters that disable that feature.
 	WithFeature string
 	// Indexes are fields by which the cached kind can be listed. A name is unique within its kind.

@@ -185,6 +185,22 @@ func TestAWatchIsLeftOutWhileTheFeatureThatItReliesOnIsDisabled(t *testing.T) {
 	rec.await("later")
 }
 
+func TestAFeatureRunsWithoutAnOptionalWatchWhileItsKindIsForbidden(t *testing.T) {
+	t.Parallel()
+	f, rec := newFixture(t), newRecorder(t)
+	proxy := f.newProxy()
+	lift := proxy.Impair(testcluster.Impairment{
+		Refuse: http.StatusForbidden, Only: func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/configmaps") },
+	})
+	f.startReplica(fleet.Options{}, rec.feature("both", fleet.Watch{Object: &corev1.Secret{}}, fleet.Watch{Object: &corev1.ConfigMap{}, Optional: true}))
+	f.register("east", f.admin.At(proxy.URL))
+	assert.Contains(t, f.awaitFeature("both", v1alpha1.FeatureRunning), "runs without that kind")
+	f.create(f.configMap("meanwhile"))
+
+	lift()
+	rec.await("meanwhile")
+}
+
 func TestAFeatureStopsAloneWhileItsKindIsForbidden(t *testing.T) {
 	t.Parallel()
 	f, maps, secrets := newFixture(t), newRecorder(t), newRecorder(t)

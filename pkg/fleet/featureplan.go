@@ -58,18 +58,42 @@ type cachePlan struct {
 	// err is why the feature cannot run.
 	err         error
 	controllers []activeController
-	// denied is why the feature runs without its own optional kinds.
+	// denied is why the feature runs without some of its optional kinds.
 	denied error
 }
 
 func (f cacheFacts) plan() cachePlan {
+	var unavailable error
+	f.candidates, unavailable = f.withoutUnavailableWatches()
 	whole := f.planFor(f.candidates)
+	whole.denied = unavailable
 	if optional := f.feature.ownOptionalCRDs(); !whole.pending && apierrors.IsForbidden(whole.err) && len(optional) > 0 {
 		reduced := f.planFor(runnableControllers(f.candidates, f.namespaces, optional))
 		reduced.denied = whole.err
 		return reduced
 	}
 	return whole
+}
+
+// withoutUnavailableWatches returns the candidates without the optional watches that cannot be opened, and why the first cannot.
+func (f cacheFacts) withoutUnavailableWatches() (remaining []activeController, why error) {
+	for _, c := range f.candidates {
+		c.watches = slices.DeleteFunc(slices.Clone(c.watches), func(w *watch) bool {
+			status := f.informers[w.kind]
+			unavailable := w.Optional && !f.isNewCRD(status) && (apierrors.IsForbidden(status.Err) || meta.IsNoMatchError(status.Err))
+			if unavailable {
+				why = cmp.Or(why, status.Err)
+			}
+			return unavailable
+		})
+		remaining = append(remaining, c)
+	}
+	return remaining, why
+}
+
+// isNewCRD reports whether an informer may be failing only because its CRD is not served yet.
+func (f cacheFacts) isNewCRD(status clustercache.Status) bool {
+	return meta.IsNoMatchError(status.Err) && len(f.feature.crdNames) > 0 && f.now.Sub(status.FailingSince) < establishTimeout
 }
 
 func (f cacheFacts) planFor(candidates []activeController) (plan cachePlan) {
@@ -89,10 +113,9 @@ func (f cacheFacts) planFor(candidates []activeController) (plan cachePlan) {
 func (f cacheFacts) statusOf(c activeController) (pending bool, err error) {
 	for _, w := range c.watches {
 		status := f.informers[w.kind]
-		newCRD := meta.IsNoMatchError(status.Err) && len(f.feature.crdNames) > 0 && f.now.Sub(status.FailingSince) < establishTimeout
 		switch {
 		case w.OnHub:
-		case newCRD, status.Err == nil && !status.Ready:
+		case f.isNewCRD(status), status.Err == nil && !status.Ready:
 			pending = true
 		default:
 			err = cmp.Or(err, status.Err)

@@ -912,6 +912,46 @@
     apiGroups:
     - gateway.networking.k8s.io
     resources:
+    - listenersets
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - listenersets/status
+    verbs:
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - backendtlspolicies
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - backendtlspolicies/status
+    verbs:
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
     - referencegrants
     verbs:
     - get
@@ -1010,6 +1050,21 @@
     - rbac.authorization.k8s.io
     resources:
     - rolebindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: gateway
+  rule:
+    apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
     verbs:
     - get
     - list
@@ -1255,6 +1310,46 @@
     apiGroups:
     - gateway.networking.k8s.io
     resources:
+    - listenersets
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - listenersets/status
+    verbs:
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - backendtlspolicies
+    verbs:
+    - get
+    - list
+    - watch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - backendtlspolicies/status
+    verbs:
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - gateway.networking.k8s.io
+    resources:
     - referencegrants
     verbs:
     - get
@@ -1353,6 +1448,21 @@
     - rbac.authorization.k8s.io
     resources:
     - rolebindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+    - patch
+  scope: served
+- feature: ingress
+  rule:
+    apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
     verbs:
     - get
     - list

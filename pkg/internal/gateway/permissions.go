@@ -46,6 +46,10 @@ var proxyPermissions = []rbac.Grant{
 	rbac.Served.Allow(rbac.Patch, group, "httproutes/status"),
 	rbac.Served.Allow(rbac.Read, group, "grpcroutes"),
 	rbac.Served.Allow(rbac.Patch, group, "grpcroutes/status"),
+	rbac.Served.Allow(rbac.Read, group, "listenersets"),
+	rbac.Served.Allow(rbac.Patch, group, "listenersets/status"),
+	rbac.Served.Allow(rbac.Read, group, "backendtlspolicies"),
+	rbac.Served.Allow(rbac.Patch, group, "backendtlspolicies/status"),
 	rbac.Served.Allow(rbac.Read, group, "referencegrants"),
 	rbac.Served.Allow(rbac.Read, "multicluster.x-k8s.io", "serviceimports"),
 
@@ -56,6 +60,7 @@ var proxyPermissions = []rbac.Grant{
 	rbac.Served.Allow(rbac.Own, rbac.Core, "serviceaccounts"),
 	rbac.Served.Allow(rbac.Own, rbacv1.GroupName, "roles"),
 	rbac.Served.Allow(rbac.Own, rbacv1.GroupName, "rolebindings"),
+	rbac.Served.Allow(rbac.Own, "policy", "poddisruptionbudgets"),
 	// The hub must hold what it grants a proxy, which patches its report and follows endpoints.
 	rbac.Served.Allow(rbac.Own, rbac.Core, "configmaps"),
 	rbac.Served.Allow([]string{"list", "watch"}, rbac.Discovery, "endpointslices"),

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: df2d5e4b97981d4f737a8ad1963674a1d8238c9b
+    warren.dev/content-hash: e9603dccfc05e643a16bb8eb691b9d526431f32c
   labels:
     app.kubernetes.io/part-of: warren
   name: fleetgateways.warren.dev
@@ -66,6 +66,10 @@ spec:
             description: FleetGatewaySpec says which clusters get a proxy, and how
               it runs.
             properties:
+              accessLog:
+                description: AccessLog has the proxy write a line of JSON for each
+                  request to its standard output.
+                type: boolean
               clusterSelector:
                 description: |-
                   ClusterSelector selects MemberClusters by their labels on the hub. Without it, all are selected.

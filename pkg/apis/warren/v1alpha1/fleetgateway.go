@@ -79,6 +79,10 @@ type FleetGatewaySpec struct {
 	// +kubebuilder:validation:Maximum=100
 	Replicas int32 `json:"replicas,omitempty"`
 
+	// AccessLog has the proxy write a line of JSON for each request to its standard output.
+	// +optional
+	AccessLog bool `json:"accessLog,omitempty"`
+
 	// PodSettings change the proxy's pods. They override those of the hub and of the MemberCluster.
 	// +optional
 	PodSettings PodSettings `json:"podSettings,omitzero"`

@@ -95,7 +95,7 @@ func (r *reconciler) applyConnectors(ctx context.Context, req connectorRequest) 
 			return pods, err
 		}
 	}
-	return pods, errors.Join(r.scope.Apply(ctx, disruptionBudget(r.object, staged.Deployment)), r.removeConfig(ctx, in), ruleErr)
+	return pods, errors.Join(r.scope.Apply(ctx, workload.DisruptionBudget(childMeta(r.object), staged.Deployment)), r.removeConfig(ctx, in), ruleErr)
 }
 
 // configOf returns the connectors' file, if they have one. A remote tunnel gets

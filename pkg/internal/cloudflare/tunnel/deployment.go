@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -208,12 +207,6 @@ func (in connectorInputs) pod(image string) corev1.PodSpec {
 // ImageOf returns the image of a Deployment's cloudflared container.
 func ImageOf(deployment *appsv1.Deployment) string {
 	return workload.Container(&deployment.Spec.Template.Spec, containerName).Image
-}
-
-func disruptionBudget(object *v1alpha2.Tunnel, deployment *appsv1.Deployment) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{ObjectMeta: childMeta(object), Spec: policyv1.PodDisruptionBudgetSpec{
-		Selector: deployment.Spec.Selector, MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
-	}}
 }
 
 func patch(deployment *appsv1.Deployment, text string) (*appsv1.Deployment, error) {

@@ -3,7 +3,6 @@ package endpoint
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,8 +11,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -117,26 +114,15 @@ func setScale(ctx context.Context, scope *reconcile.Scope, key client.ObjectKey,
 	return nil
 }
 
-// ensureBudget applies or removes an agent's disruption budget. It gives way to anyone
-// else's budget for the same pods, because Kubernetes refuses to evict a pod that has two.
+// ensureBudget applies or removes an agent's disruption budget.
 func ensureBudget(ctx context.Context, owner *reconcile.Scope, d *appsv1.Deployment, wanted bool) error {
 	var all policyv1.PodDisruptionBudgetList
 	if err := owner.APIReader.List(ctx, &all, client.InNamespace(d.Namespace)); err != nil {
 		return err
 	}
-	isRival := func(other policyv1.PodDisruptionBudget) bool {
-		if other.Name == d.Name {
-			return !owner.Owns(&other)
-		}
-		selector, err := metav1.LabelSelectorAsSelector(other.Spec.Selector)
-		return err == nil && selector.Matches(labels.Set(d.Spec.Template.Labels))
-	}
-	budget := &policyv1.PodDisruptionBudget{ObjectMeta: agentMeta(d.Name)}
-	if !wanted || slices.ContainsFunc(all.Items, isRival) {
+	budget := workload.DisruptionBudget(agentMeta(d.Name), d)
+	if !wanted || workload.HasRivalBudget(d, all.Items, owner.Owns) {
 		return owner.RemoveRestored(ctx, budget)
-	}
-	budget.Spec = policyv1.PodDisruptionBudgetSpec{
-		Selector: d.Spec.Selector, MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 	}
 	return owner.Apply(ctx, budget)
 }
