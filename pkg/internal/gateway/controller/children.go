@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/names"
@@ -46,6 +47,7 @@ func ownerOf(gateway *gatewayv1.Gateway) dataplane.Owner {
 			owner.Labels[string(key)] = string(value)
 		}
 	}
+	delete(owner.Annotations, v1alpha1.AccessPolicyAnnotation) // Only publications get it, each for its hostname.
 	owner.Labels[gatewayv1.GatewayNameLabelKey] = names.Fit(gateway.Name, validation.LabelValueMaxLength)
 	return owner
 }

@@ -169,6 +169,7 @@ func (r *reconciliation) handOver(ctx context.Context) error {
 	before := r.gateway.DeepCopy()
 	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionPublished)
 	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionAnnotations)
+	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionAccessPolicy)
 	return storeStatus(ctx, r.scope.Client, before, r.gateway)
 }
 

@@ -24,6 +24,7 @@ func (r *reconciliation) gatherTunnel(ctx context.Context, in *translate.Input) 
 			in.Publications[host] = *ready
 		}
 	}
+	in.SignIn = r.proxy.SignIn()
 	in.Tunnel, err = r.proxy.FindPeers(ctx)
 	return err
 }
@@ -56,7 +57,7 @@ func (r *reconciliation) publish(ctx context.Context, result *translate.Result, 
 		healthErrs.Add(host.Name, r.proxy.MarkHealth(ctx, r.scope, publication, result.Backends[host.Name]))
 		publications = append(publications, publication)
 	}
-	failed, _ := r.proxy.Publish(ctx, publications, len(publications))
+	failed, _ := r.proxy.Publish(ctx, r.proxy.HoldSignIn(result.Snapshot, publications), len(publications))
 	for host, err := range healthErrs {
 		failed[host] = cmp.Or(failed[host], err)
 	}

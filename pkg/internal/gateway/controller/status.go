@@ -31,7 +31,7 @@ const (
 
 // optionalConditions are those of Warren's conditions that are removed when they do not apply.
 var optionalConditions = []string{
-	translate.ConditionPublished, translate.ConditionAnnotations,
+	translate.ConditionPublished, translate.ConditionAnnotations, translate.ConditionAccessPolicy,
 	string(gatewayv1.ListenerConditionConflicted), string(gatewayv1.RouteConditionPartiallyInvalid),
 }
 

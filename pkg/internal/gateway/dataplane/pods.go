@@ -48,8 +48,7 @@ func ReadPods(deployment *appsv1.Deployment, configMap *corev1.ConfigMap, listen
 	if configMap == nil {
 		return state
 	}
-	// Reports without a heartbeat never expire, so reading them takes no clock and no history.
-	reports := new(podreport.Reader[snapshot.Report]).Observe(configMap, time.Time{})
+	reports := readReports(configMap)
 	state.hasSurplusReports = deployment != nil && len(configMap.Data) > int(deployment.Status.Replicas)
 	state.outdated = reports.Dead
 	for i, report := range reports.Live {
@@ -63,6 +62,11 @@ func ReadPods(deployment *appsv1.Deployment, configMap *corev1.ConfigMap, listen
 		}
 	}
 	return state
+}
+
+// readReports takes no clock and no history, since reports without a heartbeat never expire.
+func readReports(configMap *corev1.ConfigMap) podreport.Reports[snapshot.Report] {
+	return new(podreport.Reader[snapshot.Report]).Observe(configMap, time.Time{})
 }
 
 // allCurrent reports whether every ready pod serves the latest listeners, so that any other report is of a pod that has gone.

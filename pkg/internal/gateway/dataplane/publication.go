@@ -91,7 +91,11 @@ func (p *Proxy) Endpoint(host translate.Host, trafficPolicy string) *ngrokv1alph
 }
 
 func (p *Proxy) publicationMeta(host translate.Host) metav1.ObjectMeta {
-	return p.Meta(p.ProxyName() + "-" + names.Digest(host.Name))
+	object := p.Meta(p.ProxyName() + "-" + names.Digest(host.Name))
+	if host.AccessPolicy != "" {
+		object.Annotations[v1alpha1.AccessPolicyAnnotation] = host.AccessPolicy
+	}
+	return object
 }
 
 func (p *Proxy) origin(host translate.Host) string {

@@ -14,6 +14,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
@@ -21,6 +22,7 @@ import (
 type outcomeFacts struct {
 	gateway   string
 	published map[string]publication
+	signIn    signin.Publications
 	// unpublished has the publications that cannot be written, and unreadable the namespaces whose endpoints the proxy cannot be given.
 	unpublished, unreadable dataplane.Failures
 	proxyFault              error
@@ -37,6 +39,8 @@ type outcome struct {
 	pending bool
 	// warnings and differences do not keep it from being served.
 	warnings, differences []ingress.Problem
+	// signIn says which AccessPolicies protect its hosts, and is empty if none does.
+	signIn string
 }
 
 // decide returns an outcome for each translated Ingress, and for each other one that still has this FleetGateway's address.
@@ -56,7 +60,7 @@ func (f outcomeFacts) decide(translated []ingress.Outcome, all []*networkingv1.I
 
 func (f outcomeFacts) outcomeOf(translated *ingress.Outcome) outcome {
 	ing := translated.Ingress
-	o := outcome{ingress: ing, warnings: translated.Warnings, differences: translated.Differences}
+	o := outcome{ingress: ing, warnings: translated.Warnings, differences: translated.Differences, signIn: f.signIn.Describe(translated.Hosts)}
 	var failures []error
 	if refusal := translated.Refusal; refusal != nil {
 		failures = append(failures, failure.Stalled(refusal.Reason, "%s", refusal.Message))

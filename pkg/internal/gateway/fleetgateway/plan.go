@@ -13,6 +13,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 	"github.com/warren-operator/warren/pkg/internal/gateway/takeover"
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 	"github.com/warren-operator/warren/pkg/internal/hostname"
@@ -36,6 +37,7 @@ type planInput struct {
 	// published has the existing publications, and holders the last plan's holders, by hostname.
 	published map[string]publication
 	holders   map[string]string
+	signIn    signin.Publications
 	// priority is the cluster's, or nil.
 	priority   *int32
 	tunnel     snapshot.Tunnel
@@ -91,11 +93,13 @@ func (in *planInput) decide() (*plan, error) {
 	p, base := &plan{}, snapshot.Snapshot{Tunnel: in.tunnel}
 	if in.routes != nil {
 		routes := *in.routes
+		routes.SignIn = in.signIn
 		routes.Tunnel, routes.Sharing = in.tunnel, &translate.Sharing{Parameters: in.parameters, Admit: admit}
 		p.routes, _, _ = translate.Fit(&routes) // What does not fit by itself does not fit below either.
 		base = *p.routes.Snapshot
 	}
 	ingresses := *in.ingresses
+	ingresses.SignIn = in.signIn
 	ingresses.Holders, ingresses.Forbid = holders, func(namespace, name string) *ingress.Problem {
 		isNew := in.adoption.checkServedBefore(takeover.Host{Namespace: namespace, Name: name}, in.published[name])
 		if err := cmp.Or(admit(namespace, name), isNew); err != nil {
@@ -225,7 +229,7 @@ func (in *planInput) hostsOf(ingresses *ingress.Result, routes *translate.Result
 	byName := make(map[string]host, len(ingresses.Hosts))
 	for _, h := range ingresses.Hosts {
 		byName[h.Name] = host{
-			Host: translate.Host{Name: h.Name, Port: ingress.HTTPPort}, namespace: h.Namespace, skipDNS: h.SkipDNS, ngrok: h.Ngrok,
+			Host: translate.Host{Name: h.Name, Port: ingress.HTTPPort, AccessPolicy: h.AccessPolicy}, namespace: h.Namespace, skipDNS: h.SkipDNS, ngrok: h.Ngrok,
 			backends: translate.Backends{Services: h.Backends, AlwaysHealthy: h.Redirects}, priority: cmp.Or(h.FailoverPriority, priority),
 		}
 	}
@@ -233,6 +237,7 @@ func (in *planInput) hostsOf(ingresses *ingress.Result, routes *translate.Result
 		for _, h := range routes.Hosts {
 			ofRoutes, ofIngresses := routes.Backends[h.Name], byName[h.Name]
 			ofRoutes.Services = slices.Concat(ofRoutes.Services, ofIngresses.backends.Services)
+			h.AccessPolicy = in.signIn.Choose(h.Name, ofIngresses.AccessPolicy, h.AccessPolicy)
 			byName[h.Name] = host{
 				Host: h, namespace: holders[h.Name], backends: ofRoutes, priority: cmp.Or(ofIngresses.priority, priority), skipDNS: ofIngresses.skipDNS, ngrok: ofIngresses.ngrok,
 			}

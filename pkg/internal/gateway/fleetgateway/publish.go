@@ -149,7 +149,7 @@ func (r *reconciliation) publish(ctx context.Context, p *plan, moving handover, 
 		}
 		return r.proxy.MarkHealth(ctx, scope, objects[i], hosts[i].backends)
 	})
-	failed, more := r.proxy.Publish(ctx, objects, publishBatch)
+	failed, more := r.proxy.Publish(ctx, r.proxy.HoldSignIn(p.snapshot, objects), publishBatch)
 	if more {
 		r.requeue(ctx)
 	}

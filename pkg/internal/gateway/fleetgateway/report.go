@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 	"github.com/warren-operator/warren/pkg/internal/names"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
@@ -128,6 +129,9 @@ func (r *reconciliation) recordEvents(ctx context.Context, scope *reconcile.Scop
 				written = scope.RecordEventOnce(ctx, warning, problems[0].Reason, joinMessages(problems)) && written
 			}
 		}
+		if o.signIn != "" {
+			written = scope.RecordEventOnce(ctx, false, signin.ReasonInForce, o.signIn) && written
+		}
 	}
 	switch classified := failure.Classify(o.failure); {
 	case !r.hasNews(o):
@@ -142,12 +146,12 @@ func (r *reconciliation) recordEvents(ctx context.Context, scope *reconcile.Scop
 	return nil
 }
 
-// warningsDigest is empty if there is nothing to warn of.
+// warningsDigest is empty if there is nothing to warn of, and no AccessPolicy to name.
 func (o *outcome) warningsDigest() string {
-	if len(o.warnings)+len(o.differences) == 0 {
+	if len(o.warnings)+len(o.differences) == 0 && o.signIn == "" {
 		return ""
 	}
-	return names.Digest(joinMessages(o.warnings), joinMessages(o.differences))
+	return names.Digest(joinMessages(o.warnings), joinMessages(o.differences), o.signIn)
 }
 
 func joinMessages(problems []ingress.Problem) string {

@@ -68,7 +68,9 @@ func (r *reconciliation) serve(ctx context.Context) (lack, _ error) {
 	unpublished := r.publish(ctx, p, moving, proxyErr == nil || r.service() != nil)
 	takeoverErr := errors.Join(r.deleteReplaced(ctx, moving, p.hosts), r.removeFinalizers(ctx, seen.adoption, seen.all))
 
-	outcomes := outcomeFacts{gateway: r.name, published: seen.published, unpublished: unpublished.Stalled(), unreadable: unreadable.Stalled(), proxyFault: fault}
+	outcomes := outcomeFacts{
+		gateway: r.name, published: seen.published, signIn: seen.signIn, unpublished: unpublished.Stalled(), unreadable: unreadable.Stalled(), proxyFault: fault,
+	}
 	reportErr := errors.Join(r.reportIngresses(ctx, outcomes.decide(p.ingresses, seen.all)), r.proxy.DropReports(ctx, pods))
 	if seen.shared != nil {
 		reportErr = errors.Join(reportErr, seen.shared.Report(ctx, *p.routes, p.snapshot, seen.noReadyPod))
@@ -89,6 +91,7 @@ func (r *reconciliation) serve(ctx context.Context) (lack, _ error) {
 func (r *reconciliation) observe(ctx context.Context) (_ *observed, err error) {
 	seen := &observed{noReadyPod: r.proxy.Diagnose(ctx), planInput: planInput{
 		grants: r.readGrants(), published: r.readPublications(ctx), holders: r.memory.holders, priority: r.installed.FailoverPriority, parameters: r.parameters(),
+		signIn: r.proxy.SignIn(),
 	}}
 	var tunnels []cloudflarev1alpha1.TunnelRef
 	if own := seen.parameters.Cloudflare; own != nil {

@@ -47,7 +47,7 @@ func TestAnnotationsRouteRequests(t *testing.T) {
 func TestUnservedProtectionClosesPathsUnderEverySpelling(t *testing.T) {
 	for _, annotation := range []string{
 		"server-snippet: x", "auth-tls-secret: a/b", "enable-modsecurity: true", "auth-type: digest", "auth-type: basic", "whitelist-source-rnage: ::1",
-		"whitelist-source-range: 10.0.0/8", "auth-url: /x", "limit-rps: many", "warren.dev/access-policy: x", "ngrok.com/traffic-policy: x",
+		"whitelist-source-range: 10.0.0/8", "auth-url: /x", "limit-rps: many", "warren.dev/acces-policy: x", "ngrok.com/traffic-policy: x",
 		"ingress.kubernetes.io/auth-type: basic", "traefik.ingress.kubernetes.io/router.middlewares: x",
 	} {
 		f := newFixture(t, "web")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 )
 
 const maxWeight = 1_000_000
@@ -105,5 +106,7 @@ func (t *translation) share(s *source, main *path, what string, backend *network
 func coversCanaryProtection(canary, main *source) bool {
 	sameRule := canary.rule.Protection == nil || reflect.DeepEqual(canary.rule.Protection, main.rule.Protection)
 	sameTLS := canary.upstream.tls.Unverified || canary.upstream == main.upstream
-	return sameRule && sameTLS && (canary.ngrok.TrafficPolicy == "" || canary.ngrok.TrafficPolicy == main.ngrok.TrafficPolicy)
+	policy := signin.Asked(canary.Ingress.Annotations)
+	sameSignIn := policy == "" || policy == signin.Asked(main.Ingress.Annotations)
+	return sameRule && sameTLS && sameSignIn && (canary.ngrok.TrafficPolicy == "" || canary.ngrok.TrafficPolicy == main.ngrok.TrafficPolicy)
 }

@@ -129,7 +129,7 @@ func (t *translation) addRoutes(h *host) []snapshot.Attachment {
 		}
 		index := len(t.result.Routes)
 		s.routeBytes += entryBytes + len(h.name)
-		t.result.Routes = append(t.result.Routes, snapshot.Route{Name: "Ingress/" + s.Ingress.Namespace + "/" + s.Ingress.Name, Rules: rules[s], RealIP: true})
+		t.result.Routes = append(t.result.Routes, snapshot.Route{Name: "Ingress/" + s.Ingress.Namespace + "/" + s.Ingress.Name, Rules: t.requireSignIn(s, h, rules[s]), RealIP: true})
 		attachments = append(attachments, snapshot.Attachment{Route: index, Hostnames: []string{h.name}, OneLabel: strings.HasPrefix(h.name, "*"), Exclusive: true})
 	}
 	return attachments
@@ -137,7 +137,7 @@ func (t *translation) addRoutes(h *host) []snapshot.Attachment {
 
 // publish adds a host to the result, unless all of its Ingresses are refused.
 func (t *translation) publish(h *host) {
-	published, hasMain := Host{Name: h.name, Namespace: h.namespace, New: true}, false
+	published, hasMain := Host{Name: h.name, Namespace: h.namespace, AccessPolicy: t.accessPolicyOf(h), New: true}, false
 	served := slices.DeleteFunc(slices.Clone(h.sources), func(s *source) bool { return s.Refusal != nil })
 	for _, s := range served {
 		hasMain = hasMain || s.canary == nil

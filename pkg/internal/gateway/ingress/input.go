@@ -4,6 +4,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 )
 
 // The ports and the listener that Result.AddTo gives a snapshot. A tunnel should dial HTTPPort, which has every host.
@@ -32,6 +34,8 @@ type Input struct {
 	Forbid func(namespace, host string) *Problem
 	// TrafficPolicy says how far ngrok enforces a namespace's policy on a host. A nil function means PolicyUnavailable.
 	TrafficPolicy func(namespace, policy, host string) PolicyState
+	// SignIn has what the hosts' TunnelBindings or AgentEndpoints say of AccessPolicies.
+	SignIn signin.Publications
 }
 
 // Dialect names the controller that a class was adopted from, whose annotations are then read too.

@@ -8,6 +8,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 )
 
 // path is one of an Ingress's paths on a host, with its rule.
@@ -66,7 +67,7 @@ func (s *source) strictness() int {
 	switch {
 	case s.Refusal != nil:
 		return 2
-	case s.rule.Protection != nil:
+	case s.rule.Protection != nil, signin.Asked(s.Ingress.Annotations) != "":
 		return 1
 	}
 	return 0

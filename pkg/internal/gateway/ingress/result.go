@@ -35,6 +35,8 @@ type Host struct {
 	Redirects bool
 	// FailoverPriority is the value of warren.dev/failover-priority on the oldest Ingress that has it, or empty.
 	FailoverPriority string
+	// AccessPolicy is the value of that annotation for the host's TunnelBinding or AgentEndpoint, or empty.
+	AccessPolicy string
 	// SkipDNS is set if the host needs its tunnel rule, while someone else keeps its DNS record.
 	SkipDNS bool
 	// New is set if the controller that the class was adopted from would not have published the host.

@@ -192,7 +192,7 @@ func (p *proxy) load(ctx context.Context, stored []byte, report *snapshot.Report
 	p.router.LogAccess(next.AccessLog)
 	p.router.Use(table)
 	p.endpoints.keepOnly(next.Sources())
-	report.Listeners = next.ListenersDigest()
+	report.Listeners, report.SignIn = next.ListenersDigest(), next.SignInDigest()
 	err = p.ports.listenOn(ctx, table.Ports())
 	p.serving.Store(true)
 	if route, found := next.RouteWithUnknownProtection(); found {

@@ -23,6 +23,8 @@ type Host struct {
 	Port int32  `json:"port"`
 	TLS  bool   `json:"tls,omitempty"`
 	GRPC bool   `json:"grpc,omitempty"`
+	// AccessPolicy is the value of that annotation for the hostname's publication, or empty.
+	AccessPolicy string `json:"accessPolicy,omitempty"`
 }
 
 // Publication is a TunnelBinding or an AgentEndpoint that the Gateway has made.

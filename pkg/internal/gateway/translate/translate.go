@@ -21,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 	"github.com/warren-operator/warren/pkg/internal/conditions"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 )
 
 // ControllerName is what a GatewayClass names to be Warren's.
@@ -44,6 +45,8 @@ type Input struct {
 	Publications map[string]metav1.Condition
 	// Existing are the Gateway's TunnelBindings and AgentEndpoints, including those that are being deleted.
 	Existing []Publication
+	// SignIn has what those say of AccessPolicies.
+	SignIn signin.Publications
 	// ProxyFault, if set, says why the proxy can take no request.
 	ProxyFault string
 	// Unreadable has, by namespace, why the proxy could not be allowed to read its EndpointSlices.
@@ -127,6 +130,7 @@ func translate(in *Input, evicted []*Route) *translation {
 	if t.result.Parameters.Publishes() || len(t.Existing) > 0 {
 		t.result.Backends = t.backendsOf(t.chooseListeners())
 	}
+	t.requireSignIn()
 	return t
 }
 

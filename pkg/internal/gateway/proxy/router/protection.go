@@ -19,8 +19,11 @@ var (
 
 // admit makes the checks that need only the visitor's address. If there is no error, call done when the request ends.
 func (r *Router) admit(x *exchange, p *snapshot.Protection) (done func(), _ *errorResponse) {
-	if p.Closed {
+	if p.Closed || (p.SignIn != nil && !p.SignIn.IsInForce(x.host)) {
 		return nil, closed
+	}
+	if p.SignIn != nil && x.origin != viaCloudflare && x.origin != viaTunnel {
+		return nil, forbidden
 	}
 	visitor := x.visitor()
 	if len(p.Allow)+len(p.Deny) > 0 {

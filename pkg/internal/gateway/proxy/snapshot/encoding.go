@@ -68,6 +68,8 @@ func Decode(stored []byte) (*Snapshot, error) {
 type Report struct {
 	// Listeners is the ListenersDigest of the snapshot that the pod serves.
 	Listeners string `json:"listeners,omitempty"`
+	// SignIn is its SignInDigest.
+	SignIn string `json:"signIn,omitempty"`
 	// Error is why the pod does not serve the latest snapshot, or not all of it.
 	Error string `json:"error,omitempty"`
 }

@@ -23,6 +23,8 @@ type Protection struct {
 	// SatisfyAny makes Allow and authentication alternatives: a visitor in Allow
 	// need not authenticate, and any other may. Deny and Limits still apply to all.
 	SatisfyAny bool `json:"satisfyAny,omitempty"`
+	// SignIn applies whatever SatisfyAny says.
+	SignIn *SignIn `json:"signIn,omitempty"`
 
 	// unknown is set if the rule was closed while it was read.
 	unknown bool
