@@ -78,7 +78,7 @@ func TestAnEndpointGoesOfflineWhenNgrokRefusesAPolicyThatAddsALogin(t *testing.T
 	east.awaitVerdict(web, "")
 
 	east.edit(web, func() {
-		web.Spec.TrafficPolicy.Inline = rawJSON(`{"on_http_request": [{"actions": [{"type": "oauth"}, {"type": "logg"}]}]}`)
+		web.Spec.TrafficPolicy.Inline = rawJSON(`{"on_http_request": [{"actions": [{"type": "oauth", "config": {"provider": "google"}}, {"type": "logg"}]}]}`)
 	})
 
 	assert.Contains(t, east.awaitVerdict(web, "TrafficPolicyError"), "logg")

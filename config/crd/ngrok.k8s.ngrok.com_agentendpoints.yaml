@@ -502,7 +502,7 @@ spec:
                   - status
                   - type
                   type: object
-                maxItems: 8
+                maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
                 - type

@@ -18,6 +18,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
 // Check returns the annotations that are not served on an object of a kind, the most severe first.
@@ -38,6 +40,11 @@ func CheckUnselected(kind string, annotations map[string]string) Findings {
 		// ngrok-operator reads its annotations on backends too, and may still be running.
 		return domainOf(cmp.Or(f.Meant, f.Key)) == ngrokDomain
 	})
+	// A backend's Service is a likely place to ask for sign-in, and nothing enforces it there.
+	const key = v1alpha1.AccessPolicyAnnotation
+	if _, asks := annotations[key]; asks && slices.Contains(keys[key].kinds, kind) {
+		found = append(found, Finding{Key: key, Message: fmt.Sprintf("annotation %s has no effect here; %s", key, keys[key].remedy)})
+	}
 	for i := range found {
 		found[i].Severity = Ignored
 	}

@@ -97,7 +97,10 @@ var keys = func() map[string]entry {
 		"service-account", "node-publish-secret", "image", "image-pull-secrets", "pod-labels", "node-selector", "tolerations", "affinity", "expiry-warning")
 	// Warren notes on an endpoint which policy it was made from. Anywhere else the user meant ngrok's key.
 	add(warren, entry{kinds: endpoints, protects: true, remedy: "write ngrok.com/traffic-policy"}, "traffic-policy")
-	add(warren, entry{protects: true, remedy: "this release has no access policies; set originRequest.access on the tunnel or the subject"}, "access-policy")
+	add(warren, entry{
+		kinds: slices.Concat(endpoints, ownIngresses, []string{"Service", "HTTPRoute", "GRPCRoute", OwnGateway, Infrastructure}), protects: true,
+		remedy: "put it on what publishes the hostname: a TunnelBinding, an ngrok endpoint or Service, or an Ingress, route or Gateway of Warren's",
+	}, "access-policy")
 	add(warren, entry{generated: true},
 		"applied-digest", "exported-by", "gateway", "detached-from-gateway", "infrastructure-labels", "infrastructure-annotations", "routes",
 		"port-name", "listener", "nginx-class", "adopted-identity", "tls-entry", "synced", "class-digest", "template-digest", "secrets-digest",

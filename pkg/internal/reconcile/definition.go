@@ -95,6 +95,9 @@ type Definition[T client.Object] struct {
 	// Apply creates or updates what the object asks for. Changes to the object's
 	// status are stored even if Apply fails.
 	Apply func(context.Context, *Scope, T) error
+	// WhilePaused, if set, runs in place of Apply while the reconcile policy is Skip or is misspelt.
+	// It is for what the hub demands of an object, and which the object's owner must not be able to turn off.
+	WhilePaused func(context.Context, *Scope, T) error
 	// Finalize undoes Apply.
 	Finalize func(context.Context, *Scope, T) error
 	// Detach gives up ownership of what Apply made, and leaves it running. It is

@@ -144,11 +144,11 @@ func (s *skeleton[T]) wanted(obj T) bool {
 func (s *skeleton[T]) kindName() string { return kindNameOf(s.Kind) }
 
 func (s *skeleton[T]) apply(ctx context.Context, scope *Scope, obj T) error {
-	if err := s.syncPolicy(ctx, scope, obj); err != nil {
-		return err
-	}
-	if scope.Policy == Skip {
-		return errSkipped
+	if err := s.syncPolicy(ctx, scope, obj); err != nil || scope.Policy == Skip {
+		if s.WhilePaused != nil && (err == nil || failure.Is(err, InvalidPolicy)) {
+			err = cmp.Or(s.WhilePaused(ctx, scope, obj), err)
+		}
+		return cmp.Or(err, errSkipped)
 	}
 	if s.Finalizer != "" {
 		if err := scope.EditMetadata(ctx, func(o client.Object) { controllerutil.AddFinalizer(o, s.Finalizer) }); err != nil {

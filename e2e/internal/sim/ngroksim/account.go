@@ -1,6 +1,7 @@
 package ngroksim
 
 import (
+	"sync"
 	"time"
 
 	"github.com/warren-operator/warren/e2e/internal/sim"
@@ -32,6 +33,8 @@ type Account struct {
 	binds    []Bind
 	// throttledBinds is how many more binds meet the rate limit.
 	throttledBinds int
+	// identities has each identity by the value of its session cookie.
+	identities sync.Map
 }
 
 // AddAccount opens an account on the PayAsYouGo plan.

@@ -62,6 +62,9 @@ func (s *Server) serveRequest(w http.ResponseWriter, r *http.Request) {
 	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
 	verdict := s.route(place{scheme, host, defaultPorts[scheme], public}, visit{client, r})
 	if verdict.tunnel == nil {
+		if verdict.location != "" {
+			w.Header().Set("Location", verdict.location)
+		}
 		w.WriteHeader(verdict.status)
 		_, _ = io.WriteString(w, verdict.body)
 		return

@@ -13,7 +13,7 @@ import (
 type filter func(document) (bool, error)
 
 var (
-	celEnv = sync.OnceValues(func() (*cel.Env, error) { return cel.NewEnv() })
+	celEnv = sync.OnceValues(func() (*cel.Env, error) { return cel.NewEnv(macros...) })
 	// CEL names its operators like _==_, !_ and @in.
 	operatorName = regexp.MustCompile(`^[_!@]`)
 )

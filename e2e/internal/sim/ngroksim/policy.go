@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 
@@ -24,7 +25,7 @@ var (
 	// knownActions that the edge does not apply are accepted and skipped.
 	knownActions = slices.Concat(terminalActions, []string{
 		restrictIPs, terminateTLS, "add-headers", "remove-headers", "basic-auth", "circuit-breaker", "compress-response", "http-request",
-		"jwt-validation", "log", "oauth", "openid-connect", "rate-limit", "set-vars", "url-rewrite", "verify-webhook",
+		"jwt-validation", "log", oauth, openIDConnect, "rate-limit", "set-vars", "url-rewrite", "verify-webhook",
 	})
 )
 
@@ -45,6 +46,8 @@ type rule struct {
 type action struct {
 	Type   string `json:"type"`
 	Config struct {
+		signInConfig
+
 		// Of restrict-ips.
 		Enforce    *bool          `json:"enforce"`
 		Allow      []netip.Prefix `json:"allow"`
@@ -73,6 +76,11 @@ func (a *Account) parsePolicy(text string, at place) (p policy, err error) {
 	if !at.isHTTP() && len(p.OnHTTPRequest)+len(p.OnHTTPResponse) > 0 {
 		return p, fmt.Errorf("a %s endpoint has no HTTP phases", at.scheme)
 	}
+	for _, r := range slices.Concat(p.OnTCPConnect, p.OnHTTPResponse) {
+		if slices.ContainsFunc(r.Actions, func(act action) bool { return act.Type == oauth || act.Type == openIDConnect }) {
+			return p, errors.New("signing in is only for on_http_request")
+		}
+	}
 	for _, rules := range [][]rule{p.OnTCPConnect, p.OnHTTPRequest, p.OnHTTPResponse} {
 		for i := range rules {
 			if err := a.compile(&rules[i]); err != nil {
@@ -95,6 +103,9 @@ func (a *Account) compile(r *rule) error {
 		if !slices.Contains(knownActions, act.Type) {
 			return fmt.Errorf("there is no action %q", act.Type)
 		}
+		if err := act.Config.check(act.Type); err != nil {
+			return err
+		}
 		if target, err := parsePlace(act.Config.URL, nil); act.Type == forwardInternal && (err != nil || target.binding != internal) {
 			return fmt.Errorf("%q is not the URL of an internal endpoint", act.Config.URL)
 		}
@@ -114,19 +125,20 @@ func (p policy) terminates() bool {
 	})
 }
 
-// actions returns those of the rules that apply. An expression on a variable that the simulator lacks is false.
-func (p policy) actions(variables document) []action {
-	var actions []action
-	for _, r := range slices.Concat(p.OnTCPConnect, p.OnHTTPRequest) {
-		unmet := slices.ContainsFunc(r.conditions, func(condition cel.Program) bool {
-			result, _, err := condition.Eval(variables)
-			return err != nil || result.Value() != true
-		})
-		if !unmet {
-			actions = append(actions, r.Actions...)
+// actions yields those of the rules that apply. A rule's expressions see the variables as earlier
+// actions have left them. An expression on a variable that the simulator lacks is false.
+func (p policy) actions(variables document) iter.Seq[action] {
+	return func(yield func(action) bool) {
+		for _, r := range slices.Concat(p.OnTCPConnect, p.OnHTTPRequest) {
+			unmet := slices.ContainsFunc(r.conditions, func(condition cel.Program) bool {
+				result, _, err := condition.Eval(variables)
+				return err != nil || result.Value() != true
+			})
+			if !unmet && slices.ContainsFunc(r.Actions, func(act action) bool { return !yield(act) }) {
+				return
+			}
 		}
 	}
-	return actions
 }
 
 // admits applies restrict-ips: a source must match an allow and no deny.

@@ -18,10 +18,10 @@ type visit struct {
 
 // verdict is what becomes of a visit. With no tunnel, a connection is closed and a request answered.
 type verdict struct {
-	tunnel       *tunnel
-	terminateTLS bool
-	status       int
-	body         string
+	tunnel         *tunnel
+	terminateTLS   bool
+	status         int
+	body, location string
 }
 
 var offline = verdict{status: http.StatusNotFound, body: "the endpoint is offline: ERR_NGROK_3200"}
@@ -48,9 +48,13 @@ func (s *Server) publicPool(at place) []Endpoint {
 }
 
 func (e *Endpoint) run(v visit, forwards int) verdict {
-	terminated := false
-	for _, act := range e.policy.actions(v.variables()) {
+	terminated, variables := false, v.variables()
+	for act := range e.policy.actions(variables) {
 		switch act.Type {
+		case oauth, openIDConnect:
+			if !e.account.authenticate(act, v.request, variables) {
+				return redirectToSignIn
+			}
 		case restrictIPs:
 			if !e.account.admits(act, v.client.Addr()) {
 				return verdict{status: http.StatusForbidden}
@@ -87,7 +91,7 @@ func (e *Endpoint) forward(act action, v visit, forwards int) verdict {
 func (v visit) variables() document {
 	variables := document{"conn": document{"client_ip": v.client.Addr().String()}}
 	if r := v.request; r != nil {
-		variables["req"] = document{"host": r.Host, "method": r.Method, "url": document{"path": r.URL.Path}}
+		variables["req"] = document{"host": r.Host, "method": r.Method, "url": document{"path": r.URL.Path, "raw_path": r.URL.EscapedPath()}}
 	}
 	return variables
 }

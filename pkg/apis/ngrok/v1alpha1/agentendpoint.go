@@ -177,7 +177,7 @@ type AgentEndpointStatus struct {
 	// Conditions holds Ready and the conditions that it sums up.
 	// +listType=map
 	// +listMapKey=type
-	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:MaxItems=16
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 

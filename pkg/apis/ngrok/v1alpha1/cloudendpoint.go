@@ -108,7 +108,7 @@ type CloudEndpointStatus struct {
 	// Conditions holds Ready and the conditions that it sums up.
 	// +listType=map
 	// +listMapKey=type
-	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:MaxItems=16
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 

@@ -132,7 +132,7 @@ func (e eligibility) join(spec *claim.Spec, h claim.Holder, options ClaimOptions
 		if err := e.grants.Allows(h.Namespace, e.host); err != nil && entry.Account != h.Account {
 			return err
 		}
-		h.Since, h.WithdrawAt, h.ResourceID = entry.Since, entry.WithdrawAt, entry.ResourceID
+		h.Since, h.WithdrawAt, h.ResourceID, h.AccessPolicy = entry.Since, entry.WithdrawAt, entry.ResourceID, entry.AccessPolicy
 		*entry = h
 		return nil
 	}

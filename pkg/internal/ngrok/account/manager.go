@@ -27,6 +27,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/feature"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hub/provider"
@@ -52,7 +53,8 @@ const (
 type Manager struct {
 	provider.Verifier
 
-	Claims *claim.Claims
+	Claims   *claim.Claims
+	Policies accesspolicy.Policies
 
 	env      reconcile.Env
 	hub      hublease.Identity
@@ -69,6 +71,8 @@ type Manager struct {
 	withoutACLs *cache.Expiring
 	// recentMisses has the clusters that have lately named an address that their account lacks.
 	recentMisses *cache.Expiring
+	// protectionsSeen says since when each holder of a URL is to have its AccessPolicy.
+	protectionsSeen *cache.Expiring
 }
 
 // NewManager returns a replica's Manager.
@@ -76,6 +80,7 @@ func NewManager(hub feature.Hub, api *ngrokapi.API, releaseDelay time.Duration) 
 	return &Manager{
 		Verifier: api, Claims: hub.Claims, env: hub.Env, hub: hub.Identity, accounts: hub.Accounts, api: api, hubClient: hub.Replica.HubClient(),
 		releaseDelay: releaseDelay, withoutACLs: cache.NewExpiring(), recentMisses: cache.NewExpiring(), firstListings: firstListings{byKey: cache.NewExpiring()},
+		Policies: hub.Policies, protectionsSeen: cache.NewExpiring(),
 	}
 }
 

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -23,10 +24,20 @@ import (
 // Info implements provider.Provider.
 func (*Manager) Info() providerapi.Info { return ngrokapi.Info }
 
-// Withdraw implements provider.Provider. It deletes the cloud endpoint or the ACL entry that
-// serves a name, and frees the claim on a URL or a domain. Reservations stay at ngrok, and
+// Withdraw implements provider.Provider.
+func (m *Manager) Withdraw(ctx context.Context, w provider.Withdrawal) (time.Time, error) {
+	graceEnds, withdrawErr := m.withdrawUngranted(ctx, w)
+	next, protectErr := m.enforceProtection(ctx, w)
+	if next.IsZero() || (!graceEnds.IsZero() && graceEnds.Before(next)) {
+		next = graceEnds
+	}
+	return next, cmp.Or(withdrawErr, protectErr)
+}
+
+// withdrawUngranted deletes the cloud endpoint or the ACL entry that
+// serves a name without a grant, and frees the claim on a URL or a domain. Reservations stay at ngrok, and
 // an address or an IP policy also keeps its claim.
-func (m *Manager) Withdraw(ctx context.Context, w provider.Withdrawal) (next time.Time, _ error) {
+func (m *Manager) withdrawUngranted(ctx context.Context, w provider.Withdrawal) (next time.Time, _ error) {
 	if !slices.Contains(claimTypes, w.Claim.Type) {
 		return next, nil
 	}

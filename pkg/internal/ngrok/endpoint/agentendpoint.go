@@ -34,16 +34,17 @@ func AgentController(manager *ngrokaccount.Manager, domains ngrokdomain.Generato
 	c := agentController{manager, domains, &agents{settings: settings, manager: manager, diagnoses: cache.NewExpiring(), budgets: cache.NewExpiring()}}
 	list := &ngrokv1alpha1.AgentEndpointList{}
 	return ngrokaccount.Controller(manager, ngrokv1alpha1.GroupVersion.WithKind(ngrokaccount.AgentEndpointKind).GroupKind(), list, reconcile.Definition[*agentEndpoint]{
-		Name:       "agentendpoint",
-		Kind:       &agentEndpoint{},
-		CRD:        "agentendpoints." + ngrokv1alpha1.GroupVersion.Group,
-		Conditions: func(e *agentEndpoint) *[]metav1.Condition { return &e.Status.Conditions },
-		Apply:      c.apply,
-		Finalize:   c.finalize,
-		Detach:     c.detach,
-		Gone:       c.gone,
-		Exports:    &reconcile.Exports[*agentEndpoint]{Spec: func(e *agentEndpoint) *v1alpha1.OperatorSpec { return e.Spec.OperatorSpec }},
-		Watches: slices.Concat(agentWatches(), []fleet.Watch{watchUpstreams(), ngrokdomain.Watch(list)},
+		Name:        "agentendpoint",
+		Kind:        &agentEndpoint{},
+		CRD:         "agentendpoints." + ngrokv1alpha1.GroupVersion.Group,
+		Conditions:  func(e *agentEndpoint) *[]metav1.Condition { return &e.Status.Conditions },
+		Apply:       c.apply,
+		WhilePaused: c.protectWhilePaused,
+		Finalize:    c.finalize,
+		Detach:      c.detach,
+		Gone:        c.gone,
+		Exports:     &reconcile.Exports[*agentEndpoint]{Spec: func(e *agentEndpoint) *v1alpha1.OperatorSpec { return e.Spec.OperatorSpec }},
+		Watches: slices.Concat(agentWatches(), []fleet.Watch{watchUpstreams(), ngrokdomain.Watch(list)}, watchProtection(manager.Policies, list),
 			WatchPolicies(list, func(e *agentEndpoint) string { return agentPolicy(e).String() })),
 	})
 }
@@ -57,21 +58,22 @@ func (c agentController) apply(ctx context.Context, scope *reconcile.Scope, e *a
 	if status.Admitted != nil && status.Admitted.UID != e.UID {
 		status.Admitted = nil // The status was restored from a backup.
 	}
-	r := &request{manager: c.manager, domains: c.domains, scope: scope, want: want, conditions: &status.Conditions, domainRef: &status.DomainRef}
+	r := &request{manager: c.manager, domains: c.domains, scope: scope, want: want, conditions: &status.Conditions, domainRef: &status.DomainRef, reported: reportedBy(e)}
 
 	before := status.Admitted
 	admission, admitErr := c.admit(ctx, r, e)
-	switch {
-	case failure.IsInterrupted(admitErr):
+	if admitErr != nil && !failure.IsInterrupted(admitErr) {
+		admission, admitErr = r.fallBack(ctx, e.Spec, before, admitErr)
+	}
+	if failure.IsInterrupted(admitErr) {
 		return admitErr
-	case admitErr != nil && before != nil && !r.mustGoOffline(before, admitErr):
-		admission = fallbackAdmission(want, e.Spec, before)
 	}
 	status.Admitted = admission
 	summary, err := c.agents.summarize(ctx, scope, e)
 	if err != nil {
 		return errors.Join(admitErr, err)
 	}
+	status.AccessPolicy = r.policyInForce(admission, summary)
 	failed, graceWarning := admitErr, error(nil)
 	if admitErr == nil {
 		failed, graceWarning = r.account.ExplainURLInUse(ctx, want.url, c.agents.explain(ctx, scope, admission.Agent, summary.Problem)), r.account.GraceWarning
@@ -109,6 +111,7 @@ func (c agentController) admit(ctx context.Context, r *request, e *agentEndpoint
 	if err := r.claimNames(ctx); err != nil {
 		return nil, err
 	}
+	contract.SetPolicy(admission, r.protected.String())
 	pool, err := r.account.Pool(ctx, r.want.url)
 	if err != nil {
 		return nil, err
@@ -134,6 +137,21 @@ func (c agentController) admit(ctx context.Context, r *request, e *agentEndpoint
 		return nil, noReadyBackend.Waiting("no route has a ready backend, so this cluster has left the pool at %s", admission.URL)
 	}
 	return admission, nil
+}
+
+// fallBack returns what is served of the last admission, which may be nil, while the spec cannot be admitted. It also returns the error to report.
+func (r *request) fallBack(ctx context.Context, spec ngrokv1alpha1.AgentEndpointSpec, last *ngrokv1alpha1.Admission, admitErr error) (*ngrokv1alpha1.Admission, error) {
+	if last == nil || r.mustGoOffline(last, admitErr) {
+		return nil, admitErr
+	}
+	if last = fallbackAdmission(r.want, spec, last); last == nil {
+		return nil, admitErr
+	}
+	protected, err := r.protectAdmission(ctx, last)
+	if failure.IsInterrupted(err) {
+		return nil, err
+	}
+	return protected, admitErr
 }
 
 // mustGoOffline reports whether the endpoint has left its pool, or has lost a name of its last admission.

@@ -52,7 +52,8 @@ func CloudController(manager *ngrokaccount.Manager, domains ngrokdomain.Generato
 		Detach:     c.detach,
 		Gone:       c.gone,
 		Exports:    &reconcile.Exports[*cloudEndpoint]{Spec: func(e *cloudEndpoint) *v1alpha1.OperatorSpec { return e.Spec.OperatorSpec }},
-		Watches:    append(WatchPolicies(list, func(e *cloudEndpoint) string { return cloudPolicy(e).String() }), ngrokdomain.Watch(list)),
+		Watches: slices.Concat(WatchPolicies(list, func(e *cloudEndpoint) string { return cloudPolicy(e).String() }),
+			[]fleet.Watch{ngrokdomain.Watch(list)}, watchProtection(manager.Policies, list)),
 	})
 }
 
@@ -65,6 +66,7 @@ func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *c
 		want.policyErr = failure.Stalled("TrafficPolicyError", "a cloud endpoint needs a traffic policy that answers or forwards; set spec.trafficPolicy")
 	}
 	r := &request{manager: c.manager, domains: c.domains, scope: scope, want: want, conditions: &status.Conditions, domainRef: &status.DomainRef}
+	r.reported = reportedPolicy{status.AccessPolicy, status.AssignedURL}
 
 	id, failed := c.publish(ctx, r, e)
 	if failure.IsInterrupted(failed) {
@@ -77,6 +79,11 @@ func (c cloudController) apply(ctx context.Context, scope *reconcile.Scope, e *c
 	cleanUpErr := cmp.Or(r.prune(ctx, e, id, failed), recordErr)
 	if cleanUpErr == nil || want.policyErr == nil {
 		status.ObservedGeneration = e.Generation
+	}
+	if status.ID == "" {
+		status.AccessPolicy = ""
+	} else if failed == nil {
+		status.AccessPolicy = r.protection.InForce.Name
 	}
 	offline := failed
 	if status.ID != "" {
@@ -113,7 +120,7 @@ func (c cloudController) publish(ctx context.Context, r *request, e *cloudEndpoi
 		return "", err
 	}
 	notes := ngrokapi.Notes{Description: e.Spec.Description, Metadata: r.account.Mark().On(metadata)}
-	settings := ngrokapi.EndpointSettings{Notes: notes, TrafficPolicy: r.want.policy.String()}
+	settings := ngrokapi.EndpointSettings{Notes: notes, TrafficPolicy: r.protected.String()}
 	kept, upToDate := chooseEndpoint(existing, r.want.pooled, settings)
 	switch {
 	case len(existing) == 0:
@@ -170,7 +177,7 @@ func (c cloudController) replace(ctx context.Context, r *request, e *cloudEndpoi
 		return "", err
 	}
 	id, err := r.create(ctx, r.want.pooled, settings)
-	if !failure.NeedsUser(err) || !r.mayStay(old[0], err) {
+	if !failure.NeedsUser(err) || !r.mayStay(ctx, old[0], err) {
 		return id, err
 	}
 	c.refusedReplacements.Set(key, err, replaceRetry)
@@ -178,8 +185,8 @@ func (c cloudController) replace(ctx context.Context, r *request, e *cloudEndpoi
 	return "", cmp.Or(rollbackErr, err)
 }
 
-func (r *request) mayStay(have ngrokapi.Endpoint, failed error) bool {
-	return mayStayOnline(r.want, have, failed) && !r.manager.MustStopServing(r.scope, ngrokaccount.ClaimNamesOf(have), failed)
+func (r *request) mayStay(ctx context.Context, have ngrokapi.Endpoint, failed error) bool {
+	return mayStayOnline(r.want, have, failed) && !r.manager.MustStopServing(r.scope, ngrokaccount.ClaimNamesOf(have), failed) && r.isProtected(ctx, have, failed)
 }
 
 // prune deletes the object's endpoints that must not stay, gives up the claims that it does not need, and
@@ -228,7 +235,7 @@ func (r *request) deleteOtherEndpoints(ctx context.Context, account *ngrokaccoun
 		return kept, err
 	}
 	for _, have := range ngrokaccount.Owned(account, all) {
-		if have.ID == publishedID || publishedID == "" && r.mayStay(have, failed) {
+		if have.ID == publishedID || publishedID == "" && r.mayStay(ctx, have, failed) {
 			kept = have
 		} else if err := ngrokaccount.Delete(ctx, account, have); err != nil {
 			return kept, err

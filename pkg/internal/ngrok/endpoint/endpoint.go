@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,7 @@ import (
 	ngrokaccount "github.com/warren-operator/warren/pkg/internal/ngrok/account"
 	"github.com/warren-operator/warren/pkg/internal/ngrok/agent/contract"
 	ngrokdomain "github.com/warren-operator/warren/pkg/internal/ngrok/domain"
+	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
@@ -46,11 +48,15 @@ type request struct {
 	// conditions and domainRef point into the object's status.
 	conditions *[]metav1.Condition
 	domainRef  **ngrokv1alpha1.DomainRef
+	reported   reportedPolicy
 
 	// account is nil until claimNames has found it.
 	account *ngrokaccount.Client
 	// claimed has the keys of the spec's claims, once all of them have been taken.
 	claimed []claim.Key
+	// protection is for the URL that is served, and protected is the spec's policy with its rules. claimNames sets both.
+	protection ngrokaccount.Protection
+	protected  trafficpolicy.Policy
 	// These errors keep the endpoint from being ready, but not from being online.
 	domainErr, upstreamErr, deploymentErr error
 }
@@ -73,7 +79,7 @@ func checkOwner(e client.Object) error {
 	return nil
 }
 
-// claimNames finds the endpoint's account, and claims its URL and the hosts that its policy forwards to.
+// claimNames finds the endpoint's account, and claims its URL and the hosts that its policy forwards to. The claim records its AccessPolicy.
 func (r *request) claimNames(ctx context.Context) (err error) {
 	want := r.want
 	if err := r.scope.Annotations.Err(); err != nil {
@@ -95,8 +101,12 @@ func (r *request) claimNames(ctx context.Context) (err error) {
 	if failure.Is(err, ngrokaccount.DomainNotReserved) {
 		err = cmp.Or(r.domainErr, err) // The Domain's own error says why.
 	}
-	if err = cmp.Or(err, want.policyErr); err != nil {
+	if err != nil {
 		return err
+	}
+	r.protection = r.protect(ctx, want.url)
+	if r.protected, err = r.protection.Apply(want.policy); err != nil || want.policyErr != nil {
+		return cmp.Or(err, want.policyErr)
 	}
 	targets, err := r.account.ClaimPolicyTargets(ctx, want.policy)
 	if err == nil {
@@ -123,10 +133,10 @@ func (r *request) ensureDomain(ctx context.Context) error {
 // setPolicyCondition says whether the policy is in force. note is the message while it is.
 func (r *request) setPolicyCondition(note string, failed error) {
 	switch failed = cmp.Or(r.want.policyErr, failed); {
-	case r.want.policyErr == nil && len(r.want.policy) == 0:
+	case r.want.policyErr == nil && len(r.want.policy)+len(r.protection.Rules) == 0:
 		meta.RemoveStatusCondition(r.conditions, conditionPolicy)
 	case failed == nil:
-		r.scope.SetCondition(r.conditions, conditionPolicy, true, "TrafficPolicyApplied", note)
+		r.scope.SetCondition(r.conditions, conditionPolicy, true, "TrafficPolicyApplied", strings.Trim(note+"; "+r.protection.Describe(), "; "))
 	default:
 		r.scope.SetOutcome(r.conditions, conditionPolicy, "", failed)
 	}

@@ -146,5 +146,8 @@ func readPolicy(where string, field *apiextensionsv1.JSON) (trafficpolicy.Policy
 	if err != nil {
 		return nil, failure.Stalled("TrafficPolicyError", "%s: %w", where, err)
 	}
+	if policy.HasAccessRules() {
+		return nil, failure.Stalled("TrafficPolicyError", "%s has a rule that is named like those which Warren adds for an AccessPolicy; remove or rename it", where)
+	}
 	return policy, nil
 }

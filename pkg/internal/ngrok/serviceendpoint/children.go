@@ -37,6 +37,8 @@ type child struct {
 	policy     trafficpolicy.Policy
 
 	conditions []metav1.Condition
+	// accessPolicy names the AccessPolicy that is in force on the endpoint.
+	accessPolicy string
 	// accepted is set once the hub has given the endpoint its URL, and online while it is served there.
 	accepted, online bool
 	// inGracePeriod is set if the endpoint has lost the grant for one of its names.
@@ -113,7 +115,7 @@ func (c *controller) readChild(scope *reconcile.Scope, service *corev1.Service, 
 }
 
 func agentChild(service *corev1.Service, e *ngrokv1alpha1.AgentEndpoint) child {
-	c := child{Object: e, kind: agentKind, conditions: e.Status.Conditions}
+	c := child{Object: e, kind: agentKind, conditions: e.Status.Conditions, accessPolicy: e.Status.AccessPolicy}
 	c.url, _ = ngrokaccount.ParseEndpointURL(e.Spec.URL, e.Spec.Bindings...)
 	upstream, _ := contract.ParseUpstream(e.Spec.Upstream.URL, "tcp")
 	c.port, c.inner = int32(upstream.Port), isInnerHost(service, c.url.Host)
@@ -126,7 +128,7 @@ func agentChild(service *corev1.Service, e *ngrokv1alpha1.AgentEndpoint) child {
 }
 
 func cloudChild(service *corev1.Service, e *ngrokv1alpha1.CloudEndpoint) child {
-	c := child{Object: e, kind: cloudKind, conditions: e.Status.Conditions}
+	c := child{Object: e, kind: cloudKind, conditions: e.Status.Conditions, accessPolicy: e.Status.AccessPolicy}
 	c.url, _ = ngrokaccount.ParseEndpointURL(e.Spec.URL, e.Spec.Bindings...)
 	if policy := e.Spec.TrafficPolicy; policy != nil && cmp.Or(policy.Inline, policy.Policy) != nil {
 		c.policy, _ = trafficpolicy.Parse(cmp.Or(policy.Inline, policy.Policy).Raw)

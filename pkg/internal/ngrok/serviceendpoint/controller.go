@@ -64,6 +64,7 @@ func (c *controller) apply(ctx context.Context, scope *reconcile.Scope, service 
 	if err != nil {
 		return err
 	}
+	reportAccessPolicies(scope, service, children)
 	want := readSettings(service, scope.Member.Spec.Ngrok, scope.Annotations)
 	setNotice(scope, service, conditionStrategy, "UnknownStrategy", want.unknownStrategy)
 	policy, usable, policyErr := loadPolicy(ctx, scope, want, children)

@@ -109,6 +109,9 @@ func (l endpointLayout) objectMeta(r route, inner bool) metav1.ObjectMeta {
 	}
 	if !inner {
 		annotated[policyAnnotation] = l.settings.policy
+		if name, asks := l.service.Annotations[v1alpha1.AccessPolicyAnnotation]; asks {
+			annotated[v1alpha1.AccessPolicyAnnotation] = name
+		}
 		for _, port := range tcpPorts(l.service) {
 			if port.Port == r.port {
 				annotated[portAnnotation] = port.Name

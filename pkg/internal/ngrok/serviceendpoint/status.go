@@ -32,6 +32,9 @@ const (
 	conditionRegion   = "AddressesInRegion"
 )
 
+// conditionAccessPolicy is present, and true, while an AccessPolicy is in force on one of the Service's URLs.
+const conditionAccessPolicy = "AccessPolicyInForce"
+
 // heldBackSuffix ends the type of the condition that each held-back port has, such as Port993HeldBack. Conditions
 // are the record because, unlike an annotation or an endpoint, they outlast both a replaced manifest and the served port.
 const heldBackSuffix = "HeldBack"
@@ -115,6 +118,21 @@ func recordHeldBackPorts(scope *reconcile.Scope, service *corev1.Service, ports 
 	setNotice(scope, service, conditionAllPorts, "FirstPortOnly", message)
 }
 
+// reportAccessPolicies says which policy is in force on each of the Service's URLs.
+func reportAccessPolicies(scope *reconcile.Scope, service *corev1.Service, children []child) {
+	var sentences []string
+	for _, c := range children {
+		if c.accessPolicy != "" {
+			sentences = append(sentences, fmt.Sprintf("AccessPolicy %s protects %s", c.accessPolicy, c.url))
+		}
+	}
+	if len(sentences) == 0 {
+		meta.RemoveStatusCondition(&service.Status.Conditions, conditionAccessPolicy)
+	} else {
+		scope.SetCondition(&service.Status.Conditions, conditionAccessPolicy, true, conditionAccessPolicy, strings.Join(sentences, "; "))
+	}
+}
+
 // setNotice sets a false condition, or removes the condition if the message is empty.
 func setNotice(scope *reconcile.Scope, service *corev1.Service, conditionType, reason, message string) {
 	if message == "" {
@@ -147,7 +165,7 @@ func clearStatus(ctx context.Context, scope *reconcile.Scope, service *corev1.Se
 		return nil
 	}
 	recordHeldBackPorts(scope, service, nil)
-	for _, conditionType := range []string{conditionStrategy, conditionRegion, ngrokendpoint.ConditionRestricted, ngrokaccount.ConditionCredential} {
+	for _, conditionType := range []string{conditionStrategy, conditionRegion, conditionAccessPolicy, ngrokendpoint.ConditionRestricted, ngrokaccount.ConditionCredential} {
 		meta.RemoveStatusCondition(&service.Status.Conditions, conditionType)
 	}
 	return recordURL(ctx, scope, nil, nil)

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	onTCPConnect = "on_tcp_connect"
+	onTCPConnect  = "on_tcp_connect"
+	onHTTPRequest = "on_http_request"
 	// ownPrefix begins the names of the rules that Warren adds.
 	ownPrefix = "warren: "
 	// sourceRanges names the rule for the source ranges.
@@ -24,7 +25,7 @@ const (
 	maxSize      = 256 << 10
 )
 
-var phases = []string{onTCPConnect, "on_http_request", "on_http_response"}
+var phases = []string{onTCPConnect, onHTTPRequest, "on_http_response"}
 
 // The errors of a policy in a form that ngrok has retired.
 var (
@@ -137,7 +138,8 @@ func ownRule(name, kind string, config object) []object {
 
 // UserRules returns the policy without the rules that Warren added.
 func (p Policy) UserRules() Policy {
-	users := p.withConnectRules(slices.DeleteFunc(slices.Clone(p[onTCPConnect]), func(rule object) bool {
+	_, p = p.splitAccess()
+	users := p.withConnectRules(slices.DeleteFunc(p[onTCPConnect], func(rule object) bool {
 		name, _ := rule["name"].(string)
 		return strings.HasPrefix(name, ownPrefix)
 	}))
@@ -169,13 +171,13 @@ var restrictingActions = []string{
 	"owasp-crs-request", "rate-limit", "restrict-ips", "verify-webhook",
 }
 
-// Lacks reports whether the policy is without a restriction that the wanted one has: any users' rules,
-// a type of action that turns visitors away, or source ranges as narrow. Two actions of one type count as equal.
+// Lacks reports whether the policy is without a restriction that the wanted one has: any users' rules, a type of action
+// that turns visitors away, source ranges as narrow, or the very rules of an AccessPolicy. Two actions of one type count as equal.
 func (p Policy) Lacks(wanted Policy) bool {
 	have, want := p.UserRules(), wanted.UserRules()
 	return len(want) > 0 && len(have) == 0 ||
 		slices.ContainsFunc(restrictingActions, func(kind string) bool { return want.uses(kind) && !have.uses(kind) }) ||
-		isWider(p.ranges(), wanted.ranges())
+		isWider(p.ranges(), wanted.ranges()) || p.LacksAccess(wanted)
 }
 
 func (p Policy) uses(kind string) bool {

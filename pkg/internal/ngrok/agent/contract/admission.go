@@ -35,14 +35,12 @@ func Admit(endpoint *ngrokv1alpha1.AgentEndpoint, agent, policy string) (*ngrokv
 	if err != nil {
 		return nil, fmt.Errorf("spec.metadata: %w", err)
 	}
-	if policy == "{}" {
-		policy = ""
-	}
 	spec.Upstream.URL = upstream.String()
 	admission := &ngrokv1alpha1.Admission{
-		UID: endpoint.UID, Agent: agent, URL: public.String(), TrafficPolicy: policy, Description: spec.Description,
+		UID: endpoint.UID, Agent: agent, URL: public.String(), Description: spec.Description,
 		Metadata: metadata, Upstream: spec.Upstream, TLSTermination: spec.TLSTermination,
 	}
+	SetPolicy(admission, policy)
 	if len(spec.Bindings) > 0 {
 		admission.Binding = spec.Bindings[0]
 	}
@@ -58,6 +56,13 @@ func Admit(endpoint *ngrokv1alpha1.AgentEndpoint, agent, policy string) (*ngrokv
 		}
 	}
 	return admission, nil
+}
+
+// SetPolicy gives an admission a traffic policy in JSON. One with no rules is left out.
+func SetPolicy(admission *ngrokv1alpha1.Admission, policy string) {
+	if admission.TrafficPolicy = policy; policy == "{}" {
+		admission.TrafficPolicy = ""
+	}
 }
 
 // Admitted reports whether the named agent is to serve the endpoint.

@@ -84,6 +84,8 @@ type Summary struct {
 	URLs []string
 	// Problem is nil if and only if a replica serves the admission.
 	Problem *Problem
+	// ServesEarlier is set while a replica is bound under an earlier admission.
+	ServesEarlier bool
 }
 
 // Summarize combines the reports of an agent's live replicas for one endpoint.
@@ -97,6 +99,9 @@ func Summarize(endpoint *ngrokv1alpha1.AgentEndpoint, live []Report) Summary {
 		report := replica.Endpoints[endpoint.UID]
 		if report.URL != "" && !slices.Contains(summary.URLs, report.URL) {
 			summary.URLs = append(summary.URLs, report.URL)
+		}
+		if report.URL != "" && (report.Revision != revision || report.Problem != nil) {
+			summary.ServesEarlier = true
 		}
 		switch {
 		case report.Revision != revision:
