@@ -77,6 +77,19 @@ func TestWhatIsTurnedOffIsNotGranted(t *testing.T) {
 	}
 }
 
+func TestASpokeLetsTheHubRenewOnlyItsOwnTokenAndOnlyIfAsked(t *testing.T) {
+	assert.Empty(t, verbsOn(t, render(t, spoke), "Role", "serviceaccounts/token"))
+
+	all := render(t, spoke, "--set=renewToken=true")
+	assert.Empty(t, verbsOn(t, all, "ClusterRole", "serviceaccounts/token"))
+	roles := ofKind[rbacv1.Role](t, all, "Role")
+	require.Len(t, roles, 1)
+	assert.Equal(t, "warren-system", roles[0].Namespace)
+	assert.Equal(t, []rbacv1.PolicyRule{{
+		Verbs: []string{"create"}, APIGroups: []string{""}, Resources: []string{"serviceaccounts/token"}, ResourceNames: []string{"warren-spoke"},
+	}}, roles[0].Rules)
+}
+
 func TestDiscoveryReadsSecretsInItsNamespacesAlone(t *testing.T) {
 	all := render(t, hub, everything)
 	verbs := verbsOn(t, all, "Role", "secrets")

@@ -236,7 +236,7 @@ func TestClusterAddDryRunWritesNothing(t *testing.T) {
 		require.NoError(t, yaml.Unmarshal([]byte(document), &object))
 		kinds = append(kinds, object.Kind)
 	}
-	assert.Equal(t, []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "MemberCluster", "Secret"}, kinds)
+	assert.Equal(t, []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Role", "RoleBinding", "MemberCluster", "Secret"}, kinds)
 	assert.Contains(t, manifests.Stdout, "token: REDACTED")
 	assert.Empty(t, writesBy(t, s.Cluster, hubUser.User))
 	assert.Empty(t, sp.writes())

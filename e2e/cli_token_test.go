@@ -12,25 +12,96 @@ import (
 	"testing"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/warren-operator/warren/e2e/internal/rig"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
-func TestClusterAddWarnsOfATokenThatExpires(t *testing.T) {
+func TestTheHubRenewsTheTokenFromClusterAddUntilThatIsRevoked(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, "a", "b")
+	u, sp := s.terminal(), s.newSpoke("east", eastServer)
+	u.add(sp)
+	first := sp.storedAccount()
+	assert.Equal(t, 90*24*time.Hour, lifetimeOf(t, first))
+	assert.Regexp(t, `east +token +ok +the token expires at`, u.succeed("check").Stdout)
+
+	renewed := sp.renewNow(90 * 24 * time.Hour)
+
+	assert.Equal(t, 90*24*time.Hour, lifetimeOf(t, renewed))
+	assert.EqualValues(t, http.StatusOK, answerTo(t, first, "/api"), "a backup of the hub would have this token")
+	sp.expectServed()
+	eventually(t, func(c *assert.CollectT) {
+		metrics, east := s.metrics(c), model.LabelSet{"cluster": "east"}
+		assert.Len(c, metrics.Select("warren_cluster_token_renewal_failing", east), 1)
+		assert.Zero(c, metrics.Select("warren_cluster_token_renewal_failing", east).Total())
+		assert.InDelta(c, time.Now().Add(90*24*time.Hour).Unix(), metrics.Select("warren_cluster_token_expiration_timestamp_seconds", east).Total(), 3600)
+	})
+	config, err := clientcmd.RESTConfigFromKubeConfig(renewed.Kubeconfig())
+	require.NoError(t, err)
+	_, err = coreclient.NewForConfigOrDie(config).ServiceAccounts("warren-system").CreateToken(t.Context(), "default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	assert.True(t, apierrors.IsForbidden(err), "asking for another account's token: %v", err)
+
+	u.succeed("cluster", "remove", sp.name, "--context", sp.server.Name)
+	awaitRevoked(t, renewed)
+}
+
+func TestClusterAddWarnsWhereTokensAreCapped(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, "a")
-	sp := s.newSpoke("east", eastServer)
+	u, sp := s.terminal(), s.newSpoke("east", eastServer)
+	add := sp.addWithCappedTokens()
 
-	added := s.terminal().succeed(sp.addWithCappedTokens()...)
+	assert.Contains(t, u.succeed(add...).Stderr, "limits tokens to 24h. The hub renews its own, but if it cannot reach the cluster for 16h")
+	assert.Equal(t, 24*time.Hour, lifetimeOf(t, sp.storedAccount()))
+	assert.Len(t, sp.tokenSecrets(), 1)
+	sp.renewNow(24 * time.Hour)
 
-	assert.Contains(t, added.Stderr, "run this command again before then")
+	assert.Contains(t, u.succeed(append(add, "--token-lifetime=unlimited")...).Stderr, "run this command again before then")
 	assert.Len(t, sp.tokenSecrets(), 1)
 	sp.expectServed()
+	registration := secret(sp.name)
+	s.hub.get(registration)
+	assert.NotContains(t, registration.Annotations, warrenv1alpha1.RenewTokenAnnotation)
+}
+
+// renewNow puts the hub's token back in time, so that it is due, and returns its renewal.
+func (sp *spoke) renewNow(lifetime time.Duration) (renewed rig.Account) {
+	sp.t.Helper()
+	stored := sp.storedAccount()
+	due, err := sp.server.Aged(stored, lifetime/2, lifetime)
+	require.NoError(sp.t, err)
+	registration := secret(sp.name)
+	sp.story.hub.edit(registration, func() {
+		registration.Data[warrenv1alpha1.KubeconfigKey] = bytes.ReplaceAll(registration.Data[warrenv1alpha1.KubeconfigKey], []byte(stored.Token), []byte(due.Token))
+	})
+	sp.story.hub.await(registration, func(c *assert.CollectT) {
+		assert.NotContains(c, string(registration.Data[warrenv1alpha1.KubeconfigKey]), due.Token)
+	})
+	renewed = sp.storedAccount()
+	sp.story.keepSecret(due.Token, renewed.Token)
+	return renewed
+}
+
+func lifetimeOf(t *testing.T, account rig.Account) time.Duration {
+	t.Helper()
+	var claims jwt.RegisteredClaims
+	_, _, err := jwt.NewParser().ParseUnverified(account.Token, &claims)
+	require.NoError(t, err)
+	return claims.ExpiresAt.Sub(claims.IssuedAt.Time)
 }
 
 func TestClusterAddTakesALastingTokenWhereRequestedOnesExpire(t *testing.T) {
@@ -38,7 +109,7 @@ func TestClusterAddTakesALastingTokenWhereRequestedOnesExpire(t *testing.T) {
 	s := newStory(t, "a")
 	sp := s.newSpoke("east", controlledServer(t))
 
-	added := s.terminal().succeed(sp.addWithCappedTokens()...)
+	added := s.terminal().succeed(append(sp.addWithCappedTokens(), "--token-lifetime=unlimited")...)
 
 	assert.NotContains(t, added.Stderr, "expires")
 	secrets := sp.tokenSecrets()

@@ -35,6 +35,16 @@ groups:
           description: Run `warren status {{ $labels.cluster }}` for the cause and the remedy.
           runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenclusterunreachable
 
+      - alert: WarrenTokenNotRenewed
+        expr: max by (cluster) (warren_cluster_token_renewal_failing) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The hub cannot renew its token for cluster {{ $labels.cluster }}.
+          description: Once the token expires the hub is locked out. Run `warren check {{ $labels.cluster }}` for the date and the cause.
+          runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrentokennotrenewed
+
       - alert: WarrenOwnershipFlapping
         # Upgrading three replicas can move a cluster several times.
         expr: |

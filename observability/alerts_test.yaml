@@ -70,6 +70,27 @@ tests:
               runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenclusterunreachable
       - {alertname: WarrenClusterUnreachable, eval_time: 9m}
 
+  - name: the renewal of east's token fails under two owners and then works, while west's fails once
+    interval: 1m
+    input_series:
+      - series: 'warren_cluster_token_renewal_failing{instance="a", cluster="east"}'
+        values: 1x7 stale
+      - series: 'warren_cluster_token_renewal_failing{instance="b", cluster="east"}'
+        values: _x8 1x10 0x5
+      - series: 'warren_cluster_token_renewal_failing{instance="a", cluster="west"}'
+        values: 0x14 1x2 0x6
+    alert_rule_test:
+      - {alertname: WarrenTokenNotRenewed, eval_time: 14m}
+      - alertname: WarrenTokenNotRenewed
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: east}
+            exp_annotations:
+              summary: The hub cannot renew its token for cluster east.
+              description: Once the token expires the hub is locked out. Run `warren check east` for the date and the cause.
+              runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrentokennotrenewed
+      - {alertname: WarrenTokenNotRenewed, eval_time: 21m}
+
   - name: east goes to and fro, while west sees one upgrade
     interval: 1m
     input_series:

@@ -11,6 +11,10 @@ crds:
   # Has Helm install the features' CRDs. Uninstalling keeps them.
   install: false
 
+# Lets the hub renew its own token. It does so if its Secret for this cluster has
+# the annotation warren.dev/renew-token.
+renewToken: false
+
 # Makes a Secret, named like the ServiceAccount, with a token that lasts until
 # the Secret is deleted. It is for a kubeconfig that you assemble yourself.
 tokenSecret: false

@@ -40,7 +40,7 @@ func layers(features []string) [][]string {
 		internal("sharding", "clustercache", "kubeconfig", "hublease", "kubeversion", "crds", "rbac"),
 		internal("migrate"),
 		internal("annotations", "conditions", "flagvalue", "hostname", "keylock", "memlimit", "names", "podcache", "podreport",
-			"relist", "serviceport", "telemetry", "version", "wake", "workload"),
+			"relist", "satoken", "serviceport", "telemetry", "version", "wake", "workload"),
 		{typedErrors},
 		{"pkg/apis", "config"},
 	}

@@ -147,6 +147,7 @@ type settingsFlags struct {
 	keepProxyURL     bool
 	accountNamespace string
 	installCRDs      bool
+	tokenLifetime    string
 }
 
 func (f *settingsFlags) bind(cmd *cobra.Command) {
@@ -163,6 +164,8 @@ func (f *settingsFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.keepProxyURL, "keep-proxy-url", true, "have the hub use your kubeconfig's proxy-url too, if the hub allows that")
 	flagvalue.Bind(flags, &f.accountNamespace, "service-account-namespace", enroll.DefaultAccountNamespace, flagvalue.DNSLabel, "the spoke's `namespace` for the ServiceAccount")
 	flags.BoolVar(&f.installCRDs, "install-crds", true, "allow the hub to install its CRDs in the spoke")
+	flagvalue.Bind(flags, &f.tokenLifetime, "token-lifetime", enroll.DefaultTokenLifetime, enroll.ParseTokenLifetime,
+		"the `lifetime` of the hub's token, which the hub renews, or unlimited for one that needs no renewal")
 	cmd.MarkFlagsMutuallyExclusive("namespaces", "all-namespaces")
 	completeChoices(cmd, "disable-features", features.All.Names()...)
 }
@@ -186,6 +189,7 @@ func (f *settingsFlags) parse(flags *pflag.FlagSet) (enroll.Settings, error) {
 			KeepProxyURL:         ifGiven(flags, "keep-proxy-url", f.keepProxyURL),
 			AccountNamespace:     ifGiven(flags, "service-account-namespace", f.accountNamespace),
 			InstallCRDs:          ifGiven(flags, "install-crds", f.installCRDs),
+			TokenLifetime:        ifGiven(flags, "token-lifetime", f.tokenLifetime),
 		},
 	}
 	if f.allNamespaces {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -28,7 +27,9 @@ type apiServer struct {
 	config connectionConfig
 	// restConfig is nil if there is nothing to connect to.
 	restConfig *rest.Config
-	throttle   *throttle
+	// token is nil unless the kubeconfig has a ServiceAccount's.
+	token    *accountToken
+	throttle *throttle
 	// ctx ends, and any connection with it, when the registration points elsewhere.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -47,7 +48,7 @@ type apiServer struct {
 
 // configure points the worker at the registration's API server, and lets go of a connection that has broken.
 func (w *clusterWorker) configure(ctx context.Context, entry registryEntry) {
-	if config := connectionConfigOf(entry, w.fleet.options.TargetNamespaces); w.server == nil || !equality.Semantic.DeepEqual(w.server.config, config) {
+	if config := connectionConfigOf(entry, w.fleet.options.TargetNamespaces); w.server == nil || !w.server.update(config, w.fleet.options.ParseKubeconfig) {
 		if w.server != nil {
 			w.server.stop()
 		}
@@ -74,7 +75,8 @@ func newAPIServer(ctx context.Context, f *Fleet, config connectionConfig) *apiSe
 	if restConfig, err := f.options.ParseKubeconfig(config.Kubeconfig); err != nil {
 		s.failure = stalled(v1alpha1.ReasonInvalidKubeconfig, err.Error())
 	} else {
-		s.restConfig = restConfig
+		s.restConfig = rest.CopyConfig(restConfig)
+		s.token = newAccountToken(s.restConfig, config.Kubeconfig)
 	}
 	return s
 }

@@ -123,7 +123,11 @@ func (r *registry) watchSecrets(
 	parse := func(obj client.Object) *clusterSecret {
 		if secret, exists := obj.(*corev1.Secret); exists {
 			if found, ok := read(secret); ok {
-				return &clusterSecret{Registration: found, uid: secret.UID, labels: secret.Labels, version: secret.ResourceVersion, sourceLabels: sourceLabels}
+				parsed := &clusterSecret{Registration: found, uid: secret.UID, labels: secret.Labels, version: secret.ResourceVersion, sourceLabels: sourceLabels}
+				if sourceLabels == nil {
+					parsed.renewToken = secret.Annotations[v1alpha1.RenewTokenAnnotation]
+				}
+				return parsed
 			}
 		}
 		return nil

@@ -49,6 +49,8 @@ type clusterSecret struct {
 	version string
 	// sourceLabels say which Source the Secret is from. A kubeconfig Secret has none.
 	sourceLabels labels.Set
+	// renewToken is the value of v1alpha1.RenewTokenAnnotation. It is empty for a Source's Secret, which the hub never writes.
+	renewToken string
 }
 
 func (s Source) labels() labels.Set {

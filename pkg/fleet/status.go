@@ -28,6 +28,8 @@ type clusterState struct {
 	namespaces []string
 	hubLease   hubLeaseState
 	features   []featureState
+	// token is nil unless the hub is to renew the cluster's token.
+	token *tokenState
 }
 
 // phase is a state of a cluster's state machine.
@@ -109,6 +111,7 @@ func (s clusterState) status(owner string, epoch int32, now time.Time) v1alpha1.
 			status.ClusterID, status.IdentifiedAt = id, &metav1.MicroTime{Time: now}
 		}
 	}
+	s.token.setCondition(&status.Conditions, s.memberCluster.Generation, now)
 
 	ready, stalled := s.readiness()
 	connecting := ready.Status == metav1.ConditionUnknown

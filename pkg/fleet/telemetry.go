@@ -22,6 +22,8 @@ func (f *Fleet) registerMetrics(ctx context.Context) {
 		telemetry.ClusterEpoch: f.forEachOwned(func(report telemetry.Report, term *gate.LeaseTerm) { report(float64(term.Epoch), term.Cluster) }),
 		telemetry.ClusterReady: f.forEachOwned(f.reportReadiness),
 		telemetry.ClusterProbe: f.forEachOwned(f.reportProbe),
+		telemetry.TokenFailing: f.forEachOwned(f.reportTokenRenewal),
+		telemetry.TokenExpiry:  f.forEachOwned(f.reportTokenExpiry),
 		telemetry.QueueDepth:   f.reportQueues,
 	} {
 		context.AfterFunc(ctx, gauge.Observe(collect))

@@ -40,6 +40,9 @@ func (c *connection) gateWrites(base http.RoundTripper, pathPrefix string) promh
 		if !gate.IsWrite(req) {
 			return base.RoundTrip(req)
 		}
+		if isTokenRequest(req.Context()) {
+			return Gate(base).RoundTrip(req)
+		}
 		e := c.engagement.Load()
 		if e == nil || e.ctx.Err() != nil {
 			return gate.Refuse(req, ErrNotOwner)

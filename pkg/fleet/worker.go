@@ -38,6 +38,8 @@ type clusterWorker struct {
 	cacheState atomic.Pointer[shard.CacheState]
 	// engagement is set in the phase serving.
 	engagement atomic.Pointer[engagement]
+	// tokenState is set while this replica is the one to renew the cluster's token.
+	tokenState atomic.Pointer[tokenState]
 
 	// Only the loop touches the fields below.
 	nextStepIn time.Duration
@@ -48,6 +50,7 @@ type clusterWorker struct {
 	// restore of the hub can bring a resource version back.
 	overwritten *v1alpha1.MemberCluster
 	backup      savedBackup
+	renewal     tokenRenewal
 	// tracedTerm is the last lease term for which the start of the controllers was traced.
 	tracedTerm *gate.LeaseTerm
 	// epochStoredIn is the last lease term whose epoch this replica wrote, which the cache may have yet to show.
@@ -96,6 +99,7 @@ func (w *clusterWorker) run(ctx context.Context) {
 func (w *clusterWorker) step(ctx context.Context) error {
 	entry, term := w.fleet.registry.get(w.name), w.activeTerm()
 	w.configure(ctx, entry)
+	w.tokenState.Store(w.renewToken(term, entry.secret))
 	state := w.observe(entry, term)
 
 	var err error
@@ -142,6 +146,7 @@ func (w *clusterWorker) observe(entry registryEntry, term *gate.LeaseTerm) clust
 	state := clusterState{
 		registryEntry: entry, owned: term != nil, engaged: w.engagement.Load() != nil,
 		valid: server.restConfig != nil, conn: server.conn, failure: server.failure, namespaces: server.config.Namespaces,
+		token: w.tokenState.Load(),
 	}
 	if conn := server.conn; conn != nil {
 		state.hubLease = conn.hubLeases.observe()

@@ -75,6 +75,17 @@
     - list
     - watch
   scope: wholeCluster
+- option: renewToken
+  rule:
+    apiGroups:
+    - ""
+    resourceNames:
+    - ACCOUNT_NAME
+    resources:
+    - serviceaccounts/token
+    verbs:
+    - create
+  scope: home
 - feature: cloudflare
   option: installCRDs
   rule:

@@ -10,9 +10,10 @@ metadata:
 {{- with .Values.namespaces }}
   {{- $scopes = dict "cluster" $everywhere "wholeCluster" list "served" . }}
 {{- end }}
-{{- $options := dict "installCRDs" .Values.crds.managedByHub }}
+{{- $_ := set $scopes "home" (list .Release.Namespace) }}
+{{- $options := dict "installCRDs" .Values.crds.managedByHub "renewToken" .Values.renewToken }}
 {{- $rules := dict }}
-{{- range $grant := .Files.Get "files/rules.yaml" | fromYamlArray }}
+{{- range $grant := .Files.Get "files/rules.yaml" | replace "ACCOUNT_NAME" (include "warren-spoke.name" .) | fromYamlArray }}
   {{- if and (or (not $grant.feature) (has $grant.feature $.Values.features)) (or (not $grant.option) (get $options $grant.option)) }}
     {{- range get $scopes $grant.scope }}
       {{- $_ := set $rules . (append (get $rules . | default list) $grant.rule) }}

@@ -41,11 +41,20 @@ func Parse(data []byte, policy Policy) (*rest.Config, error) {
 
 var yamlLine = regexp.MustCompile(`^yaml: (line \d+):`)
 
-func load(data []byte) (*clientcmdapi.Config, error) {
+// decode returns a kubeconfig's text in UTF-8.
+func decode(data []byte) ([]byte, error) {
 	// Windows editors add a byte-order mark, and PowerShell's ">" writes UTF-16.
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
 		return nil, errors.New("the kubeconfig is not text; save it as UTF-8")
+	}
+	return text, nil
+}
+
+func load(data []byte) (*clientcmdapi.Config, error) {
+	text, err := decode(data)
+	if err != nil {
+		return nil, err
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("the kubeconfig is empty; store the output of `kubectl config view --minify --flatten` there")

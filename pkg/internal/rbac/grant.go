@@ -12,9 +12,10 @@ import (
 // Option is a setting that calls for further permissions.
 type Option string
 
-// The options. Only InstallCRDs applies to spokes too.
+// The options. InstallCRDs applies to the hub and to spokes, RenewToken only to spokes, and the others only to the hub.
 const (
 	InstallCRDs   Option = "installCRDs"
+	RenewToken    Option = "renewToken"
 	SecureMetrics Option = "secureMetrics"
 	Webhooks      Option = "webhooks"
 )
@@ -30,11 +31,14 @@ const (
 	WholeCluster Scope = "wholeCluster"
 	// Served is each namespace of a namespace-scoped spoke, and otherwise cluster-wide.
 	Served Scope = "served"
-	// Home is the hub's own namespace.
+	// Home is the namespace of the hub's ServiceAccount, on the hub or in a spoke.
 	Home Scope = "home"
 	// Discovered is each namespace in which the hub reads Argo CD's or Cluster API's Secrets.
 	Discovered Scope = "discovered"
 )
+
+// ownAccount, as the name in a rule, stands for that of the ServiceAccount that the rule is for. The spoke's chart replaces it too.
+const ownAccount = "ACCOUNT_NAME"
 
 // Grant is one row of a table. It applies only if its Feature and its Option, where set, are both on.
 type Grant struct {

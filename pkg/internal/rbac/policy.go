@@ -43,6 +43,9 @@ func (p policy) objects(account client.ObjectKey) []client.Object {
 	for _, namespace := range slices.Sorted(maps.Keys(p)) {
 		var rules []rbacv1.PolicyRule
 		for _, grant := range p[namespace] {
+			if slices.Equal(grant.Rule.ResourceNames, []string{ownAccount}) {
+				grant.Rule.ResourceNames = []string{account.Name}
+			}
 			if !slices.ContainsFunc(rules, func(r rbacv1.PolicyRule) bool { return reflect.DeepEqual(r, grant.Rule) }) {
 				rules = append(rules, grant.Rule)
 			}

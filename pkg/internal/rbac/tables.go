@@ -77,6 +77,8 @@ func CommonSpokeGrants() []Grant {
 		// A namespace may carry a reconcile policy. A Role allows reading its own namespace, but not watching it.
 		Served.Allow(Get, Core, "namespaces"),
 		WholeCluster.Allow([]string{"list", "watch"}, Core, "namespaces"),
+		// The hub renews its own token, and can get none for another ServiceAccount.
+		Home.Allow(Create, Core, "serviceaccounts/token", ownAccount).If(RenewToken),
 	}
 }
 
@@ -87,15 +89,20 @@ type Spoke struct {
 	// Namespaces are the only ones that the hub may work in. Empty means all.
 	Namespaces  []string
 	InstallCRDs bool
+	RenewToken  bool
 }
 
 // Objects returns the ServiceAccount with its roles and bindings, in the order to apply them.
-func (s Spoke) Objects(account client.ObjectKey) []client.Object { return s.policy().objects(account) }
+func (s Spoke) Objects(account client.ObjectKey) []client.Object {
+	return s.policy(account.Namespace).objects(account)
+}
 
-func (s Spoke) policy() policy {
-	namespaces := map[Scope][]string{Cluster: clusterWide, WholeCluster: clusterWide, Served: clusterWide}
+// policy leaves out the grants of the scope Home unless it is given that namespace.
+func (s Spoke) policy(home ...string) policy {
+	namespaces := map[Scope][]string{Cluster: clusterWide, WholeCluster: clusterWide, Served: clusterWide, Home: home}
 	if len(s.Namespaces) > 0 {
-		namespaces = map[Scope][]string{Cluster: clusterWide, Served: s.Namespaces}
+		namespaces = map[Scope][]string{Cluster: clusterWide, Served: s.Namespaces, Home: home}
 	}
-	return newPolicy(slices.DeleteFunc(slices.Clone(s.Table), func(g Grant) bool { return g.Option == InstallCRDs && !s.InstallCRDs }), namespaces)
+	on := map[Option]bool{"": true, InstallCRDs: s.InstallCRDs, RenewToken: s.RenewToken}
+	return newPolicy(slices.DeleteFunc(slices.Clone(s.Table), func(g Grant) bool { return !on[g.Option] }), namespaces)
 }

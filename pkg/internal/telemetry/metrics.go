@@ -62,6 +62,10 @@ var (
 		"1 if an owned cluster's MemberCluster is Ready and 0 if not, with that condition's reason.", "cluster", "reason")
 	ClusterProbe = newObservedGauge("warren_cluster_probe_duration_seconds",
 		"Time that a served cluster's API server took over its latest probe.", "cluster")
+	TokenFailing = newObservedGauge("warren_cluster_token_renewal_failing",
+		"1 if the hub cannot renew an owned cluster's token and 0 if it can. A token that it is not asked to renew has no series.", "cluster")
+	TokenExpiry = newObservedGauge("warren_cluster_token_expiration_timestamp_seconds",
+		"When the token expires that the hub renews for an owned cluster, in Unix time.", "cluster")
 )
 
 // Queues and reconciles.

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
@@ -128,82 +125,4 @@ func (a access) revoke(ctx context.Context, objects ...client.Object) error {
 		}
 	}
 	return nil
-}
-
-const (
-	tokenLifetime = 10 * 365 * 24 * time.Hour
-	// fillTimeout is how long a controller manager gets to fill a token Secret in.
-	fillTimeout = 5 * time.Second
-)
-
-// token is a credential that stops working when its Secret is deleted.
-type token struct {
-	value  string
-	secret *corev1.Secret
-	// expires is zero unless the server cut the token's life short.
-	expires time.Time
-}
-
-// issue makes a token. It prefers a TokenRequest, of whose result the spoke keeps no copy. Where the API server
-// limits the lifetime of those, it uses a service-account-token Secret, which never expires, if the cluster fills one in.
-func (a access) issue(ctx context.Context, account client.ObjectKey) (token, error) {
-	requested, err := a.request(ctx, account)
-	if err != nil || requested.expires.IsZero() {
-		return requested, err
-	}
-	lasting, err := a.awaitFilled(ctx, account)
-	if err != nil {
-		return token{}, err
-	}
-	if lasting.value == "" {
-		return requested, a.revoke(ctx, lasting.secret)
-	}
-	return lasting, a.revoke(ctx, requested.secret)
-}
-
-func (a access) request(ctx context.Context, account client.ObjectKey) (token, error) {
-	secret, err := a.createTokenSecret(ctx, account, corev1.SecretTypeOpaque)
-	if err != nil {
-		return token{}, err
-	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		ExpirationSeconds: new(int64(tokenLifetime.Seconds())),
-		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID},
-	}}
-	owner := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}
-	if err := a.spoke.SubResource("token").Create(ctx, owner, request); err != nil {
-		return token{}, fmt.Errorf("requesting a token in %s: %w", a.spoke.Name, err)
-	}
-	issued := token{value: request.Status.Token, secret: secret}
-	if expires := request.Status.ExpirationTimestamp.Time; time.Until(expires) < tokenLifetime/2 {
-		issued.expires = expires
-	}
-	return issued, nil
-}
-
-// awaitFilled returns a token with no value if nothing fills its Secret in.
-func (a access) awaitFilled(ctx context.Context, account client.ObjectKey) (token, error) {
-	secret, err := a.createTokenSecret(ctx, account, corev1.SecretTypeServiceAccountToken)
-	if err != nil {
-		return token{}, err
-	}
-	err = wait.PollUntilContextTimeout(ctx, pollInterval, fillTimeout, true, func(context.Context) (bool, error) {
-		err := a.spoke.Get(ctx, client.ObjectKeyFromObject(secret), secret)
-		return len(secret.Data[corev1.ServiceAccountTokenKey]) > 0, err
-	})
-	if err != nil && !wait.Interrupted(err) {
-		return token{}, fmt.Errorf("waiting for a token in %s: %w", a.spoke.Name, err)
-	}
-	return token{value: string(secret.Data[corev1.ServiceAccountTokenKey]), secret: secret}, nil
-}
-
-func (a access) createTokenSecret(ctx context.Context, account client.ObjectKey, kind corev1.SecretType) (*corev1.Secret, error) {
-	secret := &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
-		Namespace: account.Namespace, GenerateName: account.Name + "-", Labels: a.labels(),
-		Annotations: map[string]string{corev1.ServiceAccountNameKey: account.Name},
-	}}
-	if err := a.spoke.Create(ctx, secret); err != nil {
-		return nil, fmt.Errorf("making a token's Secret in %s: %w", a.spoke.Name, err)
-	}
-	return secret, nil
 }

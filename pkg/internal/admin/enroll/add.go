@@ -43,16 +43,15 @@ func (p *Plan) Apply(ctx context.Context, timeout time.Duration, progress Progre
 		return err
 	}
 	progress.Step(fmt.Sprintf("ServiceAccount %s may work in %s", p.account, cmp.Or(strings.Join(p.member.Spec.Namespaces, ", "), "every namespace")))
-	issued, err := p.access.issue(ctx, p.account)
+	issued, err := p.access.issue(ctx, p.account, p.choices)
 	if err != nil {
 		return err
 	}
 	if err := p.tryToken(ctx, issued.value); err != nil {
 		return errors.Join(err, p.undoGrant(ctx, before, issued, progress))
 	}
-	if !issued.expires.IsZero() {
-		progress.Warn(fmt.Sprintf("this cluster limits how long tokens last, and the hub's expires at %s; run this command again before then",
-			issued.expires.UTC().Format(time.RFC3339)))
+	if issued.warning != "" {
+		progress.Warn(issued.warning)
 	}
 	secret, err := p.store(ctx, issued)
 	if err != nil {
@@ -157,7 +156,7 @@ func (p *Plan) restore(ctx context.Context, stored *corev1.Secret, issued token,
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restoreTimeout)
 	defer cancel()
 	if err := errors.Join(
-		p.access.grant(ctx, p.rbacObjects(p.existing.member)),
+		p.access.grant(ctx, p.formerRBACObjects()),
 		retryOnWebhook(ctx, func() error {
 			return p.hub.Patch(ctx, p.existing.member.DeepCopy(), client.MergeFrom(withSettings(p.existing.member, p.member)))
 		}),
@@ -167,6 +166,7 @@ func (p *Plan) restore(ctx context.Context, stored *corev1.Secret, issued token,
 
 	stored.Data = p.existing.secret.Data
 	metav1.SetMetaDataAnnotation(&stored.ObjectMeta, choicesAnnotation, p.existing.secret.Annotations[choicesAnnotation])
+	setRenewAnnotation(stored, p.existing.renewAnnotation())
 	if err := p.hub.Update(ctx, stored); err != nil {
 		return fmt.Errorf("putting the former kubeconfig back: %w", err)
 	}

@@ -112,14 +112,19 @@ func (p *Plan) planSpoke(ctx context.Context) error {
 			p.InSpoke = append(p.InSpoke, &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: name}})
 		}
 	}
-	p.InSpoke = append(p.InSpoke, p.rbacObjects(p.member)...)
+	p.InSpoke = append(p.InSpoke, p.rbacObjects(p.member, p.choices.renewAnnotation() != "")...)
 	return nil
 }
 
+// formerRBACObjects returns what the registration needed before this run.
+func (p *Plan) formerRBACObjects() []client.Object {
+	return p.rbacObjects(p.existing.member, p.existing.renewAnnotation() != "")
+}
+
 // rbacObjects returns the ServiceAccount, roles and bindings that a MemberCluster's settings call for.
-func (p *Plan) rbacObjects(member *v1alpha1.MemberCluster) []client.Object {
+func (p *Plan) rbacObjects(member *v1alpha1.MemberCluster, renewsToken bool) []client.Object {
 	needs := p.features.Needs(member)
-	needs.InstallCRDs = ptr.Deref(p.choices.InstallCRDs, true)
+	needs.InstallCRDs, needs.RenewToken = ptr.Deref(p.choices.InstallCRDs, true), renewsToken
 	objects := needs.Objects(p.account)
 	for _, object := range objects {
 		object.SetLabels(labels.Merge(object.GetLabels(), p.access.labels()))
@@ -160,6 +165,7 @@ func (p *Plan) fillSecret(secret *corev1.Secret, token string, proxy *url.URL) e
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, v1alpha1.KubeconfigLabel, "true")
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, choicesAnnotation, string(choices))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, accessAnnotation, p.access.annotation())
+	setRenewAnnotation(secret, p.choices.renewAnnotation())
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}

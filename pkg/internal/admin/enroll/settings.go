@@ -41,6 +41,7 @@ type Choices struct {
 	KeepProxyURL         *bool   `json:"keepProxyURL,omitempty"`
 	AccountNamespace     *string `json:"serviceAccountNamespace,omitempty"`
 	InstallCRDs          *bool   `json:"installCRDs,omitempty"`
+	TokenLifetime        *string `json:"tokenLifetime,omitempty"`
 }
 
 // withPrevious fills in what was chosen when the cluster was last added.
@@ -58,6 +59,7 @@ func (c Choices) withPrevious(existing registration) (Choices, error) {
 		KeepProxyURL:         cmp.Or(c.KeepProxyURL, former.KeepProxyURL),
 		AccountNamespace:     cmp.Or(c.AccountNamespace, former.AccountNamespace),
 		InstallCRDs:          cmp.Or(c.InstallCRDs, former.InstallCRDs),
+		TokenLifetime:        cmp.Or(c.TokenLifetime, former.TokenLifetime),
 	}, nil
 }
 

@@ -93,7 +93,7 @@ func (p *Plan) undoGrant(ctx context.Context, before []client.Object, issued tok
 	var err error
 	if p.existing.member != nil {
 		// Roles that were there already have had their rules replaced.
-		former := p.rbacObjects(p.existing.member)
+		former := p.formerRBACObjects()
 		err = p.access.grant(ctx, except(former, except(former, before)))
 	}
 	made := slices.DeleteFunc(except(p.InSpoke, before), func(object client.Object) bool {

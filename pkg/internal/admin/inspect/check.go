@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -30,6 +31,7 @@ import (
 const (
 	checkReplicas  = "replicas"
 	checkServed    = "served"
+	checkToken     = "token"
 	checkReachable = "reachable"
 	checkVersion   = "version"
 	checkLeftovers = "leftovers"
@@ -176,6 +178,13 @@ func checkMemberStatus(member *v1alpha1.MemberCluster, unused sets.Set[string], 
 		found.Add(checkServed, feature.Warning, "%s", ready.Message)
 	default:
 		found.Add(checkServed, feature.Failed, "the hub says: %s", ready.Message)
+	}
+	if renewal := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionTokenRenewal); renewal != nil {
+		result := feature.Passed
+		if renewal.Status == metav1.ConditionFalse {
+			result = feature.Failed
+		}
+		found.Add(checkToken, result, "%s", renewal.Message)
 	}
 	for _, status := range member.Status.Features {
 		if status.State == v1alpha1.FeatureForbidden && unused.Has(status.Name) {
