@@ -15,6 +15,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/binding"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/routing"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare/servicetoken"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/takeover"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/tunnel"
 	"github.com/warren-operator/warren/pkg/internal/feature"
@@ -46,7 +47,7 @@ func (b *builder) Build(hub feature.Hub) feature.Controllers {
 		Accounts: hub.Accounts, Claims: hub.Claims, Rollouts: hub.Rollouts, ClusterNamespace: hub.ClusterResourceNamespace,
 		Connectors: tunnel.Workload(hub.Pods, cmp.Or(strings.TrimSpace(b.image), tunnel.DefaultImage)),
 	}
-	return feature.Controllers{
+	controllers := feature.Controllers{
 		Spoke: fleet.Feature{
 			Controllers: []fleet.Controller{
 				c.Tunnels(), c.ClusterTunnels(), binding.Controller(c.Env, &router.Status, c.ClusterNamespace), accesstunnel.Controller(c.Env, c.Rollouts, c.Connectors),
@@ -60,4 +61,8 @@ func (b *builder) Build(hub feature.Hub) feature.Controllers {
 		},
 		Provider: hubProvider{api, router},
 	}
+	tokens := servicetoken.Config{Env: hub.Env, API: api, HubID: hub.Identity.ID, Accounts: hub.Accounts, Policies: hub.Policies, Hub: hub.Replica.HubClient()}
+	controllers.Spoke.Controllers = append(controllers.Spoke.Controllers, tokens.Deliverers()...)
+	controllers.Hub = append(controllers.Hub, tokens.Issuers()...)
+	return controllers
 }

@@ -16,12 +16,13 @@ type ServiceToken struct {
 	Name     string `json:"name"`
 	ClientID string `json:"client_id"`
 	// ClientSecret is in the replies to creation and rotation, and in no other.
-	ClientSecret string    `json:"client_secret,omitempty"`
-	Duration     string    `json:"duration"`
-	Enabled      bool      `json:"enabled"`
-	ExpiresAt    time.Time `json:"expires_at"`
-	CreatedAt    time.Time `json:"created_at"`
-	UpdatedAt    time.Time `json:"updated_at"`
+	ClientSecret  string    `json:"client_secret,omitempty"`
+	SecretVersion int       `json:"client_secret_version"`
+	Duration      string    `json:"duration"`
+	Enabled       bool      `json:"enabled"`
+	ExpiresAt     time.Time `json:"expires_at"`
+	CreatedAt     time.Time `json:"created_at"`
+	UpdatedAt     time.Time `json:"updated_at"`
 }
 
 type serviceToken struct {
@@ -62,6 +63,7 @@ func (t *serviceToken) accepts(clientID, secret string, now time.Time) bool {
 // renewSecret returns the token with its new secret.
 func (t *serviceToken) renewSecret() ServiceToken {
 	t.previousSecret, t.secret = t.secret, "cfast_"+hex.EncodeToString(randomBytes(24))
+	t.SecretVersion++
 	shown := t.ServiceToken
 	shown.ClientSecret = t.secret
 	return shown
@@ -165,6 +167,13 @@ func (a *Account) ServiceTokens() []ServiceToken {
 	a.server.mu.Lock()
 	defer a.server.mu.Unlock()
 	return a.listedTokens()
+}
+
+// AcceptsServiceToken reports whether a visitor's client ID and secret are those of a valid token, whichever policies name it.
+func (a *Account) AcceptsServiceToken(visitor Visitor) bool {
+	a.server.mu.Lock()
+	defer a.server.mu.Unlock()
+	return findFirst(a.access.tokens, func(t *serviceToken) bool { return t.accepts(visitor.ClientID, visitor.ClientSecret, a.server.now()) }) != nil
 }
 
 // AddServiceToken issues a token for a year, and returns it with its secret.

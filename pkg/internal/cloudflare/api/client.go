@@ -44,31 +44,33 @@ type API struct {
 	// rejected has the recent rejection of each credential, by the credential's digest.
 	rejected *cache.Expiring
 
-	zones      *providerapi.Inventories[[]Zone]
-	tunnels    *providerapi.Inventories[[]Tunnel]
-	unlisted   *providerapi.Inventories[Tunnel]
-	tokens     *providerapi.Inventories[Token]
-	configs    *providerapi.Inventories[Config]
-	connectors *providerapi.Inventories[[]Connector]
-	records    *providerapi.Inventories[[]Record]
-	dnsAccess  *providerapi.Inventories[struct{}]
+	zones         *providerapi.Inventories[[]Zone]
+	tunnels       *providerapi.Inventories[[]Tunnel]
+	unlisted      *providerapi.Inventories[Tunnel]
+	tokens        *providerapi.Inventories[Token]
+	configs       *providerapi.Inventories[Config]
+	connectors    *providerapi.Inventories[[]Connector]
+	records       *providerapi.Inventories[[]Record]
+	dnsAccess     *providerapi.Inventories[struct{}]
+	serviceTokens *providerapi.Inventories[[]ServiceToken]
 }
 
 // New returns an API at the given base URL.
 func New(url string, clock clock.PassiveClock, settings providerapi.Settings) *API {
 	return &API{
-		url:        strings.TrimRight(url, "/"),
-		http:       providerapi.NewClient(Info, clock, settings),
-		clock:      clock,
-		rejected:   cache.NewExpiring(),
-		zones:      providerapi.NewInventories[[]Zone](clock),
-		tunnels:    providerapi.NewInventories[[]Tunnel](clock),
-		unlisted:   providerapi.NewInventories[Tunnel](clock),
-		tokens:     providerapi.NewInventories[Token](clock),
-		configs:    providerapi.NewInventories[Config](clock),
-		connectors: providerapi.NewInventories[[]Connector](clock),
-		records:    providerapi.NewInventories[[]Record](clock),
-		dnsAccess:  providerapi.NewInventories[struct{}](clock),
+		url:           strings.TrimRight(url, "/"),
+		http:          providerapi.NewClient(Info, clock, settings),
+		clock:         clock,
+		rejected:      cache.NewExpiring(),
+		zones:         providerapi.NewInventories[[]Zone](clock),
+		tunnels:       providerapi.NewInventories[[]Tunnel](clock),
+		unlisted:      providerapi.NewInventories[Tunnel](clock),
+		tokens:        providerapi.NewInventories[Token](clock),
+		configs:       providerapi.NewInventories[Config](clock),
+		connectors:    providerapi.NewInventories[[]Connector](clock),
+		records:       providerapi.NewInventories[[]Record](clock),
+		dnsAccess:     providerapi.NewInventories[struct{}](clock),
+		serviceTokens: providerapi.NewInventories[[]ServiceToken](clock),
 	}
 }
 

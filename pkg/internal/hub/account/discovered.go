@@ -3,6 +3,7 @@ package account
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	operators "k8s.io/apimachinery/pkg/selection"
 
@@ -17,6 +18,12 @@ func allowsDiscovered(selector labels.Selector) bool {
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
 		return v1alpha1.IsSourceLabel(r.Key()) && slices.Contains([]operators.Operator{operators.Equals, operators.In, operators.Exists}, r.Operator())
 	})
+}
+
+// SelectsForSecret reports whether a selector that hands out a secret selects a cluster. As with a grant, it reaches a discovered cluster only by saying so.
+func SelectsForSecret(selector *metav1.LabelSelector, clusterLabels labels.Set) (bool, error) {
+	clusters, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && clusters.Matches(clusterLabels) && (clusterLabels[v1alpha1.SourceNamespaceLabel] == "" || allowsDiscovered(clusters)), err
 }
 
 // IsDiscovered reports whether these are the grants of a cluster that an Argo CD or Cluster API Secret registers.

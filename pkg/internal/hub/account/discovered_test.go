@@ -85,3 +85,16 @@ func TestADiscoveredClustersNameGetsItNoTunnelWithHostnamesOutsideItsGrants(t *t
 	assert.False(t, GrantsOf(&account, "east", discovered).MayInherit(rules))
 	assert.True(t, GrantsOf(&account, "east", nil).MayInherit(rules), "the hub's administrator chose this one's name")
 }
+
+func TestASecretReachesADiscoveredClusterOnlyIfTheSelectorSaysSo(t *testing.T) {
+	registered, discovered := labels.Set{"runs": "ci"}, labels.Set{"runs": "ci", v1alpha1.SourceNamespaceLabel: "argocd"}
+	selects := func(selector, cluster labels.Set) bool {
+		selected, err := SelectsForSecret(&metav1.LabelSelector{MatchLabels: selector}, cluster)
+		assert.NoError(t, err)
+		return selected
+	}
+	assert.True(t, selects(registered, registered))
+	assert.False(t, selects(registered, discovered))
+	assert.False(t, selects(nil, discovered))
+	assert.True(t, selects(discovered, discovered))
+}
