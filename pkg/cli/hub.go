@@ -29,6 +29,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/features"
 	"github.com/warren-operator/warren/pkg/internal/flagvalue"
+	"github.com/warren-operator/warren/pkg/internal/hub/cloudauth"
 	"github.com/warren-operator/warren/pkg/internal/hub/discovery"
 	"github.com/warren-operator/warren/pkg/internal/hub/webhook"
 	"github.com/warren-operator/warren/pkg/internal/hublease"
@@ -162,6 +163,7 @@ func (c *hubConfig) fleetOptions() fleet.Options {
 	options.InstallCRD, options.ParseKubeconfig = c.mayInstall, c.spokeConfig
 	// A read must never start a watch on a kind such as Secrets, of which Warren caches only its own.
 	options.Transform, options.ReaderFailOnMissingInformer = reconcile.Trim, true
+	c.policy.Cloud = cloudauth.New(clock.RealClock{}).SignIn
 	options.HeartbeatAnnotations = c.policy.Annotations()
 	_, scheme := features.All.Kinds()
 	options.Manager = manager.Options{Scheme: scheme, Metrics: c.metrics(), HealthProbeBindAddress: c.probeAddress.String()}

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/kubeconfig/cloudplugin"
 	"github.com/warren-operator/warren/pkg/internal/kubeversion"
 	"github.com/warren-operator/warren/pkg/internal/memlimit"
 )
@@ -39,6 +40,12 @@ func describeFailure(server string, err error) *clusterFailure {
 	}
 	if stuck, ok := errors.AsType[stuckPluginError](err); ok {
 		return unreachable("%v", stuck)
+	}
+	if signIn, ok := errors.AsType[*cloudplugin.SignInError](err); ok {
+		if signIn.Refused {
+			return &clusterFailure{Reason: v1alpha1.ReasonUnauthorized, Message: signIn.Message}
+		}
+		return unreachable("%v", signIn)
 	}
 	if limit, ok := errors.AsType[*memlimit.Error](err); ok {
 		return stalled(v1alpha1.ReasonLimitExceeded, fmt.Sprintf(

@@ -1,9 +1,7 @@
 package kubeconfig
 
 import (
-	"errors"
 	"fmt"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -61,16 +59,13 @@ func matches(pattern, word string) bool {
 	return ok && !strings.Contains(word, "\x00")
 }
 
-func (p Policy) checkExec(cluster *clientcmdapi.Cluster, plugin *clientcmdapi.ExecConfig) error {
-	server, err := url.Parse(strings.TrimSpace(cluster.Server))
-	if err != nil || server.Scheme != "https" ||
-		!slices.ContainsFunc(p.Exec, func(rule ExecRule) bool { return rule.allows(strings.ToLower(server.Hostname()), plugin) }) {
-		// The plugin's arguments are not quoted, as they may hold a secret.
-		return fmt.Errorf("the user signs in through the exec plugin %q, which the hub may not run with these arguments for this server; "+
-			"%s, or allow it with --allow-exec", path.Base(plugin.Command), useInline)
+// coversStrangers reports whether anybody could get a host that the rule matches: by registering a domain, or by making a
+// cluster in a domain that a cloud shares among its customers.
+func (r ExecRule) coversStrangers() bool {
+	star := strings.LastIndex(r.host, "*")
+	if star < 0 {
+		return false
 	}
-	if cluster.ProxyURL != "" || cluster.InsecureSkipTLSVerify {
-		return errors.New("with proxy-url or insecure-skip-tls-verify, an exec plugin's token could reach any server; remove that setting")
-	}
-	return nil
+	fixed := strings.TrimSuffix(r.host[star+1:], ".")
+	return strings.Count(fixed, ".") < 2 || strings.HasSuffix(fixed, ".azmk8s.io") || strings.HasSuffix(fixed, ".gke.goog")
 }

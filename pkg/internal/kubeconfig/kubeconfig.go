@@ -36,7 +36,22 @@ func Parse(data []byte, policy Policy) (*rest.Config, error) {
 	if err := policy.check(cluster, user); err != nil {
 		return nil, err
 	}
-	return toRESTConfig(cluster, user)
+	if user.Exec == nil {
+		return toRESTConfig(cluster, user)
+	}
+	request, err := policy.checkExec(cluster, user.Exec)
+	if err != nil {
+		return nil, err
+	}
+	if request != nil {
+		user.Exec = nil
+	}
+	config, err := toRESTConfig(cluster, user)
+	// As in client-go, a credential that is written out takes precedence over a plugin.
+	if err == nil && request != nil && config.BearerToken == "" && config.Username == "" && len(config.CertData) == 0 {
+		config.Wrap(policy.Cloud(request))
+	}
+	return config, err
 }
 
 var yamlLine = regexp.MustCompile(`^yaml: (line \d+):`)

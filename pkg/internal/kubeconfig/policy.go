@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/transport"
+
+	"github.com/warren-operator/warren/pkg/internal/kubeconfig/cloudplugin"
 )
 
 // Policy lists what the hub's administrator allows beyond inline credentials.
@@ -15,6 +18,8 @@ import (
 type Policy struct {
 	Allow []Setting
 	Exec  []ExecRule
+	// Cloud, if set, stands in for a cloud's exec plugin that is allowed and not installed. It returns what adds the token to requests.
+	Cloud func(cloudplugin.Request) transport.WrapperFunc
 }
 
 // Setting is a risky part of a kubeconfig, which is refused unless the administrator allows it.
@@ -59,12 +64,6 @@ func (p Policy) check(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo
 	} {
 		if file.path != "" {
 			return fmt.Errorf("%s refers to a file, and the hub reads none; %s", file.field, file.remedy)
-		}
-	}
-
-	if user.Exec != nil {
-		if err := p.checkExec(cluster, user.Exec); err != nil {
-			return err
 		}
 	}
 
