@@ -60,6 +60,7 @@ tolerations: [{key: dedicated, operator: Exists}]
 podLabels: {team: platform}
 podAnnotations: {team: platform}
 serviceAccountAnnotations: {team: platform}
+serviceAccountLabels: {team: platform}
 extraEnv: [{name: HOME, value: /plugins}]
 extraVolumes: [{name: plugins, emptyDir: {}}]
 extraVolumeMounts: [{name: plugins, mountPath: /plugins}]

@@ -11,6 +11,10 @@ crds:
   # Has Helm install the features' CRDs. Uninstalling keeps them.
   install: false
 
+# Users and Groups that get the same roles, such as the hub's cloud identity:
+#   - {kind: Group, name: warren}
+extraSubjects: []
+
 # Lets the hub renew its own token. It does so if its Secret for this cluster has
 # the annotation warren.dev/renew-token.
 renewToken: false

@@ -95,7 +95,8 @@ kubeconfigs:
   # Any of insecure-tls, impersonation and proxy-url.
   allow: []
   # Exec plugins, each as "https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]".
-  # The image holds none: bring them with initContainers and extraVolumes.
+  # The hub stands in for those of EKS, GKE and AKS; see docs/cloud-identity.md.
+  # Bring others with initContainers and extraVolumes.
   allowExec: []
 
 # Other tools' cluster Secrets. Warren may then read every Secret in these namespaces.
@@ -201,8 +202,9 @@ tolerations: []
 affinity: {}
 priorityClassName: ""
 
-# For a cloud's workload identity, among other things.
+# For a cloud's workload identity, among other things; see docs/cloud-identity.md.
 serviceAccountAnnotations: {}
+serviceAccountLabels: {}
 podAnnotations: {}
 podLabels: {}
 

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "f78d3dc0b631ebb8ea10917e477cf6152726665a"
+    warren.dev/content-hash: "1a096f88de67d55af02cfc6e7399c579454b5235"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren

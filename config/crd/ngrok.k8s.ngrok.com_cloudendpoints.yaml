@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "90dd139c8bf0f188e5a26e75a9794e4aafe1fb4d"
+    warren.dev/content-hash: "b7829d0711fd583b2a2a582d546ce898f2d8af35"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren

@@ -121,7 +121,7 @@ func bindPolicy(flags *pflag.FlagSet, policy *kubeconfig.Policy) {
 	flagvalue.BindList(flags, &policy.Allow, "kubeconfig-allow", ",", flagvalue.OneOf(kubeconfig.InsecureTLS, kubeconfig.Impersonation, kubeconfig.ProxyURL),
 		"`settings` that spokes' kubeconfigs may also use: insecure-tls, impersonation, proxy-url")
 	flagvalue.BindList(flags, &policy.Exec, "allow-exec", "\n", kubeconfig.ParseExecRule,
-		"a `rule` that allows an exec plugin: 'https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]'; may be repeated")
+		"a `rule` that allows an exec plugin, or the hub's cloud identity in its place: 'https://HOST [NAME=VALUE ...] COMMAND [ARGUMENT ...]'; may be repeated")
 }
 
 func (c *hubConfig) validate() error {

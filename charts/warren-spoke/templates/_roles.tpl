@@ -1,6 +1,6 @@
 {{/*
 A role and its binding for each entry of .rules, which maps namespaces to rules.
-The empty namespace is the whole cluster. Both charts carry this template.
+The empty namespace is the whole cluster. The hub's chart has this template too, without extraSubjects.
 */}}
 {{- define "warren-spoke.roles" -}}
 {{- $root := .root -}}
@@ -27,5 +27,10 @@ subjects:
   - kind: ServiceAccount
     name: {{ $account }}
     namespace: {{ $root.Release.Namespace | quote }}
+  {{- range $root.Values.extraSubjects }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: {{ .kind }}
+    name: {{ quote .name }}
+  {{- end }}
 {{- end }}
 {{- end }}

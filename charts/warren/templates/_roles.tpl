@@ -1,6 +1,6 @@
 {{/*
 A role and its binding for each entry of .rules, which maps namespaces to rules.
-The empty namespace is the whole cluster. Both charts carry this template.
+The empty namespace is the whole cluster. The spoke's chart has this template too.
 */}}
 {{- define "warren.roles" -}}
 {{- $root := .root -}}

@@ -17,7 +17,12 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "warren.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with .Values.serviceAccountAnnotations }}
+        {{- /* A cloud's webhook reads these only when a pod is made, so a change must replace the pods. */}}
+        {{- $_ := set $annotations "checksum/service-account" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:

@@ -3,7 +3,7 @@ kind: ServiceAccount
 metadata:
   name: {{ include "warren.name" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "warren.labels" . | nindent 4 }}
+  labels: {{- merge (include "warren.labels" . | fromYaml) .Values.serviceAccountLabels | toYaml | nindent 4 }}
   {{- with .Values.serviceAccountAnnotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: f78d3dc0b631ebb8ea10917e477cf6152726665a
+    warren.dev/content-hash: 1a096f88de67d55af02cfc6e7399c579454b5235
   labels:
     app.kubernetes.io/part-of: warren
   name: agentendpoints.ngrok.k8s.ngrok.com
@@ -501,7 +501,7 @@ spec:
                   - status
                   - type
                   type: object
-                maxItems: 8
+                maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
