@@ -112,7 +112,6 @@ func (a *AWS) serveSTS(w http.ResponseWriter, r *http.Request) {
 			life = time.Hour
 		}
 		s := a.newSession(role, form.Get("RoleSessionName"), life)
-		//nolint:gosec // The action is one of two, and the rest is random.
 		fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey>`+
 			`<SessionToken>%s</SessionToken><Expiration>%s</Expiration></Credentials></%[1]sResult></%[1]sResponse>`,
 			action, s.key, s.secret, s.token, s.expires.UTC().Format(time.RFC3339))

@@ -68,8 +68,8 @@ func (s *apiServer) update(config connectionConfig, parse func([]byte) (*rest.Co
 	return true
 }
 
-// replace takes the token of a kubeconfig that differs in nothing else, if it is a renewal. Any other token may have other
-// permissions, or be about to outlive the present one, so only a new connection can show that it works.
+// replace takes the token of a kubeconfig that differs in nothing else, if it is a renewal. Any other token needs a new connection:
+// it may have other permissions, and `warren cluster add` revokes the former one once the status says that the new one works.
 func (t *accountToken) replace(next string, data []byte) bool {
 	claims, err := satoken.Parse(next)
 	if err != nil || claims.Identity != t.claims.Identity {

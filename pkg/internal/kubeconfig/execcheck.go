@@ -30,14 +30,19 @@ func (p Policy) checkExec(cluster *clientcmdapi.Cluster, plugin *clientcmdapi.Ex
 	if !slices.ContainsFunc(p.Exec, func(rule ExecRule) bool { return rule.allows(host, plugin) }) {
 		return nil, notAllowed(host, plugin, unanswerable)
 	}
-	if _, missing := exec.LookPath(plugin.Command); missing == nil || p.Cloud == nil || errors.Is(unanswerable, cloudplugin.ErrOtherProgram) {
-		return nil, nil //nolint:nilerr // Only a cloud's plugin that is missing has a stand-in.
+	if p.Cloud == nil || errors.Is(unanswerable, cloudplugin.ErrOtherProgram) || isInstalled(plugin.Command) {
+		return nil, nil
 	}
 	if unanswerable != nil {
 		return nil, fmt.Errorf("the hub cannot sign in as the exec plugin %q would, because %w; correct the kubeconfig, or add the program to the hub's image",
 			path.Base(plugin.Command), unanswerable)
 	}
 	return p.checkRecipient(host, strings.ToLower(cluster.TLSServerName), plugin, stanza)
+}
+
+func isInstalled(command string) bool {
+	_, err := exec.LookPath(command)
+	return err == nil
 }
 
 // checkRecipient keeps an allowed stanza from leading one of the hub's tokens to a cluster that it is not meant for.

@@ -34,9 +34,9 @@ func ParseLifetime(text string) (time.Duration, error) {
 	clean := strings.ToLower(strings.TrimSpace(text))
 	lifetime, err := time.ParseDuration(clean)
 	if number, inDays := strings.CutSuffix(clean, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		lifetime = time.Duration(days) * day //nolint:gosec // Sixteen bits of days fit.
+		var days int64
+		days, err = strconv.ParseInt(number, 10, 16)
+		lifetime = time.Duration(days) * day
 	}
 	if err != nil || lifetime < minLifetime || lifetime > MaxLifetime {
 		return 0, fmt.Errorf("%q is not a lifetime from 10m to 3650d, such as 36h or 90d", text)

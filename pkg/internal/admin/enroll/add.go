@@ -106,6 +106,7 @@ func (p *Plan) store(ctx context.Context, issued token) (*corev1.Secret, error) 
 	}
 	secret := &corev1.Secret{}
 	if p.existing.secret != nil {
+		p.existing.followRenewal(ctx, p.hub)
 		secret = p.existing.secret.DeepCopy()
 	}
 	err := p.fillSecret(secret, issued.value, p.proxy)

@@ -3,6 +3,7 @@ package enroll
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 	"github.com/warren-operator/warren/pkg/internal/satoken"
 )
 
@@ -54,6 +56,29 @@ func (r registration) renewAnnotation() string {
 		return ""
 	}
 	return r.secret.Annotations[v1alpha1.RenewTokenAnnotation]
+}
+
+// followRenewal takes up the Secret as it is now, if the hub has only renewed the token since it was read. That is likely when
+// this command has just restored the permission to renew. Any other change must make the command's write fail as a conflict.
+func (r *registration) followRenewal(ctx context.Context, hub client.Reader) {
+	current := &corev1.Secret{}
+	if hub.Get(ctx, client.ObjectKeyFromObject(r.secret), current) != nil {
+		return
+	}
+	before, after := identityIn(r.secret), identityIn(current)
+	if before.SecretUID != "" && before == after && maps.Equal(r.secret.Labels, current.Labels) && maps.Equal(r.secret.Annotations, current.Annotations) {
+		r.secret = current
+	}
+}
+
+// identityIn returns the zero value unless the Secret's kubeconfig has a ServiceAccount's token.
+func identityIn(secret *corev1.Secret) satoken.Identity {
+	config, err := kubeconfig.Parse(secret.Data[v1alpha1.KubeconfigKey], kubeconfig.Policy{Allow: []kubeconfig.Setting{kubeconfig.ProxyURL}})
+	if err != nil {
+		return satoken.Identity{}
+	}
+	claims, _ := satoken.Parse(config.BearerToken)
+	return claims.Identity
 }
 
 func setRenewAnnotation(secret *corev1.Secret, value string) {
