@@ -10,6 +10,7 @@ debian=(
   containerd runc containernetworking-plugins iptables conntrack iproute2
   curl # The Tiltfile calls it.
   prometheus # conda-forge's has no promtool.
+  haproxy # `make bench` measures the proxy beside it.
 )
 conda=(
   kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 coredns=1.8.4

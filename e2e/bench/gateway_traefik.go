@@ -4,24 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-
-	"github.com/warren-operator/warren/e2e/internal/rig"
 )
 
-// traefik serves the same routes as a gatewaySite, from a file.
-type traefik struct {
-	*rig.Replica
-
-	address netip.AddrPort
-	version string
-}
-
-func startTraefik(ctx context.Context, g *gatewaySite, dir string) (*traefik, error) {
+func startTraefik(ctx context.Context, g *gatewaySite, dir string) (*otherProxy, error) {
 	program, err := exec.LookPath("traefik")
 	if err != nil {
 		return nil, fmt.Errorf("%w; hack/install-tools.sh gets it, and -stock=false does without", err)
@@ -55,5 +44,5 @@ func startTraefik(ctx context.Context, g *gatewaySite, dir string) (*traefik, er
 	if err != nil {
 		return nil, err
 	}
-	return &traefik{running, address, version}, await(ctx, func() error { return newHTTPCaller(address).call(ctx, 0) })
+	return &otherProxy{running, "Traefik", version, address}, await(ctx, func() error { return newHTTPCaller(address).call(ctx, 0) })
 }

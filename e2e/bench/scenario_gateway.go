@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"os"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/e2e/internal/backend"
-	"github.com/warren-operator/warren/e2e/internal/rig"
 )
 
 const (
@@ -28,7 +25,7 @@ const (
 var gatewayScenarios = []scenario{{
 	name: "gateway-traffic",
 	method: fmt.Sprintf("%d callers on loopback send GETs across %d routes on a connection each, or unary gRPC calls on one connection. "+
-		"Warren's proxy and the baseline, which here is Traefik, take %d turns of %s each, after one that is not counted. "+
+		"Warren's proxy, Traefik as the baseline and HAProxy as the ceiling take %d turns of %s each, after one that is not counted. "+
 		"The callers and the backend share the cores with the proxy. Warren counts its metrics, and Traefik's are off.",
 		gatewayCallers, fewRoutes, trafficRounds, trafficSpell),
 	run: func(ctx context.Context, b *bench) error { return b.withGateway(ctx, b.measureGatewayTraffic) },
@@ -44,76 +41,6 @@ var gatewayScenarios = []scenario{{
 		"and the CPU time is the whole proxy's. Memory is read right after that load.",
 	run: func(ctx context.Context, b *bench) error { return b.withGateway(ctx, b.measureGatewayScale) },
 }}
-
-// contender is a proxy under one sort of load.
-type contender struct {
-	proxy *rig.Replica
-	call  gatewayCall
-	load  gatewayLoad
-}
-
-func (b *bench) measureGatewayTraffic(ctx context.Context, g *gatewaySite) (err error) {
-	if err := g.growTo(ctx, fewRoutes); err != nil {
-		return err
-	}
-	var web, rpc []*contender
-	enter := func(proxy *rig.Replica, address netip.AddrPort) error {
-		call, err := newGRPCCaller(ctx, address)
-		web, rpc = append(web, &contender{proxy: proxy, call: newHTTPCaller(address).across(g.routes)}), append(rpc, &contender{proxy: proxy, call: call})
-		return err
-	}
-	if err := enter(g.proxy, g.address); err != nil {
-		return err
-	}
-	if b.withStock {
-		dir, err := os.MkdirTemp("", "traefik-")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		other, err := startTraefik(ctx, g, dir)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = other.Kill() }()
-		b.report.note("Traefik is version " + other.version + ".")
-		if err := enter(other.Replica, other.address); err != nil {
-			return err
-		}
-	}
-	return errors.Join(b.race(ctx, "HTTP", web), b.race(ctx, "gRPC", rpc))
-}
-
-// race takes Warren's proxy first.
-func (b *bench) race(ctx context.Context, protocol string, contenders []*contender) error {
-	for round := range 1 + trafficRounds {
-		for _, c := range contenders {
-			if err := c.load.addSpell(ctx, c.proxy, c.call, trafficSpell); err != nil {
-				return err
-			}
-			if round == 0 {
-				c.load = gatewayLoad{}
-			}
-		}
-	}
-	ours, theirs := &contenders[0].load, &contenders[len(contenders)-1].load
-	add := func(work string, show func(*gatewayLoad) string, target string, reached bool) {
-		r := row{work: protocol + " through a Gateway: " + work, warren: show(ours)}
-		if theirs != ours {
-			r.stock = show(theirs) + " (Traefik)"
-		}
-		if theirs != ours && target != "" {
-			r.target, r.verdict = target, metIf(reached)
-		}
-		b.report.add(r)
-	}
-	add("requests a second", func(l *gatewayLoad) string { return fmt.Sprintf("%.0f", l.perSecond()) },
-		"at least Traefik's", ours.perSecond() >= theirs.perSecond())
-	add("p99", func(l *gatewayLoad) string { return fmt.Sprintf("%.2f ms", l.answered.percentile(99).Seconds()*1000) },
-		"at most Traefik's", ours.answered.percentile(99) <= theirs.answered.percentile(99))
-	add("proxy CPU a request", (*gatewayLoad).showCPU, "", false)
-	return nil
-}
 
 func (b *bench) measureGatewayChanges(ctx context.Context, g *gatewaySite) error {
 	present := b.scaledRoutes(manyRoutes)

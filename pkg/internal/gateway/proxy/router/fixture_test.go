@@ -52,9 +52,13 @@ func (f *fixture) pool(source snapshot.Source) *Pool {
 	return f.pools[source.Service]
 }
 
-// backend adds an endpoint to a Service.
+// backend adds an endpoint to a Service. It speaks HTTP/1.1 and h2c.
 func (f *fixture) backend(service string, handler http.HandlerFunc) *httptest.Server {
-	server := httptest.NewServer(handler)
+	server := httptest.NewUnstartedServer(handler)
+	server.Config.Protocols = &http.Protocols{}
+	server.Config.Protocols.SetHTTP1(true)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
 	f.t.Cleanup(server.Close)
 	pool := f.pool(snapshot.Source{Service: service})
 	pool.Set(append(pool.Addresses(), server.Listener.Addr().String()))

@@ -32,11 +32,8 @@ type interim struct {
 
 // expectsContinue reports whether the client waits for 100 Continue before it sends its body.
 func (x *exchange) expectsContinue() bool {
-	switch {
-	case x.ProtoMajor == 1:
+	if x.ProtoMajor == 1 {
 		return x.ProtoMinor > 0 && httpguts.HeaderValuesContainsToken(x.Header["Expect"], "100-continue")
-	case x.grpc:
-		return false
 	}
 	// Go's HTTP/2 server removes the header, and keeps the fact only in a private field of the body.
 	body := reflect.Indirect(reflect.ValueOf(x.Body))
