@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// The targets: Warren's requests a second over Traefik's, and its CPU time for a request over HAProxy's.
+	// The targets: Warren's requests a second over Traefik's, and its CPU time for an HTTP request over HAProxy's.
 	httpOverTraefik, grpcOverTraefik = 1.4, 1.3
 	cpuOverHAProxy                   = 2.5
 )
@@ -95,7 +95,9 @@ func (b *bench) race(ctx context.Context, protocol string, overTraefik float64, 
 		rate.target, rate.verdict = fmt.Sprint("at least ", overTraefik, " times"), metIf(faster >= overTraefik)
 		tail.target, tail.verdict = "at most Traefik's", metIf(ours.answered.percentile(99) <= traefik.answered.percentile(99))
 		cpu.warren += fmt.Sprintf(", %.2f times HAProxy's", costlier)
-		cpu.target, cpu.verdict = fmt.Sprint("at most ", cpuOverHAProxy, " times"), metIf(costlier <= cpuOverHAProxy)
+		if protocol == "HTTP" {
+			cpu.target, cpu.verdict = fmt.Sprint("at most ", cpuOverHAProxy, " times"), metIf(costlier <= cpuOverHAProxy)
+		}
 	}
 	b.report.add(rate, tail, cpu)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,4 +39,32 @@ func TestBatchedWritesArriveInOrderAndFailWithTheirPeer(t *testing.T) {
 
 	require.NoError(t, far.Close())
 	assert.ErrorIs(t, <-failed, io.ErrClosedPipe)
+}
+
+func TestAClientGetsWhatWasWrittenBeforeItsConnectionWasClosed(t *testing.T) {
+	near, far := net.Pipe()
+	conn := newClientConn(near, waitLimit)
+	startBuffering(withClientConn(t.Context(), conn))
+	for _, frame := range []string{"last ", "words"} {
+		_, err := io.WriteString(conn, frame)
+		require.NoError(t, err)
+	}
+	require.NoError(t, conn.Close())
+
+	_, err := conn.Read(make([]byte, 1))
+	require.Error(t, err)
+	assert.Equal(t, "last words", readToEnd(t, far))
+}
+
+func TestAnHTTP2ClientThatReadsNothingLosesItsConnection(t *testing.T) {
+	near, far := net.Pipe()
+	defer far.Close()
+	conn := newClientConn(near, time.Millisecond)
+	startBuffering(withClientConn(t.Context(), conn))
+	require.NoError(t, conn.SetReadDeadline(time.Now().Add(waitLimit)))
+	_, err := io.WriteString(conn, "frame")
+	require.NoError(t, err)
+
+	_, err = conn.Read(make([]byte, 1))
+	assert.ErrorIs(t, err, io.ErrClosedPipe)
 }

@@ -43,7 +43,7 @@ func (r *Router) forward(ctx context.Context, x *exchange) {
 	// Without this, closing an HTTP/2 body would wait for a client that sends nothing.
 	defer x.cancel()
 	if res.StatusCode == http.StatusSwitchingProtocols {
-		r.relayUpgrade(x, res)
+		r.relayUpgrade(ctx, x, res)
 		return
 	}
 	r.relayResponse(x, res)
@@ -138,6 +138,7 @@ func copyEndToEnd(to, from http.Header) {
 // respondToFailure responds to a request that got no response from a backend.
 func (r *Router) respondToFailure(ctx context.Context, x *exchange, err error) {
 	r.logger.V(1).Info("A request failed", "route", x.match.rule.route, "error", err.Error())
+	x.closeIfUploading()
 	switch {
 	case x.body != nil && x.body.stalled.Load():
 		x.respondError(stalledClient)

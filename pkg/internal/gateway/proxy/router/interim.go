@@ -10,8 +10,6 @@ import (
 	"reflect"
 	"sync"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // continueTimeout is how long a backend has to accept or refuse a body. Some ignore Expect, so clients such as curl wait as long.
@@ -33,7 +31,7 @@ type interim struct {
 // expectsContinue reports whether the client waits for 100 Continue before it sends its body.
 func (x *exchange) expectsContinue() bool {
 	if x.ProtoMajor == 1 {
-		return x.ProtoMinor > 0 && httpguts.HeaderValuesContainsToken(x.Header["Expect"], "100-continue")
+		return x.ProtoMinor > 0 && x.Header.Get("Expect") != "" // The server has refused any other expectation.
 	}
 	// Go's HTTP/2 server removes the header, and keeps the fact only in a private field of the body.
 	body := reflect.Indirect(reflect.ValueOf(x.Body))

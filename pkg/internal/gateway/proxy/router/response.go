@@ -31,6 +31,8 @@ func (r *Router) relayResponse(x *exchange, res *http.Response) {
 	}
 	if x.ProtoMajor == 1 {
 		x.adaptToHTTP1(header, res)
+	} else if header["Content-Length"] == nil {
+		header["Content-Length"] = nil // HTTP/2 needs none, so none is added.
 	}
 	x.writer.WriteHeader(res.StatusCode)
 	x.releaseAfterAnswer()
@@ -76,9 +78,18 @@ func (x *exchange) adaptToHTTP1(header http.Header, res *http.Response) {
 			header["Connection"], header["Upgrade"] = []string{"Upgrade"}, offered
 		}
 	}
-	if x.body != nil && !x.body.ended.Load() {
-		// The request's body is still arriving while the response is sent. It may be left unread, so the connection cannot be reused.
-		header.Set("Connection", "close")
+	x.closeIfUploading()
+}
+
+// isUploading reports whether the body of an HTTP/1 request is still arriving.
+func (x *exchange) isUploading() bool {
+	return x.ProtoMajor == 1 && x.body != nil && !x.body.ended.Load()
+}
+
+// closeIfUploading lets a response begin before its request's body has ended. The rest may be left unread, so the connection cannot be reused.
+func (x *exchange) closeIfUploading() {
+	if x.isUploading() {
+		x.writer.Header().Set("Connection", "close")
 		_ = http.NewResponseController(x.writer).EnableFullDuplex()
 	}
 }
@@ -86,7 +97,7 @@ func (x *exchange) adaptToHTTP1(header http.Header, res *http.Response) {
 // relayBody holds nothing back while it waits for the backend. Yet a response that has
 // arrived whole leaves in one piece, which a gRPC error must: it is a single frame.
 func (r *Router) relayBody(x *exchange, res *http.Response) error {
-	if x.Method == http.MethodHead || (res.ContentLength == 0 && len(res.Trailer) == 0) || res.StatusCode == http.StatusNotModified {
+	if x.Method == http.MethodHead || res.StatusCode == http.StatusNotModified {
 		return nil
 	}
 	w := x.writer
@@ -98,7 +109,7 @@ func (r *Router) relayBody(x *exchange, res *http.Response) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for control := http.NewResponseController(w); ; {
-		if !http1.Ready(res.Body) {
+		if res.ContentLength != 0 && !http1.Ready(res.Body) {
 			if err := control.Flush(); err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package router
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/http1"
 )
+
+var errUnexpectedSwitch = errors.New("the backend switched to a protocol that was not offered, or before the request had ended")
 
 func (x *exchange) wantsUpgrade() bool {
 	return x.Header["Upgrade"] != nil && httpguts.HeaderValuesContainsToken(x.Header["Connection"], "Upgrade")
@@ -24,11 +27,11 @@ func (x *exchange) offered(protocol string) bool {
 }
 
 // relayUpgrade joins the client and the backend after a 101. A rule's timeouts bound only the handshake, so none applies here.
-func (r *Router) relayUpgrade(x *exchange, res *http.Response) {
+func (r *Router) relayUpgrade(ctx context.Context, x *exchange, res *http.Response) {
 	backend, ok := res.Body.(*http1.Upgraded)
-	if !ok || !x.offered(res.Header.Get("Upgrade")) {
-		r.logger.V(1).Info("A backend switched to a protocol that the client had not asked for", "route", x.route())
-		x.respondError(failedBackend)
+	// A connection cannot be taken from the server while the request's body is being read from it.
+	if !ok || !x.offered(res.Header.Get("Upgrade")) || x.isUploading() {
+		r.respondToFailure(ctx, x, errUnexpectedSwitch)
 		return
 	}
 	x.judgeResponse(res)
