@@ -20,7 +20,7 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 // relayResponse sends a backend's final response to the client.
 func (r *Router) relayResponse(x *exchange, res *http.Response) {
 	header := x.acceptResponse(res)
-	// Go adds these unless their keys are there.
+	// Go adds these unless their keys are there. It may add Content-Length: 0, which keeps a gRPC error in one piece on a later HTTP/1.1 hop.
 	for _, name := range [...]string{"Content-Type", "Date"} {
 		if header[name] == nil {
 			header[name] = nil
@@ -31,8 +31,6 @@ func (r *Router) relayResponse(x *exchange, res *http.Response) {
 	}
 	if x.ProtoMajor == 1 {
 		x.adaptToHTTP1(header, res)
-	} else if header["Content-Length"] == nil {
-		header["Content-Length"] = nil // HTTP/2 needs none, so none is added.
 	}
 	x.writer.WriteHeader(res.StatusCode)
 	x.releaseAfterAnswer()
