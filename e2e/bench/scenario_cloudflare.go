@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-var cloudflareScenarios = []scenario{bindingsScenario, failoverScenario, hostnamesScenario, distantHubScenario, oneChangeScenario}
+var cloudflareScenarios = []scenario{bindingsScenario, signInScenario, failoverScenario, hostnamesScenario, distantHubScenario, oneChangeScenario}
 
 var bindingsScenario = scenario{
 	name: "bindings",

@@ -69,6 +69,8 @@ type providerFlags struct {
 	clusterNamespace string
 	timeout          time.Duration
 	ingressClasses   []string
+	// prunes is no flag, and is as in feature.AdminSettings.
+	prunes bool
 }
 
 func (f *providerFlags) bind(flags *pflag.FlagSet) {
@@ -82,7 +84,7 @@ func (f *providerFlags) fleet(hub kubeclient.Hub, only []string, api providerapi
 	for _, description := range features.All {
 		if description.NewAdmin != nil {
 			fleet.Admins[description.Name] = description.NewAdmin(feature.AdminSettings{
-				APIURL: *f.apiURLs[description.Name], API: api, ClusterResourceNamespace: f.clusterNamespace, IngressClasses: f.ingressClasses, Since: fleet.Since,
+				APIURL: *f.apiURLs[description.Name], API: api, ClusterResourceNamespace: f.clusterNamespace, IngressClasses: f.ingressClasses, Since: fleet.Since, Prunes: f.prunes,
 			})
 		}
 	}

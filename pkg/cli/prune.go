@@ -26,7 +26,7 @@ func newPruneCommand() *cobra.Command {
 	cmd := hubCommand(&cobra.Command{
 		Use:   "prune [CLUSTER...]",
 		Short: "Delete what has this hub's mark at a provider and no holder",
-		Long: `Show the DNS records and ngrok resources that have this hub's mark and no holder, ask, and delete them.
+		Long: `Show the DNS records, Access applications and ngrok resources that have this hub's mark and no holder, ask, and delete them.
 Each is checked again just before it is deleted. An ngrok address that is deleted never comes back.
 
 Those that may still be wanted are kept, unless --include names each reason:
@@ -56,6 +56,7 @@ func (c *pruneCommand) run(cmd *cobra.Command, hub kubeclient.Hub, clusters []st
 		return errors.New("--only names nothing; give it a name or an ID, or leave it out")
 	}
 	// Every cluster is read even if some were named, since an object in any of them may use a leftover.
+	c.providers.prunes = true
 	report, err := c.providers.fleet(hub, nil, providerapi.ForCommand(cmd.Name())).Finder().Find(cmd.Context())
 	if err != nil {
 		return err

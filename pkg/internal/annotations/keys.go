@@ -98,7 +98,7 @@ var keys = func() map[string]entry {
 	// Warren notes on an endpoint which policy it was made from. Anywhere else the user meant ngrok's key.
 	add(warren, entry{kinds: endpoints, protects: true, remedy: "write ngrok.com/traffic-policy"}, "traffic-policy")
 	add(warren, entry{
-		kinds: slices.Concat(endpoints, ownIngresses, []string{"Service", "HTTPRoute", "GRPCRoute", OwnGateway, Infrastructure}), protects: true,
+		kinds: slices.Concat(endpoints, ownIngresses, []string{"TunnelBinding", "Service", "HTTPRoute", "GRPCRoute", OwnGateway, Infrastructure}), protects: true,
 		remedy: "put it on what publishes the hostname: a TunnelBinding, an ngrok endpoint or Service, or an Ingress, route or Gateway of Warren's",
 	}, "access-policy")
 	add(warren, entry{generated: true},

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/cloudflare/access"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/accesstunnel"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/binding"
@@ -40,7 +41,7 @@ func (b *builder) Build(hub feature.Hub) feature.Controllers {
 	api := cloudflareapi.New(hub.APIURL, hub.Env.Clock, hub.API)
 	router := &routing.Router{
 		Settings: routing.Settings{Hub: hub.Identity, OverwriteUnmanaged: b.overwriteUnmanaged, Grace: hub.GrantGracePeriod, FailbackDelay: b.failbackDelay},
-		Claims:   hub.Claims, Accounts: hub.Accounts, Clock: hub.Env.Clock,
+		Claims:   hub.Claims, Accounts: hub.Accounts, Policies: hub.Policies, Clock: hub.Env.Clock,
 	}
 	c := tunnel.Config{
 		Env: hub.Env, API: api, Router: router,
@@ -56,10 +57,10 @@ func (b *builder) Build(hub feature.Hub) feature.Controllers {
 				return takeover.CheckOperatorStopped(ctx, spoke, c.Env.Clock.Now())
 			},
 		},
-		Hub: []fleet.Controller{
+		Hub: append([]fleet.Controller{
 			failover.Reconciler{Env: hub.Env, API: api, Router: router, Accounts: hub.Accounts, Claims: hub.Claims, Owning: hub.Replica.Owning}.Controller(),
-		},
-		Provider: hubProvider{api, router},
+		}, access.Config{Env: hub.Env, API: api, Hub: hub.Identity, Policies: hub.Policies, Accounts: hub.Accounts, Claims: hub.Claims}.Controllers()...),
+		Provider: hubProvider{api, router, hub.Env.SyncPeriod},
 	}
 	tokens := servicetoken.Config{Env: hub.Env, API: api, HubID: hub.Identity.ID, Accounts: hub.Accounts, Policies: hub.Policies, Hub: hub.Replica.HubClient()}
 	controllers.Spoke.Controllers = append(controllers.Spoke.Controllers, tokens.Deliverers()...)

@@ -44,9 +44,11 @@ var connectorKinds = append(slices.Clone(finalizers.Workload), policyv1.SchemeGr
 
 func newAdmin(settings feature.AdminSettings) feature.Admin {
 	api := cloudflareapi.New(settings.APIURL, clock.RealClock{}, settings.API)
+	checker := check.Checker{API: api, Since: settings.Since, ClusterNamespace: settings.ClusterResourceNamespace}
 	return feature.Admin{
-		Check:     check.Checker{API: api, Since: settings.Since, ClusterNamespace: settings.ClusterResourceNamespace}.Check,
-		Verifier:  api,
-		Leftovers: prune.Provider(api, settings.Since, settings.ClusterResourceNamespace),
+		Check:       checker.Check,
+		CheckSignIn: checker.CheckSignIn,
+		Verifier:    api,
+		Leftovers:   prune.Provider(api, settings.Since, settings.ClusterResourceNamespace, settings.Prunes),
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
 	"github.com/warren-operator/warren/pkg/internal/admin/leftover"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/provider"
 	"github.com/warren-operator/warren/pkg/internal/hub/providerapi"
 )
@@ -93,6 +94,8 @@ type AdminSettings struct {
 	ClusterResourceNamespace string
 	// IngressClasses are the classes that `warren check` is asked to preview.
 	IngressClasses []string
+	// Prunes is set for `warren prune`, which also searches parts of a provider's API that the hub may not be using.
+	Prunes bool
 	// Since is when the command began. Listings from then on are shared, so that a credential's budget is spent once.
 	Since time.Time
 }
@@ -100,9 +103,11 @@ type AdminSettings struct {
 // Admin is a feature's part in `warren check` and `warren prune`. Each field may be nil, but a feature with an API needs a Verifier.
 type Admin struct {
 	// Check tests the feature in a spoke that has answered. It only reads.
-	Check     func(ctx context.Context, target Target, found *Findings)
-	Verifier  provider.Verifier
-	Leftovers *leftover.Provider
+	Check func(ctx context.Context, target Target, found *Findings)
+	// CheckSignIn tests whether a ProviderAccount's credential can enforce the hub's AccessPolicies, of which there is at least one.
+	CheckSignIn func(ctx context.Context, account *v1alpha1.ProviderAccount, credential string, policies accesspolicy.Set, found *Findings)
+	Verifier    provider.Verifier
+	Leftovers   *leftover.Provider
 }
 
 // Result is how a check went.
@@ -118,10 +123,11 @@ const (
 
 // The checks that features share with the rest of `warren check`. A feature may name further ones.
 const (
-	CheckPermissions = "permissions"
-	CheckCRDs        = "crds"
-	CheckCredential  = "credential"
-	CheckTakeover    = "takeover"
+	CheckPermissions    = "permissions"
+	CheckCRDs           = "crds"
+	CheckCredential     = "credential"
+	CheckTakeover       = "takeover"
+	CheckAccessPolicies = "sign-in"
 )
 
 // Finding is the outcome of one check.

@@ -100,6 +100,7 @@ func (f Fleet) checkHub(ctx context.Context, accounts []v1alpha1.ProviderAccount
 			found.Add(feature.CheckCredential, feature.Passed, "ProviderAccount %s is accepted by %s", stored.Name, stored.Spec.Provider)
 		}
 	}
+	f.checkAccessPolicies(ctx, accounts, found)
 	return nil
 }
 

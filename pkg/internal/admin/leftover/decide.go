@@ -54,6 +54,13 @@ func (s fleetState) ownerOf(r Resource) Owner {
 func (s fleetState) assess(r Resource, usage Usage) Leftover {
 	o := s.ownerOf(r)
 	l := Leftover{Resource: r, Usage: usage, Cluster: o.Object.Cluster}
+	if usage.Serves {
+		l.Risks = append(l.Risks, Serving)
+	}
+	if o.OnHub {
+		l.MadeFor = o.Unnamed
+		return l
+	}
 	l.Protected = cmp.Or(r.Protected, s.protection(o))
 	var inRegisteredCluster, inServedNamespace bool
 	for _, c := range s.clusters {
@@ -63,9 +70,6 @@ func (s fleetState) assess(r Resource, usage Usage) Leftover {
 		}
 	}
 	l.MadeFor = describeOwner(o, l.Cluster)
-	if usage.Serves {
-		l.Risks = append(l.Risks, Serving)
-	}
 	// Detaching an object leaves either a freed claim, or what the resource leads to.
 	if inRegisteredCluster && (s.claims.freed.Has(r.Claim) || usage.Detached) {
 		l.Risks = append(l.Risks, Detached)

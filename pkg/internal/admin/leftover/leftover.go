@@ -55,6 +55,8 @@ type Owner struct {
 	Object claim.Holder
 	// Unnamed is what messages call the owner while Object is empty, such as "a tunnel".
 	Unnamed string
+	// OnHub says that the owner is an object on the hub, which Unnamed names. It has no ID.
+	OnHub bool
 }
 
 func (o Owner) isNamed() bool { return o.Object.Kind != "" }

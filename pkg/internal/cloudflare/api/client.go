@@ -33,7 +33,7 @@ const (
 // Info describes Cloudflare to the hub.
 var Info = providerapi.Info{
 	Name: v1alpha1.ProviderCloudflare, CredentialKeys: []string{TokenKey, "CLOUDFLARE_API_KEY"},
-	Quota: providerapi.Quota{Calls: 1200, Window: 5 * time.Minute}, Collections: []string{"accounts", "zones", "cfd_tunnel"},
+	Quota: providerapi.Quota{Calls: 1200, Window: 5 * time.Minute}, Collections: []string{"accounts", "zones", "cfd_tunnel", "apps", "policies", "service_tokens"},
 }
 
 // API is a replica's access to Cloudflare, for all credentials.
@@ -53,6 +53,7 @@ type API struct {
 	records       *providerapi.Inventories[[]Record]
 	dnsAccess     *providerapi.Inventories[struct{}]
 	serviceTokens *providerapi.Inventories[[]ServiceToken]
+	access        accessInventories
 }
 
 // New returns an API at the given base URL.
@@ -71,6 +72,7 @@ func New(url string, clock clock.PassiveClock, settings providerapi.Settings) *A
 		records:       providerapi.NewInventories[[]Record](clock),
 		dnsAccess:     providerapi.NewInventories[struct{}](clock),
 		serviceTokens: providerapi.NewInventories[[]ServiceToken](clock),
+		access:        newAccessInventories(clock),
 	}
 }
 

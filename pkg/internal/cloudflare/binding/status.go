@@ -29,6 +29,9 @@ func routeStatuses(before []v1alpha1.RouteStatus, result routing.BindingResult) 
 		if connectorErr == nil || (result.Connectors.Outdated && applied.Has(route.RuleDigest)) {
 			status.AppliedRule, connectorErr = route.RuleDigest, nil
 		}
+		if connectorErr != nil {
+			status.AccessPolicy = "" // A connector may still have the rule without the check.
+		}
 		cause := cmp.Or(route.Err, route.ZoneErr, connectorErr)
 		// For a shared hostname, the reason for its role says more: whether another cluster serves instead.
 		if cause != nil && (route.Role == "" || !errors.Is(cause, connectorErr)) {

@@ -1,4 +1,4 @@
-// Package prune finds and deletes the DNS records that have a hub's mark, for admin/leftover, which decides
+// Package prune finds and deletes the DNS records and Access applications that have a hub's mark, for admin/leftover, which decides
 // what may be deleted. A tunnel has no field for a mark, so tunnels are never pruned.
 package prune
 
@@ -22,13 +22,14 @@ import (
 )
 
 // Provider describes Cloudflare to admin/leftover. clusterNamespace has the Secrets of ClusterTunnels.
-func Provider(api *cloudflareapi.API, since time.Time, clusterNamespace string) *leftover.Provider {
+// Access is searched only if withAccess is set, and only with the hub's credentials.
+func Provider(api *cloudflareapi.API, since time.Time, clusterNamespace string, withAccess bool) *leftover.Provider {
 	return &leftover.Provider{
 		Info: cloudflareapi.Info, Kinds: check.TunnelKinds,
 		Owners:     func(object claim.Holder) []leftover.OwnerID { return []leftover.OwnerID{leftover.IDOf(object)} },
-		References: func(client.Object) []string { return nil },
+		References: policiesInUse,
 		Open: func(spec v1alpha1.ProviderAccountSpec, token string) leftover.Account {
-			return cloudflareAccount{api.Client(cloudflareapi.Credential{Token: token}, since), spec.AccountID}
+			return cloudflareAccount{api.Client(cloudflareapi.Credential{Token: token}, since), spec.AccountID, withAccess}
 		},
 		SecretOf: func(object client.Object) leftover.SecretRef {
 			details := check.AsTunnel(object).Spec.Cloudflare
@@ -50,7 +51,8 @@ func Provider(api *cloudflareapi.API, since time.Time, clusterNamespace string) 
 type cloudflareAccount struct {
 	api *cloudflareapi.Client
 	// id, if set, leaves out the zones of other accounts that the credential sees.
-	id string
+	id         string
+	withAccess bool
 }
 
 func (a cloudflareAccount) List(ctx context.Context, hubID string) (marked []leftover.Resource, failed error) {
@@ -58,7 +60,10 @@ func (a cloudflareAccount) List(ctx context.Context, hubID string) (marked []lef
 	if err != nil {
 		return nil, err
 	}
-	for _, zone := range cloudflareapi.ZonesIn(zones, a.id) {
+	if zones = cloudflareapi.ZonesIn(zones, a.id); a.withAccess {
+		marked, failed = a.listAccess(ctx, hubID, zones)
+	}
+	for _, zone := range zones {
 		records, err := a.api.Records(ctx, zone.ID)
 		if err != nil {
 			// A credential that may not list a zone has marked nothing there.
@@ -87,12 +92,18 @@ func recordResource(hubID, zoneID, accountID string, record cloudflareapi.Record
 }
 
 func (a cloudflareAccount) Get(ctx context.Context, hubID string, r leftover.Resource) (leftover.Resource, bool, error) {
+	if details, isAccess := r.Details.(accessDetails); isAccess {
+		return a.getAccess(ctx, hubID, r, details)
+	}
 	record, err := a.api.Record(ctx, r.Claim.Scope, r.ID)
 	now, ours := recordResource(hubID, r.Claim.Scope, r.Details.(string), record)
 	return now, ours, err
 }
 
 func (a cloudflareAccount) Usage(ctx context.Context, r leftover.Resource, since time.Time) leftover.Usage {
+	if details, isAccess := r.Details.(accessDetails); isAccess {
+		return a.accessUsage(ctx, details, since)
+	}
 	id := cloudflareapi.Record{Content: r.Target}.TunnelID()
 	if id == "" {
 		return leftover.Usage{Serves: true, Detail: "perhaps: it was changed to lead to " + r.Target}
@@ -110,5 +121,8 @@ func (a cloudflareAccount) Usage(ctx context.Context, r leftover.Resource, since
 }
 
 func (a cloudflareAccount) Delete(ctx context.Context, r leftover.Resource) error {
+	if details, isAccess := r.Details.(accessDetails); isAccess {
+		return a.deleteAccess(ctx, r, details)
+	}
 	return a.api.ChangeRecords(ctx, r.Claim.Scope, cloudflareapi.Batch{Delete: []string{r.ID}})
 }

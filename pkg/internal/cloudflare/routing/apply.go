@@ -325,8 +325,15 @@ func isBadRequest(err error) bool { return providerapi.HasStatus(err, http.Statu
 
 // isolateRules writes parts of a configuration that failed with err, so that only the rules to blame stay unwritten.
 func (s *syncer) isolateRules(ctx context.Context, wanted cloudflareapi.Config, err error) error {
-	old, heldBack := newRulePlanner(s.in).current, sets.New[match]()
-	changed := slices.DeleteFunc(slices.Clone(wanted.Ingress), func(rule cloudflareapi.Rule) bool { return isCatchAll(rule) || rule.Equal(old.get(matchOf(rule))) })
+	old, heldBack := ruleSet{}, sets.New[match]()
+	for i, rule := range slices.Backward(s.in.config.Ingress) {
+		old[matchOf(rule)] = &s.in.config.Ingress[i]
+	}
+	changed := slices.DeleteFunc(slices.Clone(wanted.Ingress), func(rule cloudflareapi.Rule) bool {
+		// Closing is never held back, unless the rule brings a path that Cloudflare has yet to accept.
+		closes := rule.Service == unavailable && (rule.Path == "" || old[matchOf(rule)] != nil)
+		return closes || isCatchAll(rule) || rule.Equal(old.get(matchOf(rule)))
+	})
 	for _, rule := range changed {
 		heldBack.Insert(matchOf(rule))
 	}

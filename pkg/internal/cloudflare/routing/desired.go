@@ -33,6 +33,8 @@ type spokeView struct {
 	pauseBindings bool
 	// adoptsSTRRL says that the MemberCluster lets a FleetGateway take over the records of STRRL's controller.
 	adoptsSTRRL bool
+	// readsPolicies is false on a hub that cannot read AccessPolicies.
+	readsPolicies bool
 	// bindings include the bindings of other tunnels.
 	bindings []*v1alpha1.TunnelBinding
 	// paused are the bindings whose routes stay as they are, because of their policy or for want of a credential.
@@ -60,6 +62,11 @@ type desiredState struct {
 	namedRequests     sets.Set[match]
 	protectedSubjects []protectedSubject
 	tenancy           tenancy
+	// askedPolicies has the bindings' access-policy annotations, by hostname.
+	askedPolicies map[string][]askedPolicy
+
+	// leavesTunnel says that Warren is removing all of its rules, including those that it derived for AccessPolicies.
+	leavesTunnel bool
 
 	// protection is the tunnel's own, which applies to every rule.
 	protection protection
@@ -93,11 +100,13 @@ func (v spokeView) desiredState() desiredState {
 	bindings := v.ownBindings()
 	slices.SortFunc(bindings, oldestFirst)
 	d.routes, d.namedRequests, d.tenancy = make([]desiredRoute, 0, len(bindings)), make(sets.Set[match], len(bindings)), v.tenancy
+	d.askedPolicies = map[string][]askedPolicy{}
 	d.readSettings(v)
 	for _, binding := range bindings {
 		key, deleting := client.ObjectKeyFromObject(binding), binding.DeletionTimestamp != nil
 		hasFinalizer := controllerutil.ContainsFinalizer(binding, Finalizer)
 		if !deleting {
+			d.addAskedPolicy(v, binding)
 			d.addProtectedSubjects(v, binding, v.paused.Has(key) || !hasFinalizer)
 		}
 		switch {
@@ -167,7 +176,7 @@ func (v spokeView) hostnamesOf(binding *v1alpha1.TunnelBinding) []string {
 
 func (d *desiredState) addBinding(v spokeView, binding *v1alpha1.TunnelBinding) {
 	refusal, guards := d.tunnelErr, badPathGuards(binding, v.domain)
-	if err := annotations.Check(BindingKind, binding.Annotations).Err(); err != nil {
+	if err := v.checkAnnotations(binding).Err(); err != nil {
 		refusal = failure.Stalled(annotations.ReasonUnknown, "%w", err)
 	}
 	for _, subject := range binding.Subjects {
@@ -221,7 +230,7 @@ type protectedSubject struct {
 
 // addProtectedSubjects records the requests that a binding's subjects name, and the protection that they ask for.
 func (d *desiredState) addProtectedSubjects(v spokeView, binding *v1alpha1.TunnelBinding, paused bool) {
-	found, guards := annotations.Check(BindingKind, binding.Annotations), badPathGuards(binding, v.domain)
+	found, guards := v.checkAnnotations(binding), badPathGuards(binding, v.domain)
 	for _, subject := range binding.Subjects {
 		requests := cloudflareapi.Rule{Path: subject.Spec.Path}
 		requests.Hostname, _ = subjectHostname(subject, v.domain)

@@ -47,6 +47,9 @@ type desiredRoute struct {
 	withinNamespace bool
 	// inheritsAccess and inheritsIPRules say that the subject has no such setting of its own.
 	inheritsAccess, inheritsIPRules bool
+	// accessPolicy names the AccessPolicy whose check the rule has. hadOwnCheck says that the subject or its tunnel asked for another.
+	accessPolicy string
+	hadOwnCheck  bool
 	// cnameInPlace is the user's word that a partial zone's own DNS leads to Cloudflare.
 	cnameInPlace bool
 }

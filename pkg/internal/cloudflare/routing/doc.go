@@ -9,6 +9,7 @@
 //	syncer.go         reads the claims, and the rules and records at Cloudflare
 //	plan_rules.go     decides which rules the tunnel gets (pure)
 //	rules.go          orders them; protection.go closes those that lack their protection (pure)
+//	signin.go         gives a hostname its AccessPolicy's check; signin_rules.go adds the rules that this calls for (pure)
 //	plan_records.go   decides each hostname's claim and DNS record (pure)
 //	plan_shared.go    decides them for a hostname that clusters share, also for Router.FailOver (pure)
 //	apply.go          applies the first step of the plan, and has the syncer plan again; new hostnames' claims and rules are one step

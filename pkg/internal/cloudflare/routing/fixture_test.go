@@ -19,6 +19,7 @@ import (
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hublease"
@@ -37,6 +38,7 @@ type fakeCloudflare struct {
 	records  []cloudflareapi.Record
 	claims   map[claim.Key]*claim.Spec
 	clusters []*testCluster
+	policies []warrenv1alpha1.AccessPolicy
 	lastID   int
 }
 
@@ -54,6 +56,8 @@ type testCluster struct {
 	unanswered bool
 	// hubOnly has the failover controller plan for it, and not the tunnel controller.
 	hubOnly bool
+	// unreachable has the revocation controller plan for it.
+	unreachable bool
 	// listsNothing says that Cloudflare gives it an empty listing of the zone, and answers no lookup.
 	listsNothing bool
 }
@@ -139,7 +143,10 @@ func (s *testCluster) plan() *plan {
 	if s.hubOnly {
 		return decideFailover(in)
 	}
-	in.desired, in.config = s.view.desiredState(), &s.config
+	in.policies, s.view.readsPolicies = accesspolicy.NewSet(s.policies...), true
+	if in.desired, in.config = s.view.desiredState(), &s.config; s.unreachable {
+		in.desired = desiredState{kept: keptHostnames{all: true}}
+	}
 	if s.listsNothing {
 		in.zones[testZone.ID] = newZoneState(nil)
 	} else {

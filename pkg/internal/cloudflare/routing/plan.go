@@ -14,6 +14,7 @@ import (
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hublease"
@@ -24,7 +25,7 @@ import (
 // Of its inputs it changes only desired.kept, to which it adds the hostnames whose present rules must stay.
 func decide(in *inputs) *plan {
 	p, rules := newPlan(), newRulePlanner(in)
-	routes := rules.admit(slices.Clone(in.desired.routes))
+	routes := rules.admit(rules.signIn.protectRoutes(slices.Clone(in.desired.routes)))
 	p.rules, p.admitted, p.hostnames = rules, routes, make(map[string]hostnameResult, len(routes))
 	for _, record := range newRecordPlanners(in, routes, rules) {
 		record.plan(p)
@@ -35,6 +36,7 @@ func decide(in *inputs) *plan {
 			routes[i].refuse(result.err)
 		}
 	}
+	rules.signIn.planCandidacies(p)
 	rules.plan(p, routes)
 	return p
 }
@@ -59,6 +61,7 @@ type inputs struct {
 	tunnel   cloudflareapi.Tunnel
 	grants   account.Grants
 	authors  RuleAuthors
+	policies accesspolicy.Set
 	// ownMarks are the comments that mark a record as this tunnel's. The first is the one to write.
 	ownMarks []string
 	// takeOverFrom is the ID of the Mark whose records on this tunnel the user has asked to take over, if any.
@@ -75,7 +78,9 @@ type inputs struct {
 	// claimOn reads a claim, and held has the tunnel's claims on hostnames.
 	claimOn func(claim.Key) *claim.Spec
 	held    []*claim.Spec
-	health  election.Health
+	// tunnelClaimsOf returns another object's claims on tunnels.
+	tunnelClaimsOf func(claim.Holder) []*claim.Spec
+	health         election.Health
 	// rulesNeedPods says that a rule takes effect only in new pods, and podsOutdated that no ready pod has the current rules.
 	rulesNeedPods, podsOutdated bool
 
@@ -88,8 +93,8 @@ type inputs struct {
 func newInputs(settings Settings, t Target, now time.Time, claimOn func(claim.Key) *claim.Spec) *inputs {
 	return &inputs{
 		settings: settings, now: now, self: t.Holder, tunnel: t.Tunnel, grants: t.Grants, authors: t.Authors, takeOverFrom: t.TakeOverFrom,
-		ownMarks: marksOf(settings.Hub, t.Holder),
-		claimOn:  claimOn, zones: map[string]*zoneState{}, absent: sets.New[claim.Key](), claimErrs: map[string]error{},
+		ownMarks: marksOf(settings.Hub, t.Holder), tunnelClaimsOf: func(claim.Holder) []*claim.Spec { return nil },
+		claimOn: claimOn, zones: map[string]*zoneState{}, absent: sets.New[claim.Key](), claimErrs: map[string]error{},
 	}
 }
 
@@ -279,7 +284,7 @@ func describeRoute(in *inputs, desired desiredRoute, err error, hostname hostnam
 		Binding:     desired.binding, OriginURL: rule.Service, Err: err, Service: desired.service, NoReadyBackend: desired.noReadyBackend,
 	}
 	if desired.hasRule() && in.config != nil {
-		rule.Origin = rule.Origin.Over(in.config.Origin)
+		rule.Origin, route.AccessPolicy = rule.Origin.Over(in.config.Origin), desired.accessPolicy
 		route.RuleDigest = names.Digest(in.tunnel.ID, rule.Digest())
 	}
 	if role := hostname.role; desired.needsRecord() {

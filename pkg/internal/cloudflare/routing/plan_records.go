@@ -32,8 +32,10 @@ type recordPlanner struct {
 	// routes want the record. dnsDisabled says that a route has the hostname, and leaves its DNS to others.
 	routes      []desiredRoute
 	dnsDisabled bool
-	// hasRule says that the tunnel has a rule for the hostname, and kept that it stays even if no route wants it.
+	// hasRule says that the tunnel has a rule for the hostname, with the check of its accessPolicy if it has one.
+	// kept says that the hostname stays even if no route wants it.
 	hasRule, kept bool
+	accessPolicy  v1alpha1.PolicyInForce
 	// lastRecordID is the ID that the tunnel's claim has noted for the record, if any.
 	lastRecordID string
 }
@@ -86,6 +88,7 @@ func newRecordPlanners(in *inputs, routes []desiredRoute, rules *rulePlanner) (p
 	for _, key := range keys {
 		r := newRecordPlanner(in, key, wantedBy[key]...)
 		r.dnsDisabled, r.hasRule, r.lastRecordID = dnsDisabled[key.Name], rules.routed.Has(key.Name), rules.recordID(key.Name)
+		r.hasRule, r.accessPolicy = r.hasRule && rules.signIn.isEnforced(key.Name), rules.signIn.of(key.Name).InForce
 		r.kept = len(r.routes) == 0 && rules.keepsHostname(key.Name)
 		planners = append(planners, r)
 	}

@@ -38,6 +38,12 @@ type rulePlanner struct {
 	claimedByHostname map[string][]v1alpha1.ClaimedRule
 	// routed has the hostnames with a rule, and outOfScope those with a rule whose binding is in no visible namespace.
 	routed, outOfScope sets.Set[string]
+
+	signIn *signInPlanner
+	// derived has the rules that AccessPolicies call for. They are not among the current ones.
+	derived *derivedRules
+	// closesCatchAll says that the catch-all would serve protected names, and that there is no room to keep them out of it.
+	closesCatchAll bool
 }
 
 func newRulePlanner(in *inputs) *rulePlanner {
@@ -50,6 +56,7 @@ func newRulePlanner(in *inputs) *rulePlanner {
 	for _, entry := range entries {
 		r.addClaimed(entry)
 	}
+	r.signIn, r.derived = newSignInPlanner(r), newDerivedRules(in.claimOn(TunnelKey(in.tunnel)).DerivedRules)
 	if in.config == nil {
 		return r
 	}
@@ -60,6 +67,10 @@ func newRulePlanner(in *inputs) *rulePlanner {
 		}
 	}
 	for i, rule := range slices.Backward(in.config.Ingress) {
+		if entry, isDerived := r.derived.find(rule); isDerived {
+			r.derived.present[entry.Digest] = entry
+			continue
+		}
 		m := matchOf(rule)
 		r.current[m] = &in.config.Ingress[i]
 		r.routed.Insert(rule.Hostname)
@@ -248,7 +259,10 @@ func (r *rulePlanner) explainRefusal(route desiredRoute) error {
 
 // plan decides the tunnel's configuration, and the list of rules that its claim must have before that is written.
 func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
-	claimed := maps.Clone(r.claimed)
+	key := TunnelKey(r.in.tunnel)
+	stored := r.in.claimOn(key)
+	claimed, derived := maps.Clone(r.claimed), stored.DerivedRules
+	var own ruleSet
 	if r.in.config != nil {
 		// A hostname that is claimed keeps an entry even with no rule, since grants are enforced on entries.
 		withoutRule := sets.New[string]()
@@ -261,16 +275,19 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 			_, exists := r.current[m]
 			return !exists && !withoutRule.Has(m.hostname)
 		})
-		own := r.desiredRules(routes, claimed)
+		own = r.desiredRules(routes, claimed)
 		wanted := make(sets.Set[match], len(own))
 		for m := range own {
 			wanted.Insert(m)
 		}
 		foreign := r.addKeptRules(p, own)
 		r.closeUnprotected(own, wanted, slices.Concat(foreign, r.withCatchAll(nil)), claimed)
+		rules := r.withSignIn(routes, own, wanted, foreign)
 		r.noteKeptTargets(own, wanted, claimed)
-		r.assemble(p, interleave(own, foreign), claimed)
+		r.assemble(p, rules, claimed)
+		derived = r.derived.entries(own)
 	}
+	r.signIn.noteRecords(claimed, own)
 
 	entries := sortedEntries(claimed)
 	r.noteRecords(entries)
@@ -280,13 +297,12 @@ func (r *rulePlanner) plan(p *plan, routes []desiredRoute) {
 			p.recheckAt(entry.WithdrawAt.Time)
 		}
 	}
-	key := TunnelKey(r.in.tunnel)
-	if stored := r.in.claimOn(key); claim.Find(stored, r.in.self) != nil && !claim.EqualRules(stored.Rules, entries) {
+	if isCurrent := claim.EqualRules(stored.Rules, entries) && slices.Equal(stored.DerivedRules, derived); !isCurrent && claim.Find(stored, r.in.self) != nil {
 		p.changeClaim(key, func(spec *claim.Spec) error {
 			if claim.Find(spec, r.in.self) == nil {
 				return failure.ErrStale
 			}
-			spec.Rules = entries
+			spec.Rules, spec.DerivedRules = entries, derived
 			return nil
 		})
 	}
@@ -359,12 +375,12 @@ func (r *rulePlanner) addKeptRules(p *plan, own ruleSet) (foreign []cloudflareap
 		usable := rule.Origin.CAPool == "" || slices.Contains(r.desired.caFiles, path.Base(rule.Origin.CAPool))
 		_, removalPending := p.pendingRemoval[rule.Hostname]
 		switch _, replaced := own[m]; {
-		case isCatchAll(rule), replaced:
+		case isCatchAll(rule), replaced, r.derived.has(rule):
 		case r.writtenByOthers(m):
 			foreign = append(foreign, rule)
 		case !r.managesRule(m):
 			// Warren wrote it for a namespace that it no longer serves.
-			foreign = append(foreign, r.withTunnelProtection(rule))
+			foreign = append(foreign, r.signIn.protectKept(r.withTunnelProtection(rule)))
 		case removalPending && !r.targetAllowed(r.claimed[m]):
 			own[m] = new(closedRule(rule))
 		case usable && (removalPending || r.keepsRule(r.claimed[m])):
@@ -395,6 +411,9 @@ func (r *rulePlanner) withCatchAll(rules []cloudflareapi.Rule) []cloudflareapi.R
 		last = cloudflareapi.Rule{Service: notFound}
 	case !r.writtenByOthers(match{}):
 		last = r.withTunnelProtection(last)
+	}
+	if r.closesCatchAll && isBroad(last) && (r.setsCatchAll() || !r.writtenByOthers(match{})) {
+		last = closedRule(last)
 	}
 	return append(rules, last)
 }

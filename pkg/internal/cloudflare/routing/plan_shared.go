@@ -67,7 +67,7 @@ func (r *recordPlanner) isShared() bool {
 func (r *recordPlanner) updateCandidacy(spec *claim.Spec) error {
 	routes := r.shareableRoutes()
 	return r.election().Join(spec, func(c *v1alpha1.Candidate) {
-		c.TunnelID, c.Routed, c.Leaving = r.in.tunnel.ID, r.hasRule, false
+		c.TunnelID, c.Routed, c.Leaving, c.AccessPolicy = r.in.tunnel.ID, r.hasRule, false, r.accessPolicy
 		c.Priority = *slices.MinFunc(routes, func(a, b desiredRoute) int { return cmp.Compare(*a.priority, *b.priority) }).priority
 		c.Ready = !slices.ContainsFunc(routes, func(route desiredRoute) bool { return !route.ready })
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/failover/election"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/takeover"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/keylock"
@@ -30,6 +31,7 @@ type Router struct {
 	Settings Settings
 	Claims   *claim.Claims
 	Accounts account.Accounts
+	Policies accesspolicy.Policies
 	Clock    clock.PassiveClock
 	// Status has the results that the binding controller shows.
 	Status StatusStore
@@ -92,6 +94,7 @@ func (r *Router) Sync(ctx context.Context, scope *reconcile.Scope, req Request) 
 	s.in.visibleNamespaces = visibleNamespaces(scope, req.Object.Namespace)
 	s.confirmRemoval = func() error { return scope.ConfirmDeletion(ctx, BindingCRD) }
 	view := &spokeView{tunnel: req.Object, domain: req.Domain.Name, zones: req.Zones, grants: req.Grants, caFiles: req.CAFiles, pauseBindings: req.PauseBindings}
+	view.readsPolicies = s.in.policies.IsReadable()
 	if req.CAPoolMissing {
 		view.caFiles = caFilesInUse(s.in.config)
 	}
@@ -108,7 +111,7 @@ func resultOf(view *spokeView, p *plan) *SyncResult {
 	rules, bindings := p.rules, view.ownBindings()
 	result := &SyncResult{Config: *rules.in.config, bindings: make(map[types.NamespacedName]BindingResult, len(bindings))}
 	for _, rule := range result.Config.Ingress {
-		if !rules.writtenByOthers(matchOf(rule)) {
+		if !rules.writtenByOthers(matchOf(rule)) || rules.derived.has(rule) {
 			continue
 		}
 		if result.ForeignRules = append(result.ForeignRules, rule); result.Unprotected == nil && !rules.desired.protection.isEnforcedBy(rule) {
@@ -148,7 +151,7 @@ func (r *Router) RemoveAll(ctx context.Context, scope *reconcile.Scope, t Target
 		return err
 	}
 	defer unlock()
-	s.in.desired = desiredState{fallback: notFound, leftovers: leftovers}
+	s.in.desired = desiredState{fallback: notFound, leftovers: leftovers, leavesTunnel: true}
 	for _, entry := range s.in.claimOn(TunnelKey(t.Tunnel)).Rules {
 		s.formerHostnames = append(s.formerHostnames, entry.Hostname)
 	}
@@ -179,7 +182,7 @@ func (r *Router) RemoveRules(ctx context.Context, scope *reconcile.Scope, t Targ
 	if err := s.readRules(ctx, s.started); err != nil {
 		return err
 	}
-	s.in.desired = desiredState{fallback: notFound}
+	s.in.desired = desiredState{fallback: notFound, leavesTunnel: true}
 	p := newPlan()
 	if newRulePlanner(s.in).plan(p, nil); p.config == nil {
 		return nil
@@ -192,6 +195,7 @@ func (r *Router) RemoveRules(ctx context.Context, scope *reconcile.Scope, t Targ
 
 // Withdraw removes the hostnames whose grace period has ended. It plans with no routes and with every hostname
 // kept, so the planner only starts or ends grace periods, and keepsRule drops the rules that have expired.
+// As in every plan, a kept rule that lacks the check of its AccessPolicy is closed.
 //
 // It reads nothing from the spoke, and returns when the next grace period ends.
 func (r *Router) Withdraw(ctx context.Context, t Target) (due time.Time, err error) {
@@ -206,6 +210,18 @@ func (r *Router) Withdraw(ctx context.Context, t Target) (due time.Time, err err
 		return due, err
 	}
 	return p.recheck, errors.Join(slices.Collect(maps.Values(p.pendingRemoval))...)
+}
+
+// LacksProtection reports whether Withdraw would change something for the sake of an AccessPolicy. It reads only the rules.
+func (r *Router) LacksProtection(ctx context.Context, t Target) (bool, error) {
+	s, unlock, err := r.newSyncer(ctx, t, nil)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	s.in.desired = desiredState{kept: keptHostnames{all: true}, caFiles: caFilesInUse(s.in.config)}
+	s.readClaims()
+	return lacksProtection(s.in), nil
 }
 
 // FailOver runs the election of each hostname that a tunnel shares, and points the records at the winners.

@@ -90,6 +90,7 @@ func basisOf(view spokeView, in inputs, tunnelClaim *claim.Spec) basis {
 	// What is cleared here is covered above, follows from the rest, or is ruled out by isSettled.
 	view.tunnel, view.bindings, view.tenancy.services, view.targets = tunnel, nil, nil, nil
 	in.desired, in.zones, in.claimOn, in.now, in.health = desiredState{}, nil, nil, time.Time{}, election.Health{}
+	in.tunnelClaimsOf = nil
 	b.view, b.inputs = view, in
 	return b
 }

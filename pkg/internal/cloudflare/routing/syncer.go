@@ -70,12 +70,16 @@ func (r *Router) newSyncer(ctx context.Context, t Target, scope *reconcile.Scope
 		r.memories.set(key, s.memory)
 	}
 	s.in.refused = s.memory.activeRefusals(now)
+	s.in.tunnelClaimsOf = func(h claim.Holder) []*claim.Spec { return r.Claims.HeldBy(h, v1alpha1.ClaimTunnel) }
 	if scope != nil {
 		r.Claims.SubscribeToHeld(scope, t.Holder, v1alpha1.ClaimHostname)
 		s.in.claimOn = s.subscribeToClaim
 		s.confirmRemoval = func() error { return scope.ConfirmDeletion(ctx) }
 	}
-	if err := s.readRules(ctx, time.Time{}); err != nil {
+	if err = s.readRules(ctx, time.Time{}); err == nil {
+		s.in.policies, err = r.Policies.Load(ctx)
+	}
+	if err != nil {
 		unlock()
 		return nil, nil, err
 	}

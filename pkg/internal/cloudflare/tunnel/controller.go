@@ -97,7 +97,7 @@ func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel
 		Exports:    exports(c, asTunnel),
 		// A tunnel's rules must still be protected and removed while an annotation is refused.
 		ObeysAnnotations: true,
-		Watches:          watches(kind),
+		Watches:          append(watches(kind), c.policyWatches(kind)...),
 		Stopped:          func(cluster multicluster.ClusterName) { c.Router.ForgetCluster(cluster, kind) },
 	})
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha2"
+	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/cloudflare/routing"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
+	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
 )
 
@@ -48,6 +50,22 @@ func watches(kind string) []fleet.Watch {
 		all = append(all, watch)
 	}
 	return all
+}
+
+// policyWatches reconcile every tunnel when an AccessPolicy changes, but only the tunnels under a policy when its applications do.
+func (c Config) policyWatches(kind string) []fleet.Watch {
+	toAll := func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
+		return allTunnels(ctx, cache, kind, metav1.NamespaceAll)
+	}
+	toUsers := func(ctx context.Context, cache client.Reader, policy client.Object) []types.NamespacedName {
+		member, _ := fleet.MemberFrom(ctx)
+		isUnder := func(rule warrenv1alpha1.ClaimedRule) bool { return rule.AccessPolicy.Name == policy.GetName() }
+		return slices.DeleteFunc(toAll(ctx, cache, policy), func(key types.NamespacedName) bool {
+			held := c.Claims.HeldBy(claim.Holder{ClusterID: member.ID, Kind: kind, Namespace: key.Namespace, Name: key.Name}, warrenv1alpha1.ClaimTunnel)
+			return !slices.ContainsFunc(held, func(spec *claim.Spec) bool { return slices.ContainsFunc(spec.Rules, isUnder) })
+		})
+	}
+	return slices.Concat(c.Router.Policies.Watches(toAll), c.Router.Policies.StatusWatches(toUsers))
 }
 
 // movedOrEdited includes the end of a move, which leaves routes that only the old tunnel can remove.

@@ -54,6 +54,14 @@ func (p Policies) Watches(toObjects reconcile.MapFunc) []fleet.Watch {
 	return []fleet.Watch{{Object: &v1alpha1.AccessPolicy{}, OnHub: true, Map: toObjects, Changed: reconcile.BeyondStatus}}
 }
 
+// StatusWatches reconciles a spoke's objects when what providers have made for a policy changes.
+func (p Policies) StatusWatches(toObjects reconcile.MapFunc) []fleet.Watch {
+	if !p.Readable {
+		return nil
+	}
+	return []fleet.Watch{{Object: &v1alpha1.AccessPolicy{}, OnHub: true, Map: toObjects, Changed: providersChanged}}
+}
+
 // HubWatches is Watches for a hub controller. It also reports a change to what providers have made for a policy.
 func (p Policies) HubWatches(toObjects reconcile.MapFunc) []fleet.Watch {
 	if !p.Readable {

@@ -152,7 +152,7 @@ func (s Set) stillRetained(req Request) (last v1alpha1.PolicyInForce) {
 	if req.Last.Name == "" || (req.Last.Pattern == "" && slices.Contains(req.Asked, v1alpha1.NoAccessPolicy)) {
 		return last
 	}
-	for pattern := range patternsCovering(req.Hostname) {
+	for pattern := range PatternsCovering(req.Hostname) {
 		if by := s.unprotecting[pattern]; slices.Contains(by, req.Last.Name) || (len(by) > 0 && s.byName[req.Last.Name] == nil) {
 			return last
 		}
@@ -198,7 +198,7 @@ func (s Set) mostSpecific(name string) (pattern string, policies []string) {
 	if len(s.protecting) == 0 {
 		return "", nil
 	}
-	for pattern := range patternsCovering(name) {
+	for pattern := range PatternsCovering(name) {
 		if policies := s.protecting[pattern]; len(policies) > 0 {
 			return pattern, policies
 		}
@@ -206,8 +206,8 @@ func (s Set) mostSpecific(name string) (pattern string, policies []string) {
 	return "", nil
 }
 
-// patternsCovering yields every pattern that covers a name, the most specific first.
-func patternsCovering(name string) iter.Seq[string] {
+// PatternsCovering yields every pattern that covers a name, the most specific first.
+func PatternsCovering(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if name == "" || !yield(name) {
 			return

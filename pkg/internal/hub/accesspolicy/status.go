@@ -69,6 +69,9 @@ func protectedBy(policy string, claims []*claim.Spec) []v1alpha1.ProtectedName {
 	}
 	for _, spec := range claims {
 		for _, holder := range spec.Holders {
+			if holder.Account == "" {
+				continue // No policy applies with a spoke's own credential.
+			}
 			add(spec.Name, holder.Cluster, holder.AccessPolicy)
 			for _, rule := range spec.Rules {
 				add(rule.Hostname, holder.Cluster, rule.AccessPolicy)

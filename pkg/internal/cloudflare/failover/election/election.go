@@ -94,7 +94,10 @@ func (e Election) updateHealth(c *v1alpha1.Candidate, couldServe bool) {
 // elect returns the ID of the tunnel that should serve. With no healthy candidate the hostname
 // stays where it is, and with no candidate that has the rule the ID is empty.
 func (e Election) elect(spec *claim.Spec) string {
-	eligible := slices.DeleteFunc(slices.Clone(spec.Holders), func(h claim.Holder) bool { return e.Health.FaultOf(h) == NotRouted })
+	isProtected := slices.ContainsFunc(spec.Holders, requiresSignIn)
+	eligible := slices.DeleteFunc(slices.Clone(spec.Holders), func(h claim.Holder) bool {
+		return e.Health.FaultOf(h) == NotRouted || (isProtected && h.Candidate.AccessPolicy.Name == "")
+	})
 	if len(eligible) == 0 {
 		return ""
 	}
@@ -114,6 +117,13 @@ func (e Election) elect(spec *claim.Spec) string {
 		}
 	}
 	return eligible[max(current, 0)].Candidate.TunnelID
+}
+
+// requiresSignIn reports whether a candidate knows of an AccessPolicy that the others must have too.
+// One that merely retains an annotation's policy does not, since another may have opted out.
+func requiresSignIn(h claim.Holder) bool {
+	c := h.Candidate
+	return c != nil && c.AccessPolicy.Name != "" && (c.AccessPolicy.Pattern != "" || !c.AccessPolicy.Retained)
 }
 
 // HasTunnel returns a test for being the candidate with a tunnel.
