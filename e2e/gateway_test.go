@@ -60,10 +60,14 @@ func TestGateways(t *testing.T) {
 		"a namespace's labels attach and detach its routes":                labelsAttachRoutes,
 		"a removed parent is pruned, and another controller's entry stays": removedParentsArePruned,
 		"two parents have one stable entry each":                           twoParentsKeepTheirEntries,
+		"several replicas have a budget, unless the user has one":          replicasHaveABudget,
+		"a parameter turns on the access log":                              requestsAreLogged,
+		"an HTTPRoute and a GRPCRoute share a hostname":                    kindsShareAHostname,
 		"a port that the Service lacks is not found":                       absentPortsAreNotFound,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server) })
 	}
+	t.Run("later kinds are served as their CRDs and permissions arrive", func(t *testing.T) { laterKindsArrive(t, server) })
 }
 
 func statusesComeBeforePods(t *testing.T, server *rig.Cluster) {
@@ -184,6 +188,11 @@ func staticAddressesChange(t *testing.T, server *rig.Cluster) {
 		assert.Contains(t, g.awaitGateway("Programmed", "AddressNotUsable"), unusable)
 		g.expectUntouched(front)
 	}
+
+	ask("192.0.2.80")
+	assert.Contains(t, g.awaitGateway("Programmed", "AddressNotUsable"), "serviceType: LoadBalancer")
+	g.configure(map[string]string{"serviceType": "LoadBalancer"})
+	g.await(front, func(c *assert.CollectT) { assert.Equal(c, "192.0.2.80", front.Spec.LoadBalancerIP) })
 }
 
 func largeRoutesAreRefused(t *testing.T, server *rig.Cluster) {

@@ -48,6 +48,7 @@ spec:
 type gatewaySite struct {
 	*spoke
 
+	hub     *fleet
 	address netip.AddrPort
 	proxy   *rig.Replica
 	// pods are behind the Services blue and green, in that order, and then any that came later.
@@ -95,7 +96,7 @@ func (g *gatewaySite) open(ctx context.Context, f *fleet, server *rig.Cluster) e
 	if err != nil {
 		return err
 	}
-	g.spoke = spokes[0]
+	g.spoke, g.hub = spokes[0], f
 	if g.address, err = server.Rig().ReservePort(); err != nil {
 		return err
 	}

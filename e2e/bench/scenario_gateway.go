@@ -38,7 +38,8 @@ var gatewayScenarios = []scenario{{
 }, {
 	name: "gateway-scale",
 	method: "half of the routes have a hostname each, and half a path each under one hostname. Requests go to all in turn, " +
-		"and the CPU time is the whole proxy's. Memory is read right after that load.",
+		"and the CPU time is the whole proxy's. Memory is read right after that load. " +
+		fmt.Sprintf("Then %d routes are added one by one, and all the hub's CPU time counts until %s after each is served.", measuredChanges, changeAftermath),
 	run: func(ctx context.Context, b *bench) error { return b.withGateway(ctx, b.measureGatewayScale) },
 }}
 
@@ -59,7 +60,7 @@ func (b *bench) measureGatewayChanges(ctx context.Context, g *gatewaySite) error
 	b.report.add(row{
 		work:   fmt.Sprintf("From creating a route beside %d to its first 200: median, longest", present),
 		warren: inMilliseconds(delays.percentile(50)) + ", " + inMilliseconds(delays.longest()),
-		target: "median at most 100 ms", verdict: metIf(delays.percentile(50) <= 100*time.Millisecond),
+		target: "median at most 30 ms", verdict: metIf(delays.percentile(50) <= 30*time.Millisecond),
 	})
 
 	rpc, err := newGRPCCaller(ctx, g.address)
@@ -165,7 +166,30 @@ func (b *bench) measureGatewayScale(ctx context.Context, g *gatewaySite) error {
 		target: "within 20%", verdict: metIf(loads[1].cpuEach() <= loads[0].cpuEach()*6/5),
 	}, row{
 		work:   fmt.Sprintf("Resident memory of a proxy at %d routes", g.routes),
-		warren: resident.String(), target: "at most 100 MiB", verdict: metIf(resident <= 100),
+		warren: resident.String(), target: "at most 88 MiB", verdict: metIf(resident <= 88),
+	})
+	return b.measureRouteChangeCPU(ctx, g)
+}
+
+func (b *bench) measureRouteChangeCPU(ctx context.Context, g *gatewaySite) error {
+	present, web := g.routes, newHTTPCaller(g.address)
+	busy, _, err := g.hub.cpuDuring(ctx, func() error {
+		for range measuredChanges {
+			if _, err := g.timeNewRoute(ctx, web); err != nil {
+				return err
+			}
+			if err := observe(ctx, changeAftermath); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	b.report.add(row{
+		work: fmt.Sprintf("The hub's CPU for one change beside %d routes", present), warren: inMilliseconds(busy / measuredChanges),
+		target: "at most 60 ms", verdict: metIf(busy/measuredChanges <= 60*time.Millisecond),
 	})
 	return nil
 }

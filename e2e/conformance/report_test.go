@@ -15,7 +15,7 @@ import (
 type passes struct{ core, extended int }
 
 // promised is what docs/gateway.md says. The suite skips a feature that is not claimed, and passes.
-var promised = map[string]passes{"GATEWAY-HTTP": {core: 36, extended: 34}, "GATEWAY-GRPC": {core: 14, extended: 4}}
+var promised = map[string]passes{"GATEWAY-HTTP": {core: 36, extended: 58}, "GATEWAY-GRPC": {core: 14, extended: 11}}
 
 func checkReport(written []byte) error {
 	type outcome struct{ Statistics struct{ Passed int } }
@@ -42,11 +42,11 @@ func TestAReportWithTooFewPassesIsRefused(t *testing.T) {
 	check := func(core, extended, grpc int) error {
 		return checkReport(fmt.Appendf(nil, `profiles: [
   {name: GATEWAY-HTTP, core: {statistics: {Passed: %d}}, extended: {statistics: {Passed: %d}}},
-  {name: GATEWAY-GRPC, core: {statistics: {Passed: %d}}, extended: {statistics: {Passed: 4}}}]`, core, extended, grpc))
+  {name: GATEWAY-GRPC, core: {statistics: {Passed: %d}}, extended: {statistics: {Passed: 11}}}]`, core, extended, grpc))
 	}
-	require.NoError(t, check(36, 34, 14))
-	require.ErrorContains(t, check(35, 34, 14), "35 core")
-	require.ErrorContains(t, check(36, 33, 14), "33 extended")
-	require.ErrorContains(t, check(36, 34, 13), "13 core")
+	require.NoError(t, check(36, 58, 14))
+	require.ErrorContains(t, check(35, 58, 14), "35 core")
+	require.ErrorContains(t, check(36, 57, 14), "57 extended")
+	require.ErrorContains(t, check(36, 58, 13), "13 core")
 	assert.Error(t, checkReport(nil))
 }

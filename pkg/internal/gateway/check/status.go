@@ -43,6 +43,7 @@ var failingStatuses = []metav1.Condition{
 	{Type: string(gatewayv1.RouteConditionResolvedRefs), Status: metav1.ConditionFalse},
 	{Type: string(gatewayv1.ListenerConditionConflicted), Status: metav1.ConditionTrue},
 	{Type: string(gatewayv1.RouteConditionPartiallyInvalid), Status: metav1.ConditionTrue},
+	{Type: translate.ConditionKindsWatched, Status: metav1.ConditionFalse},
 	{Type: translate.ConditionPublished, Status: metav1.ConditionFalse},
 }
 
@@ -64,8 +65,8 @@ func gatewayFailure(gateway *gatewayv1.Gateway) (_ metav1.Condition, failing boo
 func routeFailure(route *translate.Route) (_ metav1.Condition, failing bool) {
 	var failed []metav1.Condition
 	for _, parent := range route.Status.Parents {
-		if gateway, ok := route.Parent(parent.ParentRef); ok && parent.ControllerName == translate.ControllerName {
-			failed = append(failed, failedConditions("Gateway "+gateway.String()+": ", parent.Conditions)...)
+		if to := route.ParentOf(parent.ParentRef); parent.ControllerName == translate.ControllerName {
+			failed = append(failed, failedConditions(to.Kind.Kind+" "+to.Key.String()+": ", parent.Conditions)...)
 		}
 	}
 	return merge(failed)

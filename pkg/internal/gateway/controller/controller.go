@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -34,13 +35,15 @@ const (
 	grpcRouteCRD = "grpcroutes." + gatewayv1.GroupName
 	grantCRD     = "referencegrants." + gatewayv1.GroupName
 
-	// importCRD is optional.
-	importCRD = "serviceimports.multicluster.x-k8s.io"
+	// These are optional.
+	listenerSetCRD = "listenersets." + gatewayv1.GroupName
+	policyCRD      = "backendtlspolicies." + gatewayv1.GroupName
+	importCRD      = "serviceimports.multicluster.x-k8s.io"
 )
 
 // CRDs returns the names of the CRDs that the controllers use. Warren does not install the Gateway API.
 func CRDs() []string {
-	return []string{ClassCRD, GatewayCRD, httpRouteCRD, grpcRouteCRD, grantCRD, importCRD, dataplane.BindingCRD, dataplane.AgentEndpointCRD}
+	return []string{ClassCRD, GatewayCRD, httpRouteCRD, grpcRouteCRD, grantCRD, listenerSetCRD, policyCRD, importCRD, dataplane.BindingCRD, dataplane.AgentEndpointCRD}
 }
 
 // reconciliation is the state of one reconcile of one Gateway.
@@ -54,13 +57,24 @@ type reconciliation struct {
 	detached []client.Object
 	// noReadyPod says why the proxy has no ready pod, and is empty if it has one.
 	noReadyPod string
+	// parents are those whose entries in routes' statuses this reconcile writes or removes.
+	parents sets.Set[translate.Reference]
+	// backends are those that the routes name in the namespaces served.
+	backends sets.Set[translate.Reference]
+	// unwatchedPolicies is set if BackendTLSPolicies do not come from the cache, and so get no status.
+	unwatchedPolicies bool
+	// memories is nil for a SharedGateway.
+	memories *memories
+	memory   *memory
 }
 
 // Controller returns the controller of Gateways.
 func Controller(env reconcile.Env, settings dataplane.Settings) fleet.Controller {
+	remembered := &memories{}
 	withChildren := func(step func(*reconciliation, context.Context) error) func(context.Context, *reconcile.Scope, *gatewayv1.Gateway) error {
 		return func(ctx context.Context, scope *reconcile.Scope, gateway *gatewayv1.Gateway) error {
 			r := &reconciliation{scope: scope, gateway: gateway, proxy: dataplane.New(scope, settings, ownerOf(gateway)), requeue: client.ObjectKeyFromObject(gateway)}
+			r.memories = remembered
 			if err := r.findChildren(ctx); err != nil {
 				return err
 			}
@@ -75,7 +89,8 @@ func Controller(env reconcile.Env, settings dataplane.Settings) fleet.Controller
 		Apply:    withChildren((*reconciliation).apply),
 		Finalize: withChildren((*reconciliation).finalize),
 		Detach:   withChildren((*reconciliation).detach),
-		Watches:  watches(),
+		Watches:  watches(remembered),
+		Stopped:  remembered.forgetCluster,
 	})
 }
 
@@ -94,10 +109,14 @@ func (r *reconciliation) apply(ctx context.Context) error {
 		return err
 	}
 	r.proxy.Adopt(r.detached...)
+	r.memory = r.memories.recall(r.scope.Member, r.gateway)
+	r.proxy.Applied = &r.memory.applied
+	r.memory.applied.ForgetGone(r.proxy)
 	input, err := r.gather(ctx, class)
 	if err != nil {
 		return err
 	}
+	input.Cache = &r.memory.translations
 	return r.serve(ctx, input)
 }
 
@@ -118,6 +137,9 @@ func (r *reconciliation) serve(ctx context.Context, input *translate.Input) erro
 	if errors.Is(err, snapshot.ErrTooLarge) {
 		err = failure.Stalled("Invalid", "%w even with no routes; the last one that fitted stays in use", err)
 	}
+	if err == nil {
+		err = r.checkListenerSetsStay(input)
+	}
 	var unreadable, unpublished dataplane.Failures
 	if err == nil {
 		// Access comes first, so that the proxy can read a backend's endpoints as soon as it learns of the backend.
@@ -125,8 +147,8 @@ func (r *reconciliation) serve(ctx context.Context, input *translate.Input) erro
 		err = r.storeSnapshot(ctx, result.Snapshot, stored)
 	}
 	if err != nil {
-		// Routes keep the status that goes with the snapshot in use.
-		return errors.Join(err, r.reportGateway(ctx, result, err))
+		// Routes, ListenerSets and policies keep the statuses that go with the snapshot in use.
+		return errors.Join(err, r.reportGateway(ctx, result, err, r.gateway.Status.AttachedListenerSets))
 	}
 	var proxyErr, peersErr error
 	if isAccepted(result) {
@@ -152,8 +174,7 @@ func (r *reconciliation) serve(ctx context.Context, input *translate.Input) erro
 		}
 		result, _, _ = translate.Fit(input) // Only statuses differ, so the snapshot fits as before.
 	}
-	return errors.Join(unreadable.Joined(), proxyErr, peersErr, unpublished.Joined(), pruneErr,
-		r.reportGateway(ctx, result, proxyErr), r.reportRoutes(ctx, result.Routes))
+	return errors.Join(unreadable.Joined(), proxyErr, peersErr, unpublished.Joined(), pruneErr, r.report(ctx, result, proxyErr))
 }
 
 // handOver cleans up after a Gateway that still exists, but is not Warren's to serve.
@@ -170,6 +191,7 @@ func (r *reconciliation) handOver(ctx context.Context) error {
 	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionPublished)
 	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionAnnotations)
 	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionAccessPolicy)
+	meta.RemoveStatusCondition(&r.gateway.Status.Conditions, translate.ConditionKindsWatched)
 	return storeStatus(ctx, r.scope.Client, before, r.gateway)
 }
 
@@ -200,22 +222,36 @@ func (r *reconciliation) detach(ctx context.Context) error {
 	return r.release(ctx)
 }
 
-// release removes Warren's entries from the statuses of the Gateway's routes, and then the finalizer.
+// release removes Warren's entries from the statuses of other objects, and then the finalizer.
 func (r *reconciliation) release(ctx context.Context) error {
-	if err := r.releaseRoutes(ctx); err != nil {
+	r.memories.forget(r.scope.Member, r.gateway)
+	if err := r.releaseStatuses(ctx); err != nil {
 		return err
 	}
 	return client.IgnoreNotFound(r.scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, Finalizer) }))
 }
 
-func (r *reconciliation) releaseRoutes(ctx context.Context) error {
-	routes, err := routesBy(ctx, r.scope.Client, parentIndex, client.ObjectKeyFromObject(r.gateway).String())
-	if err != nil {
+func (r *reconciliation) releaseStatuses(ctx context.Context) error {
+	in := &translate.Input{Gateway: r.gateway}
+	if err := r.gatherAttached(ctx, in); err != nil {
 		return err
 	}
-	statuses := make([]translate.RouteStatus, len(routes))
-	for i, route := range routes {
-		statuses[i].Route = route
+	policies, err := policiesBy(ctx, r.scope.Client, client.MatchingFields{ancestorIndex: client.ObjectKeyFromObject(r.gateway).String()})
+	if err != nil && !reconcile.IsUnwatched(err) {
+		return err
 	}
-	return r.reportRoutes(ctx, statuses)
+	result := &translate.Result{}
+	for _, route := range in.Routes {
+		result.Routes = append(result.Routes, translate.RouteStatus{Route: route})
+	}
+	for _, policy := range policies {
+		result.BackendTLSPolicies = append(result.BackendTLSPolicies, translate.PolicyStatus{Policy: policy})
+	}
+	// If the Gateway stays, its next controller writes the statuses of its ListenerSets.
+	if r.gateway.DeletionTimestamp != nil && controllerutil.ContainsFinalizer(r.gateway, Finalizer) {
+		for _, set := range in.ListenerSets {
+			result.ListenerSets = append(result.ListenerSets, translate.AbandonedListenerSet(set))
+		}
+	}
+	return errors.Join(r.reportRoutes(ctx, result.Routes), r.reportPolicies(ctx, result.BackendTLSPolicies), r.reportListenerSets(ctx, result.ListenerSets))
 }

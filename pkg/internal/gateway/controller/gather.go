@@ -1,15 +1,18 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	gatewayv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
@@ -31,48 +34,75 @@ func (r *reconciliation) gather(ctx context.Context, class *gatewayv1.GatewayCla
 			return nil, err
 		}
 	}
-	return in, errors.Join(r.gatherTunnel(ctx, in), r.gatherCertificates(ctx, in), r.gatherNamespaces(ctx, in))
+	return in, r.gatherTunnel(ctx, in)
 }
 
-// gatherRoutes returns an input that has only the Gateway, its class, its routes and their backends.
+// gatherRoutes returns an input that lacks only the parameters and the tunnel.
 func (r *reconciliation) gatherRoutes(ctx context.Context, class *gatewayv1.GatewayClass) (in *translate.Input, err error) {
 	in = &translate.Input{
 		Gateway: r.gateway, Class: class, Publications: map[string]metav1.Condition{},
 		Grants:     translate.Grants{},
 		Namespaces: map[string]labels.Set{},
 		Secrets:    map[types.NamespacedName]*corev1.Secret{},
+		ConfigMaps: map[types.NamespacedName]*corev1.ConfigMap{},
 		Services:   map[types.NamespacedName]*corev1.Service{},
 		Imports:    map[types.NamespacedName]*mcsv1alpha1.ServiceImport{},
 	}
-	if in.Routes, err = routesBy(ctx, r.scope.Client, parentIndex, client.ObjectKeyFromObject(r.gateway).String()); err != nil {
-		return nil, err
+	// Each step needs what those before it have read.
+	for _, step := range []func(context.Context, *translate.Input) error{r.gatherAttached, r.gatherBackends, r.gatherPolicies, r.gatherNamespaces, r.gatherCertificates} {
+		if err := step(ctx, in); err != nil {
+			return nil, err
+		}
 	}
-	return in, r.gatherBackends(ctx, in)
+	return in, nil
 }
 
-// gatherCertificates reads no Secret that the Gateway may not use.
-func (r *reconciliation) gatherCertificates(ctx context.Context, in *translate.Input) (err error) {
-	for _, ref := range translate.Certificates(r.gateway) {
-		if err := r.gatherGrants(ctx, in, ref.Key.Namespace); err != nil {
+// gatherAttached reads the ListenerSets and the routes, and notes the parents that this reconcile answers for.
+func (r *reconciliation) gatherAttached(ctx context.Context, in *translate.Input) error {
+	r.parents = sets.New(translate.Reference{Kind: translate.GatewayKind, Key: client.ObjectKeyFromObject(r.gateway)})
+	if err := r.gatherListenerSets(ctx, in); err != nil {
+		return err
+	}
+	for parent := range r.parents {
+		routes, err := routesBy(ctx, r.scope.Client, parentIndex, parent.String())
+		if err != nil {
 			return err
 		}
-		if in.Grants.MayRead(r.gateway, ref) {
-			if in.Secrets[ref.Key], err = lookUp[corev1.Secret](ctx, r.scope, ref.Key); err != nil {
-				return err
-			}
+		in.Routes = append(in.Routes, routes...)
+	}
+	if len(r.parents) > 1 {
+		// A route may have several of the parents.
+		slices.SortFunc(in.Routes, func(a, b *translate.Route) int { return cmp.Compare(a.GetUID(), b.GetUID()) })
+		in.Routes = slices.CompactFunc(in.Routes, func(a, b *translate.Route) bool { return a.GetUID() == b.GetUID() })
+	}
+	return nil
+}
+
+// gatherCertificates reads no Secret or ConfigMap that the object which names it may not use.
+func (r *reconciliation) gatherCertificates(ctx context.Context, in *translate.Input) (err error) {
+	for _, ref := range in.CertificateRefs() {
+		switch err = r.gatherGrants(ctx, in, ref.To.Key.Namespace); {
+		case err != nil, !in.Grants.MayRead(ref):
+		case ref.To.Kind == translate.SecretKind:
+			in.Secrets[ref.To.Key], err = lookUp[corev1.Secret](ctx, r.scope, ref.To.Key)
+		default:
+			in.ConfigMaps[ref.To.Key], err = lookUp[corev1.ConfigMap](ctx, r.scope, ref.To.Key)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
 func (r *reconciliation) gatherBackends(ctx context.Context, in *translate.Input) error {
-	seen := map[translate.Reference]bool{}
+	r.backends = sets.New[translate.Reference]()
 	for _, route := range in.Routes {
 		for _, ref := range route.Backends() {
-			if seen[ref] || !serves(r.scope.Member, ref.Key.Namespace) {
+			if r.backends.Has(ref) || !serves(r.scope.Member, ref.Key.Namespace) {
 				continue
 			}
-			seen[ref] = true
+			r.backends.Insert(ref)
 			if err := errors.Join(r.gatherGrants(ctx, in, ref.Key.Namespace), r.gatherBackend(ctx, in, ref)); err != nil {
 				return err
 			}
@@ -110,18 +140,22 @@ func (r *reconciliation) gatherGrants(ctx context.Context, in *translate.Input, 
 }
 
 func (r *reconciliation) gatherNamespaces(ctx context.Context, in *translate.Input) error {
-	if !translate.SelectsNamespaces(r.gateway) {
+	if !translate.SelectsNamespaces(r.gateway, in.ListenerSets) {
 		return nil
 	}
 	reader := client.Reader(r.scope.Client)
 	if len(r.scope.Member.Spec.Namespaces) > 0 {
 		reader = r.scope.APIReader // The roles of a namespace-scoped cluster cannot allow watching namespaces.
 	}
+	wanted := sets.New[string]()
 	for _, route := range in.Routes {
-		if _, known := in.Namespaces[route.GetNamespace()]; known {
-			continue
-		}
-		namespace, err := cached[corev1.Namespace](ctx, reader, client.ObjectKey{Name: route.GetNamespace()})
+		wanted.Insert(route.GetNamespace())
+	}
+	for _, set := range in.ListenerSets {
+		wanted.Insert(set.Namespace)
+	}
+	for name := range wanted {
+		namespace, err := cached[corev1.Namespace](ctx, reader, client.ObjectKey{Name: name})
 		if err != nil {
 			return err
 		}
@@ -134,6 +168,24 @@ func (r *reconciliation) gatherNamespaces(ctx context.Context, in *translate.Inp
 
 func serves(member fleet.Member, namespace string) bool {
 	return len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, namespace)
+}
+
+// isInstalled reports whether the cluster has one of the CRDs that the feature names.
+func (r *reconciliation) isInstalled(ctx context.Context, name string) (bool, error) {
+	crd := &metav1.PartialObjectMetadata{}
+	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	err := r.scope.Client.Get(ctx, client.ObjectKey{Name: name}, crd, client.UnsafeDisableDeepCopy)
+	return err == nil, client.IgnoreNotFound(err)
+}
+
+// listOf is reconcile.ListCached for callers that need the objects' own type.
+func listOf[T client.Object](ctx context.Context, reader client.Reader, list client.ObjectList, options ...client.ListOption) ([]T, error) {
+	objects, err := reconcile.ListCached(ctx, reader, list, options...)
+	typed := make([]T, len(objects))
+	for i, obj := range objects {
+		typed[i] = obj.(T)
+	}
+	return typed, err
 }
 
 type pointerTo[T any] interface {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +17,7 @@ const routesAnnotation = "warren.dev/routes"
 
 // storeSnapshot writes the Secret from which the proxy reads its configuration.
 func (r *reconciliation) storeSnapshot(ctx context.Context, s *snapshot.Snapshot, stored []byte) error {
-	secret := r.proxy.SnapshotSecret(stored)
+	secret := r.proxy.SnapshotSecret(slices.Clone(stored)) // A write decodes its reply into the Secret.
 	secret.Annotations[routesAnnotation] = strconv.Itoa(len(s.Routes))
 	// Routes that disappear because their CRD is being deleted must keep serving.
 	if last := dataplane.Child[*corev1.Secret](r.proxy, secret.Name); last != nil {
@@ -26,6 +27,7 @@ func (r *reconciliation) storeSnapshot(ctx context.Context, s *snapshot.Snapshot
 			}
 		}
 	}
+	r.memory.wantedSnapshot.Store(&stored)
 	return r.proxy.Apply(ctx, secret)
 }
 

@@ -15,7 +15,11 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 )
 
-const addressNotUsable = string(gatewayv1.GatewayReasonAddressNotUsable)
+const (
+	addressNotUsable = string(gatewayv1.GatewayReasonAddressNotUsable)
+	// loadBalancerRemedy is left to the user, because a load balancer may cost money and open the Gateway to the internet.
+	loadBalancerRemedy = "if it is an address for a load balancer, such as one on your LAN, set serviceType: LoadBalancer in the ConfigMap that spec.infrastructure.parametersRef names"
+)
 
 // service returns the proxy's Service as the cache has it, or nil.
 func (r *reconciliation) service() *corev1.Service {
@@ -47,7 +51,7 @@ func (r *reconciliation) applyService(ctx context.Context, result *translate.Res
 		err = r.proxy.Apply(ctx, service)
 	}
 	if apierrors.IsInvalid(err) {
-		return failure.Stalled(addressNotUsable, "%s must be a free address in the cluster's range for Services: %w", static[0], err)
+		return failure.Stalled(addressNotUsable, "%s is no free address in the cluster's range for Services; %s: %w", static[0], loadBalancerRemedy, err)
 	}
 	return err
 }
@@ -61,7 +65,7 @@ func (r *reconciliation) deleteForNewIP(ctx context.Context, want *corev1.Servic
 	// A dry run refuses an address that is out of range, but not one that is taken, so every Service is checked too.
 	if len(r.scope.Member.Spec.Namespaces) > 0 {
 		return failure.Stalled(addressNotUsable, "Warren sees only some of this cluster's namespaces, and cannot tell whether %s is free; "+
-			"if it is, delete Service %s to have it made with that address", want.Spec.ClusterIP, have.Name)
+			"if it is, delete Service %s to have it made with that address; %s", want.Spec.ClusterIP, have.Name, loadBalancerRemedy)
 	}
 	var all corev1.ServiceList
 	if err := r.scope.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {

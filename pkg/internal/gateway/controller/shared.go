@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -28,7 +27,7 @@ func NewSharedGateway(scope *reconcile.Scope, proxy *dataplane.Proxy, gateway *g
 	return &SharedGateway{reconciliation{scope: scope, proxy: proxy, gateway: gateway, requeue: client.ObjectKeyFromObject(scope.Object())}}
 }
 
-// Gather reads the routes and their backends.
+// Gather reads the routes, their backends and the backends' policies.
 func (s *SharedGateway) Gather(ctx context.Context) (*translate.Input, error) {
 	return s.r.gatherRoutes(ctx, &gatewayv1.GatewayClass{})
 }
@@ -36,8 +35,8 @@ func (s *SharedGateway) Gather(ctx context.Context) (*translate.Input, error) {
 // Report writes the statuses of the Gateway and its routes. served is the proxy's whole snapshot.
 func (s *SharedGateway) Report(ctx context.Context, result translate.Result, served *snapshot.Snapshot, noReadyPod string) error {
 	s.r.noReadyPod, result.Snapshot = noReadyPod, served
-	return errors.Join(s.r.reportGateway(ctx, &result, nil), s.r.reportRoutes(ctx, result.Routes))
+	return s.r.report(ctx, &result, nil)
 }
 
-// Release removes Warren's entries from the statuses of the routes.
-func (s *SharedGateway) Release(ctx context.Context) error { return s.r.releaseRoutes(ctx) }
+// Release removes Warren's entries from the statuses of the routes and policies.
+func (s *SharedGateway) Release(ctx context.Context) error { return s.r.releaseStatuses(ctx) }

@@ -37,7 +37,7 @@ func TestABatchOfStatusesThatAllFailWaitsForTheBackoff(t *testing.T) {
 		statuses[i] = translate.RouteStatus{Route: translate.NewRoute(&gatewayv1.HTTPRoute{}), Parents: make([]gatewayv1.RouteParentStatus, 1)}
 	}
 	for _, outcome := range []error{nil, errors.New("denied")} {
-		again, err := storeRoutes(t.Context(), statusClient{writer: statusWriter{err: outcome}}, client.ObjectKey{}, statuses, time.Time{})
+		again, err := storeStatuses(t.Context(), statusClient{writer: statusWriter{err: outcome}}, routeChanges(statuses, nil, time.Time{}))
 		assert.Equal(t, outcome == nil, again)
 		assert.ErrorIs(t, err, outcome)
 	}

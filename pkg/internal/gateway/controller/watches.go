@@ -2,12 +2,12 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,10 +34,12 @@ const (
 	// backendNamespaceIndex has the other namespaces that a route's backends are in.
 	backendNamespaceIndex = "gateway.reach"
 	namespaceIndex        = "gateway.namespace"
+	// reportedKindIndex has the kinds of parent for which a route's status has an entry of Warren's.
+	reportedKindIndex = "gateway.reported"
 )
 
 // watches leave out certificates and parameters, which are looked up one by one.
-func watches() []fleet.Watch {
+func watches(remembered *memories) []fleet.Watch {
 	// Only the selector of a Deployment of connectors or agents matters, and a selector is immutable.
 	peers := reconcile.Children(&appsv1.Deployment{}, translate.GatewayKind)
 	peers.Changed, peers.Map = func(before, after client.Object) bool { return before.GetUID() != after.GetUID() }, toGatewaysServedBy
@@ -48,6 +50,11 @@ func watches() []fleet.Watch {
 	})
 	for i := range all {
 		all[i].Map = servedOnly(all[i].Map)
+		if _, isSecret := all[i].Object.(*corev1.Secret); isSecret {
+			all[i].Changed = func(before, after client.Object) bool {
+				return !remembered.isOwnWrite(before.(*corev1.Secret), after.(*corev1.Secret)) && reconcile.BeyondStatus(before, after)
+			}
+		}
 	}
 	return all
 }
@@ -57,6 +64,8 @@ func routeWatches() []fleet.Watch {
 	return []fleet.Watch{
 		routes(&gatewayv1.HTTPRoute{}),
 		routes(&gatewayv1.GRPCRoute{}),
+		listenerSets(),
+		backendTLSPolicies(),
 		{Object: &gatewayv1beta1.ReferenceGrant{}, Map: toGatewaysReferringInto},
 		{Object: &corev1.Service{}, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ServiceKind)},
 		{Object: &mcsv1alpha1.ServiceImport{}, Requires: importCRD, Changed: reconcile.BeyondStatus, Map: toGatewaysUsing(translate.ImportKind)},
@@ -92,7 +101,13 @@ func routes(kind client.Object) fleet.Watch {
 	return fleet.Watch{
 		Object: kind,
 		Indexes: map[string]client.IndexerFunc{
-			parentIndex:    func(route client.Object) []string { return indexKeys(translate.NewRoute(route).Gateways()) },
+			parentIndex: func(route client.Object) []string { return indexKeys(translate.NewRoute(route).Parents()) },
+			reportedKindIndex: func(route client.Object) (kinds []string) {
+				for _, parent := range translate.NewRoute(route).ReportedParents() {
+					kinds = append(kinds, parent.Kind.Kind)
+				}
+				return kinds
+			},
 			namespaceIndex: func(route client.Object) []string { return []string{route.GetNamespace()} },
 			backendIndex: func(route client.Object) (backends []string) {
 				for _, ref := range translate.NewRoute(route).Backends() {
@@ -110,8 +125,8 @@ func routes(kind client.Object) fleet.Watch {
 			},
 		},
 		Changed: routeChanged,
-		Map: func(_ context.Context, _ client.Reader, route client.Object) []types.NamespacedName {
-			return translate.NewRoute(route).Gateways()
+		Map: func(ctx context.Context, cache client.Reader, route client.Object) []types.NamespacedName {
+			return gatewaysOf(ctx, cache, translate.NewRoute(route))
 		},
 	}
 }
@@ -124,7 +139,7 @@ func routeChanged(before, after client.Object) bool {
 		len(is.Status.Parents) < len(was.Status.Parents) ||
 		slices.ContainsFunc(is.Status.Parents, func(entry gatewayv1.RouteParentStatus) bool {
 			return entry.ControllerName == translate.ControllerName &&
-				!slices.ContainsFunc(is.ParentRefs, func(ref gatewayv1.ParentReference) bool { return equality.Semantic.DeepEqual(ref, entry.ParentRef) })
+				!slices.ContainsFunc(is.ParentRefs, func(ref gatewayv1.ParentReference) bool { return sameParentRef(ref, entry.ParentRef) })
 		})
 }
 
@@ -146,18 +161,33 @@ func toGatewaysUsing(kind schema.GroupKind) reconcile.MapFunc {
 
 func toGatewaysReferringInto(ctx context.Context, cache client.Reader, grant client.Object) []types.NamespacedName {
 	target := grant.GetNamespace()
-	return append(parentsBy(ctx, cache, backendNamespaceIndex, target),
-		reconcile.Matching(ctx, cache, &gatewayv1.GatewayList{}, "", func(gateway *gatewayv1.Gateway) bool {
-			return gateway.Namespace != target &&
-				slices.ContainsFunc(translate.Certificates(gateway), func(ref translate.Reference) bool { return ref.Key.Namespace == target })
-		})...)
+	refersInto := func(obj client.Object) bool {
+		return obj.GetNamespace() != target &&
+			slices.ContainsFunc(translate.CertificateRefsOf(obj), func(ref translate.CertificateRef) bool { return ref.To.Key.Namespace == target })
+	}
+	return slices.Concat(parentsBy(ctx, cache, backendNamespaceIndex, target),
+		reconcile.Matching(ctx, cache, &gatewayv1.GatewayList{}, "", refersInto), gatewaysOfListenerSets(ctx, cache, refersInto))
 }
 
 func toGatewaysSelecting(ctx context.Context, cache client.Reader, namespace client.Object) []types.NamespacedName {
-	return slices.DeleteFunc(parentsBy(ctx, cache, namespaceIndex, namespace.GetName()), func(key types.NamespacedName) bool {
+	name := namespace.GetName()
+	candidates := append(parentsBy(ctx, cache, namespaceIndex, name), gatewaysOfListenerSets(ctx, cache, func(set client.Object) bool { return set.GetNamespace() == name })...)
+	return slices.DeleteFunc(candidates, func(key types.NamespacedName) bool {
 		gateway, err := cached[gatewayv1.Gateway](ctx, cache, key)
-		return err == nil && (gateway == nil || !translate.SelectsNamespaces(gateway))
+		listenerSets, _ := listenerSetsOf(ctx, cache, key) // The cluster may lack the kind.
+		return err == nil && (gateway == nil || !translate.SelectsNamespaces(gateway, listenerSets))
 	})
+}
+
+// gatewaysOfListenerSets returns the Gateways of the ListenerSets that match.
+func gatewaysOfListenerSets(ctx context.Context, cache client.Reader, match func(client.Object) bool) (gateways []types.NamespacedName) {
+	all, _ := listOf[*gatewayv1.ListenerSet](ctx, cache, &gatewayv1.ListenerSetList{}) // The cluster may lack the kind.
+	for _, set := range all {
+		if gateway, ok := translate.GatewayOf(set); ok && match(set) {
+			gateways = append(gateways, gateway)
+		}
+	}
+	return gateways
 }
 
 // toGatewaysServedBy maps a Deployment of connectors or agents to the Gateways whose publications it serves.
@@ -185,11 +215,21 @@ func parentsBy(ctx context.Context, cache client.Reader, index, value string) []
 	if err != nil && ctx.Err() == nil && !reconcile.IsUnwatched(err) {
 		log.FromContext(ctx).Error(err, "Could not find what a change affects")
 	}
-	parents := sets.New[types.NamespacedName]()
-	for _, route := range found {
-		parents.Insert(route.Gateways()...)
+	return gatewaysOf(ctx, cache, found...)
+}
+
+// gatewaysOf returns the Gateways that routes name in their specs or statuses, directly or through a ListenerSet.
+func gatewaysOf(ctx context.Context, cache client.Reader, routes ...*translate.Route) (gateways []types.NamespacedName) {
+	parents := sets.New[translate.Reference]()
+	for _, route := range routes {
+		parents.Insert(route.Parents()...)
 	}
-	return parents.UnsortedList()
+	for parent := range parents {
+		if gateway, ok := gatewayBehind(ctx, cache, parent); ok {
+			gateways = append(gateways, gateway)
+		}
+	}
+	return gateways
 }
 
 // routesBy returns the routes that an index finds. They are the cache's own objects, and must not be changed.
@@ -199,6 +239,7 @@ func routesBy(ctx context.Context, cache client.Reader, index, value string) (fo
 		if err != nil {
 			return nil, err
 		}
+		found = slices.Grow(found, len(routes))
 		for _, route := range routes {
 			found = append(found, translate.NewRoute(route))
 		}
@@ -206,9 +247,9 @@ func routesBy(ctx context.Context, cache client.Reader, index, value string) (fo
 	return found, nil
 }
 
-func indexKeys(gateways []types.NamespacedName) (keys []string) {
-	for _, gateway := range gateways {
-		keys = append(keys, gateway.String())
+func indexKeys[T fmt.Stringer](values []T) (keys []string) {
+	for _, value := range values {
+		keys = append(keys, value.String())
 	}
 	return keys
 }

@@ -62,7 +62,7 @@ func TestAChangeWakesJustTheGatewaysThatItAffects(t *testing.T) {
 		moved: {"new", "old"},
 	} {
 		var woken []string
-		for _, w := range watches() {
+		for _, w := range watches(&memories{}) {
 			if reflect.TypeOf(w.Object) == reflect.TypeOf(changed) {
 				for _, gateway := range w.Map(t.Context(), reader, changed) {
 					woken = append(woken, gateway.Name)

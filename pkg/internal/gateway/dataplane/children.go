@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +34,7 @@ func ListChildren(ctx context.Context, cache client.Reader, index client.Matchin
 	for _, list := range append([]client.ObjectList{
 		&cloudflarev1alpha1.TunnelBindingList{}, &ngrokv1alpha1.AgentEndpointList{}, &corev1.ServiceList{}, &appsv1.DeploymentList{},
 		&corev1.SecretList{}, &corev1.ConfigMapList{}, &rbacv1.RoleBindingList{}, &rbacv1.RoleList{}, &corev1.ServiceAccountList{},
+		&policyv1.PodDisruptionBudgetList{},
 	}, further...) {
 		children, err := reconcile.ListCached(ctx, cache, list, index)
 		if err != nil && !reconcile.IsUnwatched(err) {

@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,8 +33,10 @@ func (x OwnerIndex) Of(owner types.NamespacedName) client.MatchingFields {
 func (x OwnerIndex) Watches() []fleet.Watch {
 	deployments := x.watchLabelled(&appsv1.Deployment{})
 	deployments.Changed = nil // A proxy's readiness follows its Deployment's status.
+	budgets := x.watchLabelled(&policyv1.PodDisruptionBudget{})
+	budgets.Optional = true
 	return []fleet.Watch{
-		deployments,
+		deployments, budgets,
 		x.watchLabelled(&corev1.Secret{}),
 		x.watchLabelled(&corev1.ConfigMap{}),
 		x.watchLabelled(&corev1.ServiceAccount{}),

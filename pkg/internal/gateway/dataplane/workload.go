@@ -72,7 +72,7 @@ func (p *Proxy) access(object metav1.ObjectMeta, more ...rbacv1.PolicyRule) []cl
 	return []client.Object{&rbacv1.Role{ObjectMeta: object, Rules: append(more, endpoints)}, workload.RoleBinding(object, p.Key.Namespace, p.ProxyName())}
 }
 
-// ApplyWorkload applies the proxy's permissions and its Deployment, and has applyService apply its Service.
+// ApplyWorkload applies the proxy's permissions, its Deployment and its disruption budget, and has applyService apply its Service.
 func (p *Proxy) ApplyWorkload(ctx context.Context, pods PodSpec, applyService func() error) error {
 	name := p.ProxyName()
 	// The Role gives access to the Secret and the ConfigMap by name, so both must be the owner's before the Role exists.
@@ -90,7 +90,7 @@ func (p *Proxy) ApplyWorkload(ctx context.Context, pods PodSpec, applyService fu
 		return err
 	}
 	// Running pods follow the listeners even if their Deployment cannot be updated, so the Service has to as well.
-	return errors.Join(err, applyService())
+	return errors.Join(err, applyService(), p.applyBudget(ctx))
 }
 
 func (p *Proxy) applyDeployment(ctx context.Context, pods PodSpec) error {

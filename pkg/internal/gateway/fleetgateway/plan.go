@@ -98,6 +98,7 @@ func (in *planInput) decide() (*plan, error) {
 		p.routes, _, _ = translate.Fit(&routes) // What does not fit by itself does not fit below either.
 		base = *p.routes.Snapshot
 	}
+	base.AccessLog = in.parameters.AccessLog
 	ingresses := *in.ingresses
 	ingresses.SignIn = in.signIn
 	ingresses.Holders, ingresses.Forbid = holders, func(namespace, name string) *ingress.Problem {

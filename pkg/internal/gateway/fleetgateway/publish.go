@@ -82,10 +82,11 @@ func (r *reconciliation) addressAtNgrok(ctx context.Context, endpoint *ngrokv1al
 
 // parameters say how hostnames are published, as those of a Gateway would.
 func (r *reconciliation) parameters() translate.Parameters {
+	accessLog := r.gateway != nil && r.gateway.Spec.AccessLog
 	if r.installed.Provider == v1alpha1.ProviderNgrok {
-		return translate.Parameters{Ngrok: true}
+		return translate.Parameters{AccessLog: accessLog, Ngrok: true}
 	}
-	return translate.Parameters{Cloudflare: &cloudflarev1alpha1.TunnelRef{Kind: "Tunnel", Name: r.tunnelName()}}
+	return translate.Parameters{AccessLog: accessLog, Cloudflare: &cloudflarev1alpha1.TunnelRef{Kind: "Tunnel", Name: r.tunnelName()}}
 }
 
 // tunnelName differs from the proxy's, because a Tunnel's Deployment and Secret have its name.

@@ -64,6 +64,7 @@ type proxy struct {
 	Config
 
 	router    *router.Router
+	decoder   snapshot.Decoder
 	ports     *ports
 	endpoints *endpoints
 	reporter  *podreport.Writer[snapshot.Report]
@@ -178,7 +179,7 @@ func (p *proxy) watchSnapshots(ctx context.Context) {
 
 // load switches the router and the ports to an encoded snapshot, and notes in the report which listeners are served.
 func (p *proxy) load(ctx context.Context, stored []byte, report *snapshot.Report) error {
-	next, err := snapshot.Decode(stored)
+	next, err := p.decoder.Decode(stored)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/annotations"
@@ -102,8 +101,7 @@ func annotationConditions(obj metav1.Object, found annotations.Findings) []metav
 // isServed reports whether the route's status says that this Gateway has accepted it.
 func (t *translation) isServed(route *Route) bool {
 	return slices.ContainsFunc(route.Status.Parents, func(entry gatewayv1.RouteParentStatus) bool {
-		parent, ok := route.Parent(entry.ParentRef)
-		return ok && parent == client.ObjectKeyFromObject(t.Gateway) && entry.ControllerName == ControllerName &&
+		return t.parents[route.ParentOf(entry.ParentRef)] != nil && entry.ControllerName == ControllerName &&
 			meta.IsStatusConditionTrue(entry.Conditions, string(gatewayv1.RouteConditionAccepted))
 	})
 }

@@ -1,19 +1,15 @@
 package translate
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
-
-var otherKind = map[gatewayv1.Kind]gatewayv1.Kind{HTTPRoute: GRPCRoute, GRPCRoute: HTTPRoute}
 
 // attachment is a route's hostnames on one listener.
 type attachment struct {
@@ -25,15 +21,16 @@ func (t *translation) addRoute(route *Route) {
 	found := annotations.Check(string(route.Kind), route.GetAnnotations())
 	status := RouteStatus{Route: route, blocked: refusalOf(found)}
 	rules := t.readRules(route, t.unprotected != nil || found.Unprotected())
+	unresolved := rules.unresolved
 	var annotationRefusal *problem
 	if found.Unprotected() {
 		// The route is attached all the same, or its requests would go to a broader route.
-		rules.unresolved = status.blocked
-	} else if !t.isServed(route) {
+		unresolved = status.blocked
+	} else if status.blocked != nil && !t.isServed(route) {
 		annotationRefusal = status.blocked
 	}
 	for _, ref := range route.ParentRefs {
-		if parent, ok := route.Parent(ref); !ok || parent != client.ObjectKeyFromObject(t.Gateway) {
+		if t.parents[route.ParentOf(ref)] == nil {
 			continue
 		}
 		var attachments []attachment
@@ -43,7 +40,7 @@ func (t *translation) addRoute(route *Route) {
 		}
 		entry := gatewayv1.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: []metav1.Condition{
 			conditionOf(route, gatewayv1.RouteConditionAccepted, refusal),
-			conditionOf(route, gatewayv1.RouteConditionResolvedRefs, rules.unresolved),
+			conditionOf(route, gatewayv1.RouteConditionResolvedRefs, unresolved),
 		}}
 		if refusal == nil && rules.dropped != nil {
 			entry.Conditions = append(entry.Conditions, warningOf(route, gatewayv1.RouteConditionPartiallyInvalid, rules.dropped))
@@ -60,9 +57,11 @@ func (t *translation) acceptRoute(route *Route, ref gatewayv1.ParentReference, r
 	if refusal == nil && len(rules.kept) == 0 && rules.dropped != nil {
 		return nil, rules.dropped
 	}
-	// An evicted route keeps its hostnames, so that neither a conflicting route nor a DNS record comes and goes with it.
-	for _, a := range attachments {
-		a.listener.hostnames[route.Kind].add(route, a.hostnames)
+	// An evicted route keeps its hostnames, so that no DNS record comes and goes with it.
+	if t.result.Parameters.Publishes() || len(t.Existing) > 0 {
+		for _, a := range attachments {
+			a.listener.hostnames[route.Kind].Insert(a.hostnames...)
+		}
 	}
 	if refusal == nil && t.evicted.Has(route) {
 		return nil, tooLarge
@@ -79,8 +78,8 @@ func (t *translation) attach(route *Route, rules *translatedRules, attachments [
 			l.served.Attachments = append(l.served.Attachments, snapshot.Attachment{Route: len(t.servedRoutes), Hostnames: a.hostnames, Exclusive: t.Sharing != nil})
 		}
 	}
-	t.servedRoutes = append(t.servedRoutes, rules)
-	t.result.Snapshot.Routes = append(t.result.Snapshot.Routes, snapshot.Route{Name: route.String(), Rules: rules.kept})
+	t.servedRoutes = append(t.servedRoutes, servedRoute{rules, route})
+	t.result.Snapshot.Routes = append(t.result.Snapshot.Routes, snapshot.Route{Name: rules.name, Rules: rules.kept})
 }
 
 // matchListeners returns the listeners that a parent reference attaches the route to. If there is none, the closest listener gives the reason.
@@ -88,13 +87,16 @@ func (t *translation) matchListeners(route *Route, ref gatewayv1.ParentReference
 	var (
 		attachments     []attachment
 		named, admitted bool
-		conflicting     *Route
 	)
+	to := t.parents[route.ParentOf(ref)]
+	if to.refusal != nil {
+		return nil, problemOf(gatewayv1.RouteReasonNoMatchingParent, "the ListenerSet is not attached: %s", to.refusal.message)
+	}
 	ofRoute, forbidden := t.admittedHostnames(route)
 	if len(ofRoute) == 0 && forbidden != nil {
 		return nil, forbidden
 	}
-	for _, l := range t.listeners {
+	for _, l := range to.listeners {
 		if (ref.SectionName != nil && *ref.SectionName != l.Name) || (ref.Port != nil && *ref.Port != l.Port) {
 			continue
 		}
@@ -102,18 +104,13 @@ func (t *translation) matchListeners(route *Route, ref gatewayv1.ParentReference
 			continue
 		}
 		admitted = true
-		hostnames := intersect(l.served.Hostname, ofRoute)
-		if older := l.hostnames[otherKind[route.Kind]].overlap(hostnames); older != nil {
-			conflicting = cmp.Or(conflicting, older)
-		} else if len(hostnames) > 0 {
+		if hostnames := intersect(l.served.Hostname, ofRoute); len(hostnames) > 0 {
 			attachments = append(attachments, attachment{l, hostnames})
 		}
 	}
 	switch {
 	case len(attachments) > 0:
 		return attachments, nil
-	case conflicting != nil:
-		return nil, problemOf("HostnameConflict", "the older %s shares a hostname with it; an HTTPRoute and a GRPCRoute need separate hostnames or listeners", conflicting)
 	case admitted:
 		return nil, problemOf(gatewayv1.RouteReasonNoMatchingListenerHostname, "no listener that admits the route has a hostname in common with it")
 	case named:
@@ -123,17 +120,7 @@ func (t *translation) matchListeners(route *Route, ref gatewayv1.ParentReference
 	}
 }
 
-// covering returns the patterns that match everything that a hostname matches: the hostname itself,
-// each wildcard above it, and the empty pattern. Unlike in DNS or TLS, a wildcard spans labels.
-func covering(hostname string) []string {
-	patterns := []string{hostname}
-	for rest := strings.TrimPrefix(hostname, "*."); strings.Contains(rest, "."); {
-		_, rest, _ = strings.Cut(rest, ".")
-		patterns = append(patterns, "*."+rest)
-	}
-	return append(patterns, "")
-}
-
+// covers reports whether a pattern matches everything that a hostname does. Unlike in DNS or TLS, a wildcard spans labels.
 func covers(pattern, hostname string) bool {
 	return pattern == "" || pattern == hostname || (pattern[0] == '*' && strings.HasSuffix(hostname, pattern[1:]))
 }
@@ -153,43 +140,4 @@ func intersect(ofListener string, ofRoute []gatewayv1.Hostname) []string {
 	}
 	slices.Sort(common)
 	return slices.Compact(common)
-}
-
-// hostnameSet finds overlaps without comparing every pair.
-type hostnameSet struct {
-	// members maps each hostname to a route that has it. below maps each covering pattern to a route with a hostname under it.
-	members, below map[string]*Route
-}
-
-func (s *hostnameSet) add(route *Route, hostnames []string) {
-	if s.members == nil {
-		s.members, s.below = map[string]*Route{}, map[string]*Route{}
-	}
-	for _, hostname := range hostnames {
-		if s.members[hostname] != nil {
-			continue
-		}
-		s.members[hostname] = route
-		for _, pattern := range covering(hostname) {
-			s.below[pattern] = cmp.Or(s.below[pattern], route)
-		}
-	}
-}
-
-// overlap returns a route that could get a request for one of the hostnames.
-func (s *hostnameSet) overlap(hostnames []string) *Route {
-	if len(s.members) == 0 {
-		return nil
-	}
-	for _, hostname := range hostnames {
-		if route := s.below[hostname]; route != nil {
-			return route
-		}
-		for _, pattern := range covering(hostname) {
-			if route := s.members[pattern]; route != nil {
-				return route
-			}
-		}
-	}
-	return nil
 }

@@ -19,14 +19,19 @@ const defaultCORSMaxAge = 5
 var supportedFilters = []gatewayv1.HTTPRouteFilterType{
 	gatewayv1.HTTPRouteFilterRequestHeaderModifier, gatewayv1.HTTPRouteFilterResponseHeaderModifier,
 	gatewayv1.HTTPRouteFilterRequestRedirect, gatewayv1.HTTPRouteFilterURLRewrite,
-	gatewayv1.HTTPRouteFilterRequestMirror, gatewayv1.HTTPRouteFilterCORS,
+	gatewayv1.HTTPRouteFilterRequestMirror, gatewayv1.HTTPRouteFilterCORS, gatewayv1.HTTPRouteFilterExternalAuth,
 }
 
 func (r *translatedRules) canRun(filters []gatewayv1.HTTPRouteFilter) bool {
 	for _, filter := range filters {
-		if !slices.Contains(supportedFilters, filter.Type) {
+		// The standard channel's CRDs drop the settings of an ExternalAuth filter that was stored under the experimental channel's.
+		lacksSettings := filter.Type == gatewayv1.HTTPRouteFilterExternalAuth && !isAuthFilter(filter)
+		if lacksSettings || !slices.Contains(supportedFilters, filter.Type) {
 			r.unresolved = cmp.Or(r.unresolved, problemOf(gatewayv1.RouteReasonInvalidKind,
 				"a filter of type %s is not supported, so the requests that it would see fail", filter.Type))
+			return false
+		}
+		if isAuthFilter(filter) && r.targets[&filter.ExternalAuth.BackendRef] == nil {
 			return false
 		}
 	}

@@ -47,7 +47,7 @@ func (t *translation) encode() ([]byte, error) {
 	if cost > maxGatewayCost {
 		return nil, fmt.Errorf("%w: its regular expressions expand to %d instructions", snapshot.ErrTooLarge, cost)
 	}
-	return snapshot.Encode(t.result.Snapshot)
+	return t.Cache.encode(t.result.Snapshot)
 }
 
 // evictionOrder ranks each route by its own size plus that of the smaller routes in its namespace,
@@ -57,6 +57,9 @@ func (t *translation) evictionOrder() []*Route {
 	for i, rules := range t.servedRoutes {
 		plain, _ := json.Marshal(rules.kept) //nolint:errchkjson // It would have failed in Encode already.
 		routes[i], sizes[rules.route] = rules.route, len(plain)+rules.cost
+		for _, backend := range rules.backends {
+			sizes[rules.route] += len(t.result.Snapshot.BackendTLSPolicies[backend.target.TLSPolicy].Authorities)
+		}
 	}
 	for _, l := range t.result.Snapshot.Listeners {
 		for _, attached := range l.Attachments {

@@ -2,51 +2,99 @@ package translate
 
 import (
 	"cmp"
-	"crypto/tls"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
 
+// parent is a Gateway or a ListenerSet: what has listeners, and what routes attach to.
+type parent struct {
+	client.Object
+
+	kind      schema.GroupKind
+	listeners []*listener
+	// refusal is set for a ListenerSet that the Gateway does not allow, which then has no listeners.
+	refusal *problem
+}
+
 type listener struct {
 	*gatewayv1.Listener
 
-	// refusal is why the listener is not accepted. conflict is set too if another listener is the cause.
+	parent *parent
+	// refusal is why the listener takes no routes. conflict is set too if another listener is the cause.
 	refusal, conflict        *problem
 	badCertificate, badKinds *problem
+	// clients is nil unless the listener asks for their certificates.
+	clients *clientValidation
 
-	kinds    []gatewayv1.Kind
-	from     gatewayv1.FromNamespaces
-	selector labels.Selector
-	// hostnames has the hostnames of the routes attached so far, by kind.
-	hostnames map[gatewayv1.Kind]*hostnameSet
+	kinds      []gatewayv1.Kind
+	namespaces namespaceFilter
+	// hostnames has those of the routes attached so far, by kind. It is kept only for a Gateway that publishes them.
+	hostnames map[gatewayv1.Kind]sets.Set[string]
 	served    snapshot.Listener
 }
 
 func (t *translation) readListeners() {
+	t.gateway = &parent{Object: t.Gateway, kind: GatewayKind}
+	t.parents = map[Reference]*parent{{GatewayKind, client.ObjectKeyFromObject(t.Gateway)}: t.gateway}
 	for i := range t.Gateway.Spec.Listeners {
 		spec := &t.Gateway.Spec.Listeners[i]
-		l := &listener{
-			Listener: spec, from: gatewayv1.NamespacesFromSame,
-			hostnames: map[gatewayv1.Kind]*hostnameSet{HTTPRoute: {}, GRPCRoute: {}},
-			served:    snapshot.Listener{Name: string(spec.Name), Port: spec.Port, Hostname: string(ptr.Deref(spec.Hostname, ""))},
+		t.addListener(t.gateway, spec, t.findConflict(spec))
+	}
+}
+
+func (t *translation) addListener(p *parent, spec *gatewayv1.Listener, conflict *problem) *listener {
+	l := &listener{
+		Listener: spec, parent: p, conflict: conflict,
+		hostnames: map[gatewayv1.Kind]sets.Set[string]{HTTPRoute: {}, GRPCRoute: {}},
+		served:    snapshot.Listener{Name: string(spec.Name), Port: spec.Port, Hostname: string(ptr.Deref(spec.Hostname, ""))},
+	}
+	if p != t.gateway {
+		l.served.Name = client.ObjectKeyFromObject(p).String() + "/" + l.served.Name
+	}
+	t.listeners, p.listeners = append(t.listeners, l), append(p.listeners, l)
+	if !speaksHTTP(spec) {
+		l.refusal = cmp.Or(conflict, problemOf(gatewayv1.ListenerReasonUnsupportedProtocol, "protocol %s is not served; use HTTP or HTTPS", spec.Protocol))
+		return l
+	}
+	l.readKinds()
+	l.refusal = cmp.Or(conflict, l.readNamespaces(), checkPort(spec.Port))
+	if l.speaksTLS() {
+		l.served.Certificates, l.badCertificate = t.readCertificates(p, spec)
+		l.clients = t.validationOn(spec.Port)
+	}
+	return l
+}
+
+// addListeners puts the listeners, with their routes, in the result.
+func (t *translation) addListeners() {
+	ports, serving := sets.New[int32](), sets.New[int32]()
+	for _, l := range t.listeners {
+		if l.refusal == nil {
+			ports.Insert(l.Port)
 		}
-		t.listeners = append(t.listeners, l)
-		if !speaksHTTP(spec) {
-			l.refusal = problemOf(gatewayv1.ListenerReasonUnsupportedProtocol, "protocol %s is not served; use HTTP or HTTPS", spec.Protocol)
-			continue
+		if l.serves() && !serving.Has(l.Port) {
+			serving.Insert(l.Port)
+			if l.clients != nil {
+				t.result.Snapshot.ClientValidations = append(t.result.Snapshot.ClientValidations, l.clients.served)
+			}
 		}
-		l.readKinds()
-		l.conflict = t.findConflict(spec)
-		l.refusal = cmp.Or(l.conflict, l.readNamespaces(), t.checkSupport(spec))
-		if spec.Protocol == gatewayv1.HTTPSProtocolType {
-			l.served.Certificates, l.badCertificate = t.readCertificates(spec)
+	}
+	t.result.Ports = sets.List(ports)
+	for _, l := range t.listeners {
+		switch {
+		case l.serves():
+			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, l.served)
+		case speaksHTTP(l.Listener) && l.conflict == nil && serving.Has(l.Port):
+			// The listener stays, without routes. Otherwise its requests would go to the routes of a broader listener.
+			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, snapshot.Listener{Name: l.served.Name, Port: l.Port, Hostname: l.served.Hostname})
 		}
 	}
 }
@@ -55,19 +103,28 @@ func speaksHTTP(l *gatewayv1.Listener) bool {
 	return l.Protocol == gatewayv1.HTTPProtocolType || l.Protocol == gatewayv1.HTTPSProtocolType
 }
 
-func (l *listener) serves() bool { return l.refusal == nil && l.badCertificate == nil }
-
-// reservesHostname reports whether a listener that cannot be served must stay in the snapshot
-// without routes. Otherwise its requests would go to the routes of a broader listener.
-func (t *translation) reservesHostname(l *listener) bool {
-	return speaksHTTP(l.Listener) && l.conflict == nil &&
-		slices.ContainsFunc(t.listeners, func(other *listener) bool { return other.Port == l.Port && other.serves() })
+// whyNotAccepted includes a lack of authorities, which does not keep routes from attaching.
+func (l *listener) whyNotAccepted() *problem {
+	if l.refusal == nil && l.clients != nil {
+		return l.clients.refusal
+	}
+	return l.refusal
 }
 
+func (l *listener) whyUnresolved() *problem {
+	if l.badCertificate == nil && l.clients != nil {
+		return cmp.Or(l.clients.unresolved, l.badKinds)
+	}
+	return cmp.Or(l.badCertificate, l.badKinds)
+}
+
+func (l *listener) serves() bool { return l.whyNotAccepted() == nil && l.badCertificate == nil }
+
+// findConflict is for the Gateway's own listeners, of which none takes precedence over another.
 func (t *translation) findConflict(l *gatewayv1.Listener) *problem {
 	for _, other := range t.Gateway.Spec.Listeners {
 		switch {
-		case other.Name == l.Name || other.Port != l.Port || !speaksHTTP(&other):
+		case other.Name == l.Name || other.Port != l.Port || !speaksHTTP(&other) || !speaksHTTP(l):
 		case other.Protocol != l.Protocol:
 			return problemOf(gatewayv1.ListenerReasonProtocolConflict, "listener %s speaks %s on the same port", other.Name, other.Protocol)
 		case ptr.Equal(other.Hostname, l.Hostname):
@@ -77,23 +134,9 @@ func (t *translation) findConflict(l *gatewayv1.Listener) *problem {
 	return nil
 }
 
-// checkSupport refuses a listener with a setting that Warren does not serve and cannot safely ignore.
-func (t *translation) checkSupport(l *gatewayv1.Listener) *problem {
-	if l.Port == snapshot.AdminPort {
-		return problemOf(gatewayv1.ListenerReasonPortUnavailable, "the proxy keeps port %d for its probes and metrics", l.Port)
-	}
-	settings := t.Gateway.Spec.TLS
-	if l.Protocol != gatewayv1.HTTPSProtocolType || settings == nil || settings.Frontend == nil {
-		return nil
-	}
-	validation := settings.Frontend.Default.Validation
-	for _, override := range settings.Frontend.PerPort {
-		if override.Port == l.Port {
-			validation = override.TLS.Validation
-		}
-	}
-	if validation != nil {
-		return problemOf(gatewayv1.ListenerReasonUnsupportedValue, "client certificates cannot be checked, and spec.tls.frontend asks for that")
+func checkPort(port gatewayv1.PortNumber) *problem {
+	if port == snapshot.AdminPort {
+		return problemOf(gatewayv1.ListenerReasonPortUnavailable, "the proxy keeps port %d for its probes and metrics", port)
 	}
 	return nil
 }
@@ -113,60 +156,26 @@ func (l *listener) readKinds() {
 }
 
 func (l *listener) readNamespaces() *problem {
-	if l.AllowedRoutes == nil || l.AllowedRoutes.Namespaces == nil {
-		return nil
-	}
+	allowed := ptr.Deref(ptr.Deref(l.AllowedRoutes, gatewayv1.AllowedRoutes{}).Namespaces, gatewayv1.RouteNamespaces{})
 	var err error
-	l.from = ptr.Deref(l.AllowedRoutes.Namespaces.From, l.from)
-	if l.selector, err = metav1.LabelSelectorAsSelector(l.AllowedRoutes.Namespaces.Selector); err != nil && l.from == gatewayv1.NamespacesFromSelector {
+	if l.namespaces, err = newNamespaceFilter(l.parent, ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame), allowed.Selector); err != nil {
 		return problemOf(gatewayv1.ListenerReasonUnsupportedValue, "allowedRoutes.namespaces.selector: %v", err)
 	}
 	return nil
 }
 
-// SelectsNamespaces reports whether any listener admits routes by the labels of their namespace.
-func SelectsNamespaces(gateway *gatewayv1.Gateway) bool {
-	return slices.ContainsFunc(gateway.Spec.Listeners, func(l gatewayv1.Listener) bool {
-		return l.AllowedRoutes != nil && l.AllowedRoutes.Namespaces != nil && l.AllowedRoutes.Namespaces.Selector != nil
-	})
-}
-
 func (t *translation) admits(l *listener, route *Route) bool {
-	if l.refusal != nil || !slices.Contains(l.kinds, route.Kind) {
-		return false
-	}
-	switch l.from {
-	case gatewayv1.NamespacesFromAll:
-		return true
-	case gatewayv1.NamespacesFromSame:
-		return route.GetNamespace() == t.Gateway.Namespace
-	case gatewayv1.NamespacesFromSelector:
-		// A namespace that is not cached yet must not be matched as if it had no labels.
-		found, known := t.Namespaces[route.GetNamespace()]
-		return known && l.selector.Matches(found)
-	default:
-		return false
-	}
+	return l.refusal == nil && slices.Contains(l.kinds, route.Kind) && l.namespaces.allows(route.GetNamespace(), t.Namespaces)
 }
 
-func (t *translation) readCertificates(l *gatewayv1.Listener) ([]snapshot.KeyPair, *problem) {
+func (t *translation) readCertificates(p *parent, l *gatewayv1.Listener) (pairs []snapshot.KeyPair, _ *problem) {
 	const invalid = gatewayv1.ListenerReasonInvalidCertificateRef
-	var pairs []snapshot.KeyPair
-	for _, ref := range certificatesOf(t.Gateway, l) {
-		secret := t.Secrets[ref.Key]
-		switch {
-		case !t.Grants.Permit(GatewayKind.Kind, t.Gateway.Namespace, ref):
-			return nil, notPermitted(GatewayKind.Kind, t.Gateway.Namespace, ref)
-		case ref.Kind != secretKind:
-			return nil, problemOf(invalid, "%s is not a Secret", ref)
-		case secret == nil:
-			return nil, problemOf(invalid, "%s does not exist", ref)
+	for _, ref := range certificatesOf(p, l) {
+		pair, why := t.readKeyPair(p, ref, string(invalid))
+		if why != nil {
+			return nil, why
 		}
-		certificate, key := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
-		if _, err := tls.X509KeyPair(certificate, key); err != nil {
-			return nil, problemOf(invalid, "%s needs a certificate in tls.crt and its key in tls.key: %v", ref, err)
-		}
-		pairs = append(pairs, snapshot.KeyPair{Certificate: string(certificate), Key: string(key)})
+		pairs = append(pairs, pair)
 	}
 	if len(pairs) == 0 {
 		return nil, problemOf(invalid, "name a Secret in tls.certificateRefs")
@@ -174,24 +183,27 @@ func (t *translation) readCertificates(l *gatewayv1.Listener) ([]snapshot.KeyPai
 	return pairs, nil
 }
 
-func (l *listener) status(gateway *gatewayv1.Gateway) gatewayv1.ListenerStatus {
+func (l *listener) status() gatewayv1.ListenerStatus {
 	status := gatewayv1.ListenerStatus{
 		Name:           l.Name,
 		AttachedRoutes: int32(len(l.served.Attachments)), //nolint:gosec // No cluster has that many.
 		Conditions: []metav1.Condition{
-			conditionOf(gateway, gatewayv1.ListenerConditionAccepted, l.refusal),
-			conditionOf(gateway, gatewayv1.ListenerConditionResolvedRefs, cmp.Or(l.badCertificate, l.badKinds)),
+			conditionOf(l.parent, gatewayv1.ListenerConditionAccepted, l.whyNotAccepted()),
+			conditionOf(l.parent, gatewayv1.ListenerConditionResolvedRefs, l.whyUnresolved()),
 		},
 	}
 	for _, kind := range l.kinds {
 		status.SupportedKinds = append(status.SupportedKinds, gatewayv1.RouteGroupKind{Group: new(gatewayv1.Group(gatewayv1.GroupName)), Kind: kind})
 	}
 	if l.conflict != nil {
-		status.Conditions = append(status.Conditions, warningOf(gateway, gatewayv1.ListenerConditionConflicted, l.conflict))
+		status.Conditions = append(status.Conditions, warningOf(l.parent, gatewayv1.ListenerConditionConflicted, l.conflict))
 	}
 	if !l.serves() {
-		why := problemOf(gatewayv1.ListenerReasonInvalid, "%s", cmp.Or(l.refusal, l.badCertificate).message)
-		status.Conditions = append(status.Conditions, conditionOf(gateway, gatewayv1.ListenerConditionProgrammed, why))
+		why := problemOf(gatewayv1.ListenerReasonInvalid, "%s", cmp.Or(l.whyNotAccepted(), l.badCertificate).message)
+		if l.conflict != nil && l.parent.kind == ListenerSetKind {
+			why = l.conflict
+		}
+		status.Conditions = append(status.Conditions, conditionOf(l.parent, gatewayv1.ListenerConditionProgrammed, why))
 	}
 	return status
 }

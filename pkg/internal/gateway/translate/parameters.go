@@ -24,6 +24,7 @@ type Parameters struct {
 	Replicas     *int32                        `json:"replicas,omitempty"`
 	ServiceType  corev1.ServiceType            `json:"serviceType,omitempty"`
 	OTLPEndpoint string                        `json:"otlpEndpoint,omitempty"`
+	AccessLog    bool                          `json:"accessLog,omitempty"`
 	Cloudflare   *cloudflarev1alpha1.TunnelRef `json:"cloudflare,omitempty"`
 	Ngrok        bool                          `json:"ngrok,omitempty"`
 }
@@ -36,7 +37,7 @@ func (p Parameters) supports(kind gatewayv1.Kind) bool {
 	return kind != GRPCRoute || p.Cloudflare == nil
 }
 
-var parameterKeys = []string{"cloudflareClusterTunnel", "cloudflareTunnel", "ngrok", "otlpEndpoint", "replicas", "serviceType"}
+var parameterKeys = []string{"accessLog", "cloudflareClusterTunnel", "cloudflareTunnel", "ngrok", "otlpEndpoint", "replicas", "serviceType"}
 
 var errTwoTunnels = errors.New("a hostname has one way in, so set only one of cloudflareTunnel, cloudflareClusterTunnel and ngrok")
 
@@ -73,7 +74,7 @@ func readParameters(gateway *gatewayv1.Gateway, source *corev1.ConfigMap) (p Par
 	return p, nil
 }
 
-func (p *Parameters) set(key, value string) error {
+func (p *Parameters) set(key, value string) (err error) {
 	switch key {
 	case "replicas":
 		replicas, err := strconv.ParseInt(value, 10, 32)
@@ -100,16 +101,21 @@ func (p *Parameters) set(key, value string) error {
 	case "cloudflareClusterTunnel":
 		return p.setTunnel("ClusterTunnel", value)
 	case "ngrok":
-		on, err := strconv.ParseBool(strings.ToLower(value))
-		if err != nil {
-			return fmt.Errorf(`%q is not "true" or "false"`, value)
-		}
-		if on && p.Publishes() {
+		if p.Ngrok, err = parseSwitch(value); p.Ngrok && p.Cloudflare != nil {
 			return errTwoTunnels
 		}
-		p.Ngrok = on
+	case "accessLog":
+		p.AccessLog, err = parseSwitch(value)
 	}
-	return nil
+	return err
+}
+
+func parseSwitch(value string) (bool, error) {
+	on, err := strconv.ParseBool(strings.ToLower(value))
+	if err != nil {
+		return false, fmt.Errorf(`%q is not "true" or "false"`, value)
+	}
+	return on, nil
 }
 
 func (p *Parameters) setTunnel(kind, name string) error {

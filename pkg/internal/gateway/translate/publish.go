@@ -34,29 +34,40 @@ type Publication struct {
 	TrafficPolicy string
 }
 
-// origin is the listener to which the tunnel sends a hostname's requests, and the kind of route that has the hostname.
+// origin is the listener to which the tunnel sends a hostname's requests.
 type origin struct {
 	*listener
 
-	kind gatewayv1.Kind
+	// grpc is set if a GRPCRoute has the hostname there.
+	grpc bool
 }
 
 func (l *listener) speaksTLS() bool { return l.Protocol == gatewayv1.HTTPSProtocolType }
 
-// preferredTo puts a listener that is served first. It then prefers HTTPS, because visitors
-// come by HTTPS and the routes of a plain listener may only redirect.
-func (l *listener) preferredTo(other *listener) bool {
-	return l.serves() && (!other.serves() || (l.speaksTLS() && !other.speaksTLS()))
+// preference ranks the listeners that have a hostname. HTTPS comes before HTTP, because visitors come by HTTPS and the routes of a plain
+// listener may only redirect. So does a listener that requires client certificates, even while it is not served, or the tunnel would be a way around it.
+func (l *listener) preference() int {
+	switch {
+	case l.requiresCertificate():
+		return 2
+	case !l.serves():
+		return 0
+	case l.speaksTLS():
+		return 3
+	}
+	return 1
 }
 
 func (t *translation) chooseListeners() map[string]origin {
 	origins := map[string]origin{}
 	for _, l := range t.listeners {
-		for kind, taken := range l.hostnames {
-			for name := range taken.members {
-				publishable := name != "" && t.result.Parameters.supports(kind)
-				if chosen, ok := origins[name]; publishable && (!ok || l.preferredTo(chosen.listener)) {
-					origins[name] = origin{l, kind}
+		for kind, names := range l.hostnames {
+			if !t.result.Parameters.supports(kind) {
+				continue
+			}
+			for name := range names {
+				if chosen, ok := origins[name]; name != "" && (!ok || l.preference() > chosen.preference()) {
+					origins[name] = origin{l, t.result.Parameters.supports(GRPCRoute) && l.hostnames[GRPCRoute].Has(name)}
 				}
 			}
 		}
@@ -82,10 +93,13 @@ func (t *translation) publish(accepted bool, annotationRefusal *problem) {
 		return
 	}
 	t.dropBlockedHostnames(origins)
-	why := t.unprotected
+	why, existing := t.unprotected, sets.New(mapSlice(t.Existing, func(p Publication) string { return p.Hostname })...)
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
 		to := origins[name]
-		t.result.Hosts = append(t.result.Hosts, Host{Name: name, Port: to.Port, TLS: to.speaksTLS(), GRPC: to.kind == GRPCRoute})
+		// A hostname that comes to require certificates keeps its record, and its tunnel is turned away at the listener.
+		if !to.requiresCertificate() || existing.Has(name) {
+			t.result.Hosts = append(t.result.Hosts, Host{Name: name, Port: to.Port, TLS: to.speaksTLS(), GRPC: to.grpc})
+		}
 		why = cmp.Or(why, t.checkHost(name, to))
 	}
 	if len(origins) == 0 {
@@ -148,6 +162,9 @@ func checkReached(name string, to origin, attachments []attachment) *problem {
 
 func (t *translation) checkHost(name string, to origin) *problem {
 	switch ready, ok := t.Publications[name]; {
+	case to.requiresCertificate():
+		return problemOf("ClientCertificateRequired", "%s is served only at the Gateway's address: listener %s requires client certificates, "+
+			"which cannot pass through a tunnel; to publish it, attach its routes to a port without validation", name, to.Name)
 	case !to.serves():
 		return problemOf("ListenerNotServed", "%s: listener %s has no usable certificate", name, to.Name)
 	case ok && ready.Status != metav1.ConditionTrue:

@@ -20,7 +20,11 @@ var (
 	GatewayKind = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "Gateway"}
 	ServiceKind = schema.GroupKind{Kind: "Service"}
 	ImportKind  = schema.GroupKind{Group: mcsv1alpha1.GroupName, Kind: mcsv1alpha1.ServiceImportKindName}
-	secretKind  = schema.GroupKind{Kind: "Secret"}
+	SecretKind  = schema.GroupKind{Kind: "Secret"}
+
+	ListenerSetKind = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "ListenerSet"}
+	policyKind      = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "BackendTLSPolicy"}
+	configMapKind   = schema.GroupKind{Kind: "ConfigMap"}
 )
 
 // Reference is a reference to an object, with its defaults filled in.
@@ -38,23 +42,6 @@ func referenceTo(defaultKind schema.GroupKind, defaultNamespace string, group *g
 	}
 }
 
-// Certificates returns the certificateRefs of all of a Gateway's listeners.
-func Certificates(gateway *gatewayv1.Gateway) (refs []Reference) {
-	for i := range gateway.Spec.Listeners {
-		refs = append(refs, certificatesOf(gateway, &gateway.Spec.Listeners[i])...)
-	}
-	return refs
-}
-
-func certificatesOf(gateway *gatewayv1.Gateway, l *gatewayv1.Listener) []Reference {
-	if l.Protocol != gatewayv1.HTTPSProtocolType || l.TLS == nil {
-		return nil
-	}
-	return mapSlice(l.TLS.CertificateRefs, func(ref gatewayv1.SecretObjectReference) Reference {
-		return referenceTo(secretKind, gateway.Namespace, ref.Group, ref.Kind, ref.Namespace, ref.Name)
-	})
-}
-
 // Grants are ReferenceGrants, by namespace.
 type Grants map[string][]gatewayv1.ReferenceGrantSpec
 
@@ -70,11 +57,6 @@ func (g Grants) Permit(kind, namespace string, to Reference) bool {
 	})
 }
 
-// MayRead reports whether a reference is to a Secret that the Gateway may use.
-func (g Grants) MayRead(gateway *gatewayv1.Gateway, ref Reference) bool {
-	return ref.Kind == secretKind && isName(ref.Key.Name) && g.Permit(GatewayKind.Kind, gateway.Namespace, ref)
-}
-
 func notPermitted(kind, namespace string, to Reference) *problem {
 	return problemOf(gatewayv1.RouteReasonRefNotPermitted, "no ReferenceGrant in %s lets %ss in %s refer to %s", to.Key.Namespace, kind, namespace, to)
 }
@@ -85,36 +67,75 @@ const (
 	awsDerivedServiceAnnotation = "multicluster.k8s.aws/derived-service"
 )
 
-func (t *translation) resolveBackend(route *Route, ref Reference, number *gatewayv1.PortNumber) (*snapshot.Target, *problem) {
+// backendRef is all of a route's reference to a backend that its resolution depends on.
+type backendRef struct {
+	fromKind      gatewayv1.Kind
+	fromNamespace string
+	to            Reference
+	// port is zero if the reference has none.
+	port gatewayv1.PortNumber
+}
+
+// resolution is what a reference leads to.
+type resolution struct {
+	backendRef
+
+	// target counts only if isValid. A valid reference has a problem if the proxy cannot read its endpoints.
+	target  snapshot.Target
+	isValid bool
+	problem problem
+}
+
+// resolve works on each distinct reference once.
+func (t *translation) resolve(ref backendRef) *resolution {
+	if known := t.resolved[ref]; known != nil {
+		return known
+	}
+	found := &resolution{backendRef: ref}
+	target, why := t.resolveBackend(ref)
+	if found.isValid = why == nil; found.isValid {
+		found.target = *target
+		if err := t.Unreadable[ref.to.Key.Namespace]; err != nil {
+			why = problemOf(gatewayv1.RouteReasonBackendNotFound, "the proxy cannot be allowed to read the endpoints of %s: %v", ref.to, err)
+		}
+	}
+	found.problem, t.resolved[ref] = ptr.Deref(why, problem{}), found
+	return found
+}
+
+func (t *translation) resolveBackend(from backendRef) (*snapshot.Target, *problem) {
+	ref, number := from.to, from.port
 	if ref.Kind != ServiceKind && ref.Kind != ImportKind {
 		return nil, problemOf(gatewayv1.RouteReasonInvalidKind, "%s is neither a Service nor a ServiceImport", ref)
 	}
 	// The grant is checked first, so that no message reveals what exists in the other namespace.
-	if !t.Grants.Permit(string(route.Kind), route.GetNamespace(), ref) {
-		return nil, notPermitted(string(route.Kind), route.GetNamespace(), ref)
+	if !t.Grants.Permit(string(from.fromKind), from.fromNamespace, ref) {
+		return nil, notPermitted(string(from.fromKind), from.fromNamespace, ref)
 	}
 	source, ports, why := t.findBackend(ref)
 	if why != nil {
 		return nil, why
 	}
-	if number == nil {
+	if number == 0 {
 		return nil, problemOf(gatewayv1.RouteReasonBackendNotFound, "the reference to %s needs a port", ref)
 	}
 	i := slices.IndexFunc(ports, func(p corev1.ServicePort) bool {
-		return p.Port == *number && cmp.Or(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
+		return p.Port == number && cmp.Or(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
 	})
 	if i < 0 {
-		return nil, problemOf(gatewayv1.RouteReasonBackendNotFound, "%s has no TCP port %d", ref, *number)
+		return nil, problemOf(gatewayv1.RouteReasonBackendNotFound, "%s has no TCP port %d", ref, number)
 	}
 	source.Port = ports[i].Name
-	switch protocol := ptr.Deref(ports[i].AppProtocol, ""); strings.ToLower(protocol) {
-	case "https", "tls", "grpcs", "kubernetes.io/wss":
-		return nil, problemOf(gatewayv1.RouteReasonUnsupportedProtocol, "port %d of %s speaks %s, and the proxy does not speak TLS to backends", *number, ref, protocol)
-	case "kubernetes.io/h2c", "h2c", "grpc":
-		return &snapshot.Target{Source: source, H2C: true}, nil
-	default:
-		return &snapshot.Target{Source: source, H2C: route.Kind == GRPCRoute}, nil
+	policy, why := t.backendTLS.policyFor(ref, source)
+	if why != nil {
+		return nil, why
 	}
+	protocol := strings.ToLower(ptr.Deref(ports[i].AppProtocol, ""))
+	if policy == "" && slices.Contains([]string{"https", "tls", "grpcs", "kubernetes.io/wss"}, protocol) {
+		return nil, problemOf(gatewayv1.RouteReasonUnsupportedProtocol, "port %d of %s speaks %s; give it a BackendTLSPolicy", number, ref, protocol)
+	}
+	http2 := from.fromKind == GRPCRoute || slices.Contains([]string{"kubernetes.io/h2c", "h2c", "grpc", "grpcs"}, protocol)
+	return &snapshot.Target{Source: source, H2C: http2, TLSPolicy: policy}, nil
 }
 
 func (t *translation) findBackend(ref Reference) (snapshot.Source, []corev1.ServicePort, *problem) {

@@ -27,7 +27,9 @@ type Route struct {
 	ParentRefs []gatewayv1.ParentReference
 	Status     *gatewayv1.RouteStatus
 
-	key       string
+	key string
+	// created is in seconds, which is all that the API server stores.
+	created   int64
 	hostnames []gatewayv1.Hostname
 	// rules have the form of an HTTPRoute's, which covers everything in a GRPCRoute's rule except its matches.
 	rules   []gatewayv1.HTTPRouteRule
@@ -36,7 +38,7 @@ type Route struct {
 
 // NewRoute wraps an HTTPRoute or a GRPCRoute.
 func NewRoute(obj client.Object) *Route {
-	r := &Route{Object: obj, key: obj.GetNamespace() + "/" + obj.GetName()}
+	r := &Route{Object: obj, key: obj.GetNamespace() + "/" + obj.GetName(), created: obj.GetCreationTimestamp().Unix()}
 	switch route := obj.(type) {
 	case *gatewayv1.HTTPRoute:
 		r.Kind, r.ParentRefs, r.hostnames, r.Status = HTTPRoute, route.Spec.ParentRefs, route.Spec.Hostnames, &route.Status.RouteStatus
@@ -52,43 +54,51 @@ func NewRoute(obj client.Object) *Route {
 
 func (r *Route) String() string { return string(r.Kind) + "/" + r.key }
 
+// ParentOf returns what a parent reference names.
+func (r *Route) ParentOf(ref gatewayv1.ParentReference) Reference {
+	return referenceTo(GatewayKind, r.GetNamespace(), ref.Group, ref.Kind, ref.Namespace, ref.Name)
+}
+
 // Parent returns the Gateway that a parent reference names, if it names one.
 func (r *Route) Parent(ref gatewayv1.ParentReference) (types.NamespacedName, bool) {
-	parent := referenceTo(GatewayKind, r.GetNamespace(), ref.Group, ref.Kind, ref.Namespace, ref.Name)
+	parent := r.ParentOf(ref)
 	return parent.Key, parent.Kind == GatewayKind
 }
 
-// Gateways returns the Gateways that the route's spec names, and those for which its status has an entry of Warren's.
-func (r *Route) Gateways() (gateways []types.NamespacedName) {
-	for _, ref := range r.ParentRefs {
-		if gateway, ok := r.Parent(ref); ok {
-			gateways = append(gateways, gateway)
-		}
-	}
-	for _, entry := range r.Status.Parents {
-		if gateway, ok := r.Parent(entry.ParentRef); ok && entry.ControllerName == ControllerName {
-			gateways = append(gateways, gateway)
-		}
-	}
-	return gateways
+// Parents returns what the route's spec names as parents, and the ReportedParents.
+func (r *Route) Parents() []Reference {
+	return append(mapSlice(r.ParentRefs, r.ParentOf), r.ReportedParents()...)
 }
 
-// Backends yields every reference to a backend, mirrors included. Indexing,
-// gathering and translation all walk a route this way.
+// ReportedParents returns the Gateways and ListenerSets for which the route's status has an entry of Warren's.
+func (r *Route) ReportedParents() (parents []Reference) {
+	for _, entry := range r.Status.Parents {
+		if entry.ControllerName == ControllerName {
+			parents = append(parents, r.ParentOf(entry.ParentRef))
+		}
+	}
+	return parents
+}
+
+// Backends yields every reference to a backend, those of mirrors and auth servers included.
+// Indexing, gathering and translation all walk a route this way.
 func (r *Route) Backends() iter.Seq2[*gatewayv1.BackendObjectReference, Reference] {
 	var refs []*gatewayv1.BackendObjectReference
-	addMirrors := func(filters []gatewayv1.HTTPRouteFilter) {
+	addFilters := func(filters []gatewayv1.HTTPRouteFilter) {
 		for _, filter := range filters {
 			if filter.RequestMirror != nil {
 				refs = append(refs, &filter.RequestMirror.BackendRef)
 			}
+			if filter.ExternalAuth != nil {
+				refs = append(refs, &filter.ExternalAuth.BackendRef)
+			}
 		}
 	}
 	for _, rule := range r.rules {
-		addMirrors(rule.Filters)
+		addFilters(rule.Filters)
 		for i := range rule.BackendRefs {
 			refs = append(refs, &rule.BackendRefs[i].BackendObjectReference)
-			addMirrors(rule.BackendRefs[i].Filters)
+			addFilters(rule.BackendRefs[i].Filters)
 		}
 	}
 	return func(yield func(*gatewayv1.BackendObjectReference, Reference) bool) {
@@ -102,7 +112,7 @@ func (r *Route) Backends() iter.Seq2[*gatewayv1.BackendObjectReference, Referenc
 
 func asHTTPRule(rule gatewayv1.GRPCRouteRule) gatewayv1.HTTPRouteRule {
 	return gatewayv1.HTTPRouteRule{
-		Filters: mapSlice(rule.Filters, asHTTPFilter), SessionPersistence: rule.SessionPersistence,
+		Name: rule.Name, Filters: mapSlice(rule.Filters, asHTTPFilter), SessionPersistence: rule.SessionPersistence,
 		BackendRefs: mapSlice(rule.BackendRefs, func(ref gatewayv1.GRPCBackendRef) gatewayv1.HTTPBackendRef {
 			return gatewayv1.HTTPBackendRef{BackendRef: ref.BackendRef, Filters: mapSlice(ref.Filters, asHTTPFilter)}
 		}),

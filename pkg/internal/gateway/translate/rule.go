@@ -21,62 +21,85 @@ const (
 	maxRouteCost = 20_000
 )
 
+// translatedRules are not changed once readRules has returned them, since a Cache may hand them out again.
 type translatedRules struct {
-	route *Route
-	kept  []snapshot.Rule
+	// name is the route's in the snapshot.
+	name string
+	kept []snapshot.Rule
 	// cost is the size that the kept rules' regular expressions compile to.
 	cost int
-	// unresolved is the first reference that could not be resolved, and dropped the first rule that was dropped.
+	// unresolved is the first reference that could not be resolved, and dropped the first rule that cannot be served.
 	unresolved, dropped *problem
-	// targets has the target of each valid reference to a backend.
+
+	// The rules follow from these alone.
+	generation  int64
+	unprotected bool
+	backends    []*resolution
+
+	// targets has the target of each valid reference to a backend, while the rules are read.
 	targets map[*gatewayv1.BackendObjectReference]*snapshot.Target
 }
 
 // readRules translates a route's rules. If unprotected is set, every rule keeps its matches and fails its requests.
 func (t *translation) readRules(route *Route, unprotected bool) *translatedRules {
-	r := &translatedRules{route: route, targets: map[*gatewayv1.BackendObjectReference]*snapshot.Target{}}
+	if cached := t.cachedRules(route, unprotected); cached != nil {
+		return cached
+	}
+	r := &translatedRules{
+		name: route.String(), generation: route.GetGeneration(), unprotected: unprotected,
+		targets: map[*gatewayv1.BackendObjectReference]*snapshot.Target{},
+	}
 	for written, ref := range route.Backends() {
-		target, why := t.resolveBackend(route, ref, written.Port)
-		if err := t.Unreadable[ref.Key.Namespace]; err != nil && why == nil {
-			why = problemOf(gatewayv1.RouteReasonBackendNotFound, "the proxy cannot be allowed to read the endpoints of %s: %v", ref, err)
+		found := t.resolve(backendRef{route.Kind, route.GetNamespace(), ref, ptr.Deref(written.Port, 0)})
+		if r.backends = append(r.backends, found); found.isValid {
+			r.targets[written] = &found.target
 		}
-		r.targets[written], r.unresolved = target, cmp.Or(r.unresolved, why)
+		if r.unresolved == nil && found.problem != (problem{}) {
+			r.unresolved = &found.problem
+		}
 	}
 	for i := range route.rules {
-		costBefore := r.cost
-		rule, err := r.readRule(&route.rules[i], route.matches(i), unprotected)
-		if err != nil {
-			r.cost = costBefore
-			// Gateway API prescribes the first two words.
-			r.dropped = cmp.Or(r.dropped, problemOf(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule spec.rules[%d]: %v", i, err))
-			continue
-		}
-		r.kept = append(r.kept, rule)
+		r.addRule(i, &route.rules[i], route.matches(i))
 	}
+	r.targets = nil
+	t.Cache.put(route, r)
 	return r
 }
 
-func (r *translatedRules) readRule(spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match, unprotected bool) (snapshot.Rule, error) {
+func (r *translatedRules) addRule(index int, spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match) {
+	costBefore := r.cost
 	matches, err := r.checkMatches(matches)
-	failing := snapshot.Rule{Matches: matches}
-	if err != nil || unprotected {
-		return failing, err
+	rule := snapshot.Rule{Matches: matches}
+	if err == nil && !r.unprotected {
+		rule, err = r.readActions(index, spec, matches)
 	}
-	rule, err := r.readActions(spec, matches)
-	cannotRun := func(ref gatewayv1.HTTPBackendRef) bool { return !r.canRun(ref.Filters) }
-	if err != nil && (!r.canRun(spec.Filters) || slices.ContainsFunc(spec.BackendRefs, cannotRun)) {
-		// The unsupported filter may be an access check. Dropping the rule would pass its requests to a broader rule.
-		return failing, nil
+	switch {
+	case err == nil:
+		r.kept = append(r.kept, rule)
+	case matches != nil && r.mayCheckAccess(spec):
+		// Dropping the rule would pass its requests to a broader rule, unchecked.
+		r.kept = append(r.kept, snapshot.Rule{Matches: matches})
+		r.unresolved = cmp.Or(r.unresolved, problemOf(gatewayv1.RouteReasonUnsupportedValue, "the requests of spec.rules[%d] fail: %v", index, err))
+	default:
+		// Gateway API prescribes the first two words.
+		r.cost, r.dropped = costBefore, cmp.Or(r.dropped, problemOf(gatewayv1.RouteReasonUnsupportedValue, "Dropped Rule spec.rules[%d]: %v", index, err))
 	}
-	return rule, err
+}
+
+// mayCheckAccess reports whether a rule has an ExternalAuth filter, or an unsupported one, which may do the same.
+func (r *translatedRules) mayCheckAccess(spec *gatewayv1.HTTPRouteRule) bool {
+	checks := func(filters []gatewayv1.HTTPRouteFilter) bool {
+		return !r.canRun(filters) || slices.ContainsFunc(filters, isAuthFilter)
+	}
+	return checks(spec.Filters) || slices.ContainsFunc(spec.BackendRefs, func(ref gatewayv1.HTTPBackendRef) bool { return checks(ref.Filters) })
 }
 
 // readActions reads what a rule does with the requests that it matches.
-func (r *translatedRules) readActions(spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match) (rule snapshot.Rule, err error) {
-	if spec.SessionPersistence != nil {
-		return rule, errors.New("sessionPersistence is not supported")
+func (r *translatedRules) readActions(index int, spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match) (rule snapshot.Rule, err error) {
+	rule.Matches, rule.Protection = matches, r.readAuthFilters(spec)
+	if rule.Affinity, err = r.readSessionPersistence(index, spec, matches); err != nil {
+		return rule, err
 	}
-	rule.Matches = matches
 	if err := readTimeoutsAndRetry(spec, &rule); err != nil {
 		return rule, err
 	}

@@ -15,11 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	mcsv1alpha1 "sigs.k8s.io/mcs-api/pkg/apis/v1alpha1"
 
 	"github.com/warren-operator/warren/pkg/internal/annotations"
 	"github.com/warren-operator/warren/pkg/internal/conditions"
+	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 )
@@ -32,12 +34,21 @@ type Input struct {
 	Gateway    *gatewayv1.Gateway
 	Class      *gatewayv1.GatewayClass
 	Parameters *corev1.ConfigMap
-	// Routes are those that name the Gateway in their spec or their status.
+	// ListenerSets are those that name the Gateway as their parent.
+	ListenerSets []*gatewayv1.ListenerSet
+	// Routes are those that name the Gateway or one of its ListenerSets, in their spec or their status.
 	Routes     []*Route
 	Grants     Grants
 	Namespaces map[string]labels.Set
 	Secrets    map[types.NamespacedName]*corev1.Secret
+	ConfigMaps map[types.NamespacedName]*corev1.ConfigMap
 	Services   map[types.NamespacedName]*corev1.Service
+	// BackendTLSPolicies are those that target a backend of the routes, or name the Gateway in their status.
+	BackendTLSPolicies []*gatewayv1.BackendTLSPolicy
+	// LastSnapshot is set while BackendTLSPolicies cannot be read. Its backends keep their TLS settings.
+	LastSnapshot *snapshot.Snapshot
+	// Unwatched, if set, is a failure that says why an installed kind cannot be watched.
+	Unwatched error
 	// Imports is nil if the cluster lacks the ServiceImport CRD.
 	Imports map[types.NamespacedName]*mcsv1alpha1.ServiceImport
 	Tunnel  snapshot.Tunnel
@@ -53,6 +64,8 @@ type Input struct {
 	Unreadable map[string]error
 	// Sharing is set for the Gateway of a FleetGateway.
 	Sharing *Sharing
+	// Cache, if set, saves the work on routes that have not changed since an earlier translation of this Gateway.
+	Cache *Cache
 }
 
 // Result is the desired snapshot and statuses. Its conditions have no transition times.
@@ -61,8 +74,10 @@ type Result struct {
 	// Conditions are the Gateway's, except Programmed, which the controller derives from the proxy's pods.
 	Conditions []metav1.Condition `json:"conditions"`
 	// Listeners have Programmed only if they cannot be served.
-	Listeners []gatewayv1.ListenerStatus `json:"listeners"`
-	Routes    []RouteStatus              `json:"routes,omitempty"`
+	Listeners          []gatewayv1.ListenerStatus `json:"listeners"`
+	Routes             []RouteStatus              `json:"routes,omitempty"`
+	ListenerSets       []ListenerSetStatus        `json:"listenerSets,omitempty"`
+	BackendTLSPolicies []PolicyStatus             `json:"backendTLSPolicies,omitempty"`
 
 	// Parameters, Ports and Hosts are valid only if the Gateway is accepted.
 	Parameters Parameters `json:"parameters,omitzero"`
@@ -77,7 +92,7 @@ type Result struct {
 	Backends map[string]Backends `json:"-"`
 }
 
-// RouteStatus is all of a route's entries for this Gateway.
+// RouteStatus is all of a route's entries for this Gateway and its ListenerSets.
 type RouteStatus struct {
 	Route   *Route                        `json:"route"`
 	Parents []gatewayv1.RouteParentStatus `json:"parents"`
@@ -91,11 +106,19 @@ type RouteStatus struct {
 type translation struct {
 	*Input
 
+	// listeners are the Gateway's, and then those of its ListenerSets in order of precedence.
 	listeners []*listener
+	// parents has the Gateway and each of its ListenerSets.
+	parents map[Reference]*parent
+	gateway *parent
+	// validations has, by port, how the certificates of HTTPS clients are checked.
+	validations map[int32]*clientValidation
+	backendTLS  backendTLS
+	resolved    map[backendRef]*resolution
 	// evicted are the routes that are refused to make the snapshot fit.
 	evicted sets.Set[*Route]
 	// servedRoutes is indexed like the snapshot's Routes.
-	servedRoutes []*translatedRules
+	servedRoutes []servedRoute
 	// findings are about the Gateway's annotations.
 	findings annotations.Findings
 	// unprotected is set while protection that the Gateway asks for is not in force. Every request then fails.
@@ -103,27 +126,47 @@ type translation struct {
 	result      Result
 }
 
-func translate(in *Input, evicted []*Route) *translation {
-	t := &translation{Input: in, evicted: sets.New(evicted...), result: Result{Snapshot: &snapshot.Snapshot{Tunnel: in.Tunnel}, Unenforced: map[string]string{}}}
-	t.readListeners()
-	accepted, annotationRefusal := t.accept()
-	t.result.Conditions = append([]metav1.Condition{accepted}, annotationConditions(t.Gateway, t.findings)...)
+type servedRoute struct {
+	*translatedRules
 
-	for _, route := range slices.SortedFunc(slices.Values(in.Routes), oldestFirst) {
+	route *Route
+}
+
+// ConditionKindsWatched is present, and false, on a Gateway whose cluster has a kind that Warren cannot watch.
+const ConditionKindsWatched = "warren.dev/KindsWatched"
+
+func translate(in *Input, evicted []*Route) *translation {
+	t := &translation{
+		Input: in, evicted: sets.New(evicted...), validations: map[int32]*clientValidation{}, resolved: map[backendRef]*resolution{},
+		servedRoutes: make([]servedRoute, 0, len(in.Routes)),
+		result: Result{
+			Snapshot: &snapshot.Snapshot{Tunnel: in.Tunnel, Routes: slices.Grow([]snapshot.Route(nil), len(in.Routes))},
+			Routes:   make([]RouteStatus, 0, len(in.Routes)), Unenforced: map[string]string{},
+		},
+	}
+	t.readListeners()
+	listenerSets := t.readListenerSets()
+	t.readBackendTLS()
+	accepted, annotationRefusal := t.accept()
+	t.result.Conditions = slices.Concat([]metav1.Condition{accepted}, t.tlsConditions(), annotationConditions(t.Gateway, t.findings))
+	if in.Unwatched != nil {
+		why := problemOf(failure.Classify(in.Unwatched).Reason, "%v", in.Unwatched)
+		t.result.Conditions = append(t.result.Conditions, conditionOf(t.Gateway, ConditionKindsWatched, why))
+	}
+	t.result.Snapshot.AccessLog = t.result.Parameters.AccessLog
+
+	routes := slices.Clone(in.Routes)
+	slices.SortFunc(routes, oldestFirst)
+	for _, route := range routes {
 		t.addRoute(route)
 	}
-	for _, l := range t.listeners {
-		t.result.Listeners = append(t.result.Listeners, l.status(in.Gateway))
-		if l.refusal == nil && !slices.Contains(t.result.Ports, l.Port) {
-			t.result.Ports = append(t.result.Ports, l.Port)
-		}
-		if l.serves() {
-			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, l.served)
-		} else if t.reservesHostname(l) {
-			t.result.Snapshot.Listeners = append(t.result.Snapshot.Listeners, snapshot.Listener{Name: l.served.Name, Port: l.Port, Hostname: l.served.Hostname})
-		}
+	in.Cache.keepOnly(routes)
+	t.addListeners()
+	t.addBackendTLS()
+	t.result.Listeners = mapSlice(t.gateway.listeners, (*listener).status)
+	for _, set := range listenerSets {
+		t.result.ListenerSets = append(t.result.ListenerSets, set.listenerSetStatus(accepted))
 	}
-	slices.Sort(t.result.Ports)
 	if t.result.Parameters.Publishes() {
 		t.publish(accepted.Status == metav1.ConditionTrue, annotationRefusal)
 	}
@@ -135,14 +178,23 @@ func translate(in *Input, evicted []*Route) *translation {
 }
 
 func oldestFirst(a, b *Route) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), strings.Compare(a.key, b.key), cmp.Compare(a.Kind, b.Kind))
+	if a.created != b.created {
+		return cmp.Compare(a.created, b.created)
+	}
+	return cmp.Or(strings.Compare(a.key, b.key), cmp.Compare(a.Kind, b.Kind))
+}
+
+// byPrecedence puts the oldest object first, which is how Gateway API settles conflicts.
+func byPrecedence[T client.Object](a, b T) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
+		strings.Compare(client.ObjectKeyFromObject(a).String(), client.ObjectKeyFromObject(b).String()))
 }
 
 // accept returns the Gateway's Accepted condition, and the problem behind it if annotations are the cause.
 func (t *translation) accept() (accepted metav1.Condition, annotationRefusal *problem) {
 	var invalid []string
-	for _, l := range t.listeners {
-		if l.refusal != nil {
+	for _, l := range t.gateway.listeners {
+		if l.whyNotAccepted() != nil {
 			invalid = append(invalid, string(l.Name))
 		}
 	}
@@ -161,7 +213,7 @@ func (t *translation) accept() (accepted metav1.Condition, annotationRefusal *pr
 	}
 	accepted = conditionOf(t.Gateway, gatewayv1.GatewayConditionAccepted,
 		problemOf(gatewayv1.GatewayReasonListenersNotValid, "see the conditions of these listeners: %s", strings.Join(invalid, ", ")))
-	if len(invalid) < len(t.listeners) {
+	if len(invalid) < len(t.gateway.listeners) {
 		accepted.Status = metav1.ConditionTrue
 	}
 	return accepted, nil

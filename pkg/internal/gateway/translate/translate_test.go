@@ -2,7 +2,6 @@ package translate
 
 import (
 	"flag"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -50,12 +49,14 @@ func TestTranslationsMatchTheirGoldenFiles(t *testing.T) {
 			assert.Equal(t, string(want), got, "if the change is right, run the test with -update")
 
 			slices.Reverse(in.Routes)
-			assert.Equal(t, got, render(t, translateAll(in)), "it depends on the order of routes, or changed its input")
+			slices.Reverse(in.ListenerSets)
+			slices.Reverse(in.BackendTLSPolicies)
+			assert.Equal(t, got, render(t, translateAll(in)), "it depends on the order of objects, or changed its input")
 		})
 	}
 }
 
-// readInput reads manifests, and generates a certificate for each Secret of type kubernetes.io/tls.
+// readInput reads manifests, and generates a certificate for each Secret of type kubernetes.io/tls and each ca.crt of a ConfigMap.
 func readInput(t *testing.T, file string) *Input {
 	t.Helper()
 	scheme, kinds := runtime.NewScheme(), runtime.NewSchemeBuilder(corev1.AddToScheme, gatewayv1.Install, mcsv1alpha1.Install)
@@ -67,7 +68,7 @@ func readInput(t *testing.T, file string) *Input {
 	in := &Input{
 		Class: &gatewayv1.GatewayClass{}, Grants: Grants{}, Namespaces: map[string]labels.Set{},
 		Secrets: map[types.NamespacedName]*corev1.Secret{}, Services: map[types.NamespacedName]*corev1.Service{},
-		Imports: map[types.NamespacedName]*mcsv1alpha1.ServiceImport{},
+		ConfigMaps: map[types.NamespacedName]*corev1.ConfigMap{}, Imports: map[types.NamespacedName]*mcsv1alpha1.ServiceImport{},
 	}
 	for manifest := range strings.SplitSeq(string(manifests), "\n---\n") {
 		decoded, _, err := decoder.Decode([]byte(manifest), nil, nil)
@@ -76,7 +77,17 @@ func readInput(t *testing.T, file string) *Input {
 		case *gatewayv1.Gateway:
 			in.Gateway = obj
 		case *corev1.ConfigMap:
-			in.Parameters = obj
+			if in.ConfigMaps[client.ObjectKeyFromObject(obj)] = obj; obj.Data[authoritiesKey] == "" {
+				in.Parameters = obj
+			} else {
+				certificate, _, err := cert.GenerateSelfSignedCertKey("example.com", nil, nil)
+				require.NoError(t, err)
+				obj.Data[authoritiesKey] = string(certificate)
+			}
+		case *gatewayv1.ListenerSet:
+			in.ListenerSets = append(in.ListenerSets, obj)
+		case *gatewayv1.BackendTLSPolicy:
+			in.BackendTLSPolicies = append(in.BackendTLSPolicies, obj)
 		case *corev1.Namespace:
 			in.Namespaces[obj.Name] = obj.Labels
 		case *gatewayv1.ReferenceGrant:
@@ -112,19 +123,7 @@ func render(t *testing.T, result *Result) string {
 	for _, noise := range []string{"lastTransitionTime: null", `message: ""`} {
 		text = regexp.MustCompile(regexp.QuoteMeta(noise)+`\n *`).ReplaceAll(text, nil)
 	}
-	return string(text)
-}
-
-func TestOverlapAgreesWithComparingEveryPair(t *testing.T) {
-	all := []string{"", "*.com", "a.com", "*.a.com", "b.a.com", "*.b.a.com", "c.b.a.com", "ba.com", "a.org"}
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 500 {
-		var set hostnameSet
-		members, asked := []string{all[random.IntN(len(all))], all[random.IntN(len(all))]}, all[random.IntN(len(all))]
-		set.add(&Route{}, members)
-		want := slices.ContainsFunc(members, func(member string) bool { return covers(member, asked) || covers(asked, member) })
-		require.Equal(t, want, set.overlap([]string{asked}) != nil, "%q among %q", asked, members)
-	}
+	return regexp.MustCompile(`\|\n( *-----BEGIN [^-]*-----[^-]*-----END [^-]*-----\n)+`).ReplaceAllString(string(text), "PEM\n")
 }
 
 func TestParametersAreReadAsPeopleTypeThem(t *testing.T) {

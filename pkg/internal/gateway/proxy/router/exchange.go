@@ -38,7 +38,7 @@ type exchange struct {
 	target      target
 	// rewritten is the rule's RewriteTo, expanded.
 	rewritten string
-	// authHeader is the answer of an auth server that allowed the request.
+	// authHeader has what auth servers that allowed the request set on it. A name with no values is removed.
 	authHeader http.Header
 	// cookies are added to the response.
 	cookies []string

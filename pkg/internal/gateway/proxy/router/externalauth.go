@@ -70,7 +70,7 @@ func (r *Router) askAuthServer(ctx context.Context, x *exchange, auth *snapshot.
 	x.cookies = append(x.cookies, header["Set-Cookie"]...)
 	switch {
 	case status/100 == 2:
-		x.authHeader = header
+		x.copyAuthHeaders(header, auth.ResponseHeaders)
 		return true
 	case status == http.StatusUnauthorized && auth.SignIn != "" && !x.grpc:
 		x.redirectTo(x.expand(auth.SignIn), http.StatusFound)
@@ -105,9 +105,14 @@ func (r *Router) authAnswer(ctx context.Context, x *exchange, auth *snapshot.Ext
 }
 
 func (x *exchange) headerForAuthServer(auth *snapshot.ExternalAuth) http.Header {
+	return x.describeToAuthServer(auth.ResponseHeaders, cmp.Or(x.expand(auth.ReturnTo), x.uri()))
+}
+
+// describeToAuthServer returns the client's headers, without those that the server is to answer with, and with the proxy's own account of the request.
+func (x *exchange) describeToAuthServer(responseHeaders []string, returnTo string) http.Header {
 	header := x.Header.Clone()
 	removeHeaders(header, notForAuthServer)
-	removeHeaders(header, auth.ResponseHeaders)
+	removeHeaders(header, responseHeaders)
 	own := http.Header{}
 	x.setForwardingHeaders(own)
 	own.Set(authMarker, "1")
@@ -115,7 +120,7 @@ func (x *exchange) headerForAuthServer(auth *snapshot.ExternalAuth) http.Header 
 	own.Set("X-Original-Method", x.Method)
 	own.Set("X-Forwarded-Uri", x.uri())
 	own.Set("X-Forwarded-Method", x.Method)
-	own.Set("X-Auth-Request-Redirect", cmp.Or(x.expand(auth.ReturnTo), x.uri()))
+	own.Set("X-Auth-Request-Redirect", returnTo)
 	// Auth servers read the first address of the list, so they are given only the one that the visitor cannot choose.
 	address := "unknown"
 	if visitor := x.visitor(); visitor.IsValid() {
@@ -128,14 +133,23 @@ func (x *exchange) headerForAuthServer(auth *snapshot.ExternalAuth) http.Header 
 	return header
 }
 
-// passAuthHeaders gives the backend the auth server's headers, and none that the client sent under their names.
-func (x *exchange) passAuthHeaders(out *http.Request) {
-	names := x.match.rule.Protection.External.ResponseHeaders
-	removeHeaders(out.Header, names)
-	out.Trailer = nil // Trailers arrive too late to be checked.
+// copyAuthHeaders notes the named headers of an auth server's answer for the backend. A name that the answer lacks is noted with no values.
+func (x *exchange) copyAuthHeaders(answer http.Header, names []string) {
+	if x.authHeader == nil {
+		x.authHeader = http.Header{}
+	}
 	for _, name := range names {
-		if values := x.authHeader.Values(name); len(values) > 0 {
-			out.Header[http.CanonicalHeaderKey(name)] = values
+		x.authHeader[http.CanonicalHeaderKey(name)] = answer.Values(name)
+	}
+}
+
+// passAuthHeaders gives the backend the auth servers' headers, and none that the client sent under their names.
+func (x *exchange) passAuthHeaders(out *http.Request) {
+	removeHeaders(out.Header, slices.Collect(maps.Keys(x.authHeader)))
+	out.Trailer = nil // Trailers arrive too late to be checked.
+	for name, values := range x.authHeader {
+		if len(values) > 0 {
+			out.Header[name] = values
 		}
 	}
 }

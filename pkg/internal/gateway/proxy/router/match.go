@@ -36,6 +36,8 @@ type match struct {
 	headers, query           []field
 	pattern                  *pattern
 	direct                   bool
+	// grpcOnly keeps a GRPCRoute from taking the pages of an HTTPRoute that has the same hostname.
+	grpcOnly bool
 }
 
 type text struct {
@@ -93,6 +95,9 @@ func (m *match) matches(r *request) bool {
 	if (m.direct && r.origin != direct) || (m.pattern != nil && !m.pattern.regex.MatchString(r.path)) {
 		return false
 	}
+	if m.grpcOnly && !strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+		return false
+	}
 	if m.service.value != "" || m.procedure.value != "" {
 		service, procedure, ok := strings.Cut(r.path[1:], "/")
 		if !ok || !m.service.matches(service) || !m.procedure.matches(procedure) {
@@ -148,6 +153,7 @@ func byPrecedence(a, b *match) int {
 		cmp.Compare(min(len(b.method), 1), min(len(a.method), 1)),
 		cmp.Compare(len(b.headers), len(a.headers)),
 		cmp.Compare(len(b.query), len(a.query)),
+		trueFirst(a.grpcOnly, b.grpcOnly),
 	)
 }
 

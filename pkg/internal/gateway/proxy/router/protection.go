@@ -43,7 +43,7 @@ func (r *Router) admit(x *exchange, p *snapshot.Protection) (done func(), _ *err
 func (r *Router) authenticate(ctx context.Context, x *exchange, p *snapshot.Protection) bool {
 	if p.SatisfyAny && inRanges(p.Allow, x.visitor()) {
 		if p.External != nil {
-			x.authHeader = http.Header{} // The client still may not send the auth server's headers itself.
+			x.copyAuthHeaders(nil, p.External.ResponseHeaders) // The client still may not send the auth server's headers itself.
 		}
 		return true
 	}
@@ -53,5 +53,5 @@ func (r *Router) authenticate(ctx context.Context, x *exchange, p *snapshot.Prot
 			return false
 		}
 	}
-	return p.External == nil || r.askAuthServer(ctx, x, p.External)
+	return (p.External == nil || r.askAuthServer(ctx, x, p.External)) && r.askAuthFilters(ctx, x)
 }

@@ -139,8 +139,8 @@ func (t *Table) route(x *exchange) *errorResponse {
 	switch {
 	case x.isMalformed():
 		return malformed
-	case p == nil || p.speaksTLS() != (x.TLS != nil):
-		// The connection was opened before the port was removed or changed its protocol.
+	case p == nil || p.speaksTLS() != (x.TLS != nil) || !p.admitsClient(x.TLS):
+		// The connection was opened before the port was removed, or changed its protocol or the clients that it admits.
 		x.writer.Header().Set("Connection", "close")
 		return misdirected
 	}
@@ -239,8 +239,8 @@ func (l *portListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	conn = newClientConn(conn, l.router.stallLimit)
-	if l.router.table.Load().ports[l.port].speaksTLS() {
-		return tls.Server(conn, l.config), nil
+	if p := l.router.table.Load().ports[l.port]; p.speaksTLS() {
+		return tls.Server(conn, p.handshakeConfig(l.config)), nil
 	}
 	return conn, nil
 }

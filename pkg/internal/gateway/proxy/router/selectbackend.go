@@ -4,10 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
 )
 
-// chooseBackend goes by a canary's header and cookie, then by the affinity cookie, and then by weight.
+// chooseBackend goes by a canary's header and cookie, then by the affinity token, and then by weight.
 func (x *exchange) chooseBackend() *backend {
 	r := x.match.rule
 	if r.Canary != nil && len(r.backends) > 0 {
@@ -19,10 +21,11 @@ func (x *exchange) chooseBackend() *backend {
 		}
 	}
 	if r.Affinity != nil && !r.Affinity.Reweigh {
-		token := x.cookie(r.Affinity.Cookie)
+		token := x.affinityToken()
 		for i := range r.backends {
-			// A backend whose weight has gone to zero has been withdrawn, and keeps no client.
-			if b := &r.backends[i]; b.weight > 0 && b.target.pool != nil && b.target.pool.byToken(token) != "" {
+			b := &r.backends[i]
+			withdrawn := b.weight == 0 && !r.Affinity.OutlastsWeight
+			if !withdrawn && b.target.pool != nil && b.target.pool.byToken(token) != "" {
 				return b
 			}
 		}
@@ -56,20 +59,42 @@ func (x *exchange) cookie(name string) string {
 	return ""
 }
 
-// nextEndpoint returns the address for a try. The first try goes to the endpoint in the affinity cookie, if that is ready.
+// nextEndpoint returns the address for a try. The first try goes to the endpoint in the affinity token, if that is ready.
 func (x *exchange) nextEndpoint(failed []string) (address string, ok bool) {
-	if affinity := x.match.rule.Affinity; affinity != nil && len(failed) == 0 {
-		if address = x.target.pool.byToken(x.cookie(affinity.Cookie)); address != "" {
+	if x.match.rule.Affinity != nil && len(failed) == 0 {
+		if address = x.target.pool.byToken(x.affinityToken()); address != "" {
 			return address, true
 		}
 	}
 	return x.target.pool.next(failed)
 }
 
-// rememberEndpoint sets the affinity cookie, unless the client's already names the endpoint that answered.
+// affinityToken returns the token that the client sent, or "" if that has outlived the rule's Lifetime. With a Lifetime, a
+// dot and the time of issue follow the token. A client that changes that time only prolongs its own stay.
+func (x *exchange) affinityToken() string {
+	affinity := x.match.rule.Affinity
+	sent := x.Header.Get(affinity.Header)
+	if affinity.Header == "" {
+		sent = x.cookie(affinity.Cookie)
+	}
+	token, issued, _ := strings.Cut(sent, ".")
+	if milliseconds, _ := strconv.ParseInt(issued, 36, 64); affinity.Lifetime > 0 && time.Since(time.UnixMilli(milliseconds)) >= affinity.Lifetime {
+		return ""
+	}
+	return token
+}
+
+// rememberEndpoint gives the client an affinity token, unless the client's already names the endpoint that answered.
 func (x *exchange) rememberEndpoint(address string) {
 	affinity, token := x.match.rule.Affinity, tokenOf(address)
-	if x.cookie(affinity.Cookie) == token {
+	if x.affinityToken() == token {
+		return
+	}
+	if affinity.Lifetime > 0 {
+		token += "." + strconv.FormatInt(time.Now().UnixMilli(), 36)
+	}
+	if affinity.Header != "" {
+		x.writer.Header().Set(affinity.Header, token)
 		return
 	}
 	scheme, _ := x.scheme()
@@ -83,7 +108,7 @@ func (x *exchange) rememberEndpoint(address string) {
 	x.cookies = append(x.cookies, cookie.String())
 }
 
-// tokenOf names an endpoint in a cookie. It has no key, so that all pods of a proxy agree. A token is only looked up, never dialled.
+// tokenOf names an endpoint to a client. It has no key, so that all pods of a proxy agree. A token is only looked up, never dialled.
 func tokenOf(address string) string {
 	sum := sha256.Sum256([]byte(address))
 	return hex.EncodeToString(sum[:12])

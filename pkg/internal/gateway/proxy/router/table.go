@@ -24,7 +24,9 @@ type Table struct {
 	tunnelServerName string
 	cloudflare       bool
 
-	secure   secureTransports
+	secure secureTransports
+	// byPolicy has the transports of each BackendTLSPolicy.
+	byPolicy map[string]*transports
 	keyPairs map[snapshot.KeyPair]tls.Certificate
 	// earlier is the table whose transports and key pairs are reused. It is set only while this one is built.
 	earlier *Table
@@ -34,6 +36,8 @@ type port struct {
 	listeners byHost[listener]
 	// certificates are those of all the port's listeners. A port without TLS has none.
 	certificates []tls.Certificate
+	// clients is nil unless they are asked for a certificate.
+	clients *clientValidation
 }
 
 type listener struct {
@@ -47,6 +51,7 @@ type rule struct {
 
 	route       string
 	realIP      bool
+	ofGRPCRoute bool
 	filters     filters
 	backends    []backend
 	totalWeight int64
@@ -65,7 +70,7 @@ type target struct {
 	h2c  bool
 	// secure is nil unless the backend speaks TLS.
 	secure *transports
-	// permit is nil for a mirror, whose requests are short.
+	// permit is nil for a mirror or an auth server, whose requests are short.
 	permit *permit
 }
 
@@ -74,6 +79,7 @@ type filters struct {
 
 	// mirrors are the targets of Filters.Mirrors.
 	mirrors []target
+	auth    []authFilter
 }
 
 // Pools finds the Pool of a Source.
@@ -89,12 +95,15 @@ func (r *Router) NextTable(s *snapshot.Snapshot, pools Pools) (*Table, error) {
 
 func newTable(s *snapshot.Snapshot, pools Pools, earlier *Table) (*Table, error) {
 	t := &Table{
-		ports: map[int32]*port{}, routes: map[string]struct{}{}, permits: permits{},
+		ports: map[int32]*port{}, routes: make(map[string]struct{}, len(s.Routes)), permits: make(permits, len(s.Routes)),
 		untrustedHeaders: untrustedHeaders(s.Tunnel), tunnelServerName: s.Tunnel.ServerName, cloudflare: s.Tunnel.Cloudflare,
 		secure: secureTransports{}, keyPairs: map[snapshot.KeyPair]tls.Certificate{}, earlier: earlier,
 	}
 	for _, peers := range s.Tunnel.Peers {
 		t.tunnelPeers = append(t.tunnelPeers, pools(peers))
+	}
+	if err := t.addBackendTLSPolicies(s.BackendTLSPolicies); err != nil {
+		return nil, err
 	}
 	matches := make([][]*match, len(s.Routes))
 	for i, route := range s.Routes {
@@ -109,6 +118,9 @@ func newTable(s *snapshot.Snapshot, pools Pools, earlier *Table) (*Table, error)
 			return nil, fmt.Errorf("listener %s: %w", l.Name, err)
 		}
 	}
+	if err := t.addClientValidations(s.ClientValidations); err != nil {
+		return nil, err
+	}
 	t.earlier = nil
 	return t, nil
 }
@@ -120,12 +132,14 @@ func (t *Table) matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.realIP = route.RealIP
+		r.realIP, r.ofGRPCRoute = route.RealIP, route.IsGRPC()
 		for j := range r.Matches {
 			m, err := newMatch(&r.Matches[j], r)
 			if err != nil {
 				return nil, err
 			}
+			// Cloudflare Tunnel does not carry GRPCRoutes, even on a hostname that is published for an HTTPRoute.
+			m.direct = m.direct || (r.ofGRPCRoute && t.cloudflare)
 			matches = append(matches, m)
 		}
 	}
@@ -133,19 +147,20 @@ func (t *Table) matchesOf(route snapshot.Route, pools Pools) ([]*match, error) {
 }
 
 func (t *Table) newRule(route string, spec *snapshot.Rule, pools Pools) (_ *rule, err error) {
-	r := &rule{Rule: spec, route: route, filters: newFilters(&spec.Filters, pools)}
-	for i, b := range spec.Backends {
-		built := backend{weight: int64(max(b.Weight, 0)), filters: newFilters(&spec.Backends[i].Filters, pools)}
-		if b.Target != nil {
-			pool := pools(b.Target.Source)
-			built.target = target{pool: pool, h2c: b.Target.H2C, permit: t.permits.getOrCreate(route, pool)}
-			if b.Target.TLS != nil {
-				if built.target.secure, err = t.transportsFor(*b.Target.TLS); err != nil {
-					return nil, err
-				}
-			}
+	r := &rule{Rule: spec, route: route, backends: make([]backend, len(spec.Backends))}
+	if r.filters, err = t.newFilters(&spec.Filters, pools); err != nil {
+		return nil, err
+	}
+	for i := range spec.Backends {
+		if r.backends[i], err = t.newBackend(route, &spec.Backends[i], pools); err != nil {
+			return nil, err
 		}
-		r.backends, r.totalWeight = append(r.backends, built), r.totalWeight+built.weight
+		r.totalWeight += r.backends[i].weight
+	}
+	if spec.Protection != nil {
+		if err := t.addAuthFilters(r, pools); err != nil {
+			return nil, err
+		}
 	}
 	if spec.Canary != nil {
 		r.canaryValue.value = spec.Canary.Value.Value
@@ -154,12 +169,26 @@ func (t *Table) newRule(route string, spec *snapshot.Rule, pools Pools) (_ *rule
 	return r, err
 }
 
-func newFilters(spec *snapshot.Filters, pools Pools) filters {
-	f := filters{Filters: spec}
-	for _, mirror := range spec.Mirrors {
-		f.mirrors = append(f.mirrors, target{pool: pools(mirror.Target.Source), h2c: mirror.Target.H2C})
+func (t *Table) newBackend(route string, spec *snapshot.Backend, pools Pools) (b backend, err error) {
+	b.weight = int64(max(spec.Weight, 0))
+	if b.filters, err = t.newFilters(&spec.Filters, pools); err != nil || spec.Target == nil {
+		return b, err
 	}
-	return f
+	b.target, err = t.newTarget(spec.Target, pools)
+	b.target.permit = t.permits.getOrCreate(route, b.target.pool)
+	return b, err
+}
+
+func (t *Table) newFilters(spec *snapshot.Filters, pools Pools) (filters, error) {
+	f := filters{Filters: spec}
+	for i := range spec.Mirrors {
+		mirror, err := t.newTarget(&spec.Mirrors[i].Target, pools)
+		if err != nil {
+			return f, err
+		}
+		f.mirrors = append(f.mirrors, mirror)
+	}
+	return f, nil
 }
 
 func (t *Table) addListener(spec snapshot.Listener, matches [][]*match) error {
@@ -180,7 +209,9 @@ func (t *Table) addListener(spec snapshot.Listener, matches [][]*match) error {
 }
 
 func (l *listener) attach(attachments []snapshot.Attachment, matches [][]*match) error {
-	protected := map[*virtualHost]struct{}{}
+	// hasPages has the hosts of all routes but GRPCRoutes.
+	hasPages, protected := make(map[*virtualHost]bool, len(attachments)), map[*virtualHost]struct{}{}
+	var grpc []grpcMatch
 	for _, attachment := range attachments {
 		if attachment.Route < 0 || attachment.Route >= len(matches) {
 			return fmt.Errorf("there is no route %d", attachment.Route)
@@ -189,17 +220,53 @@ func (l *listener) attach(attachments []snapshot.Attachment, matches [][]*match)
 			host := l.virtualHosts.getOrCreateWith(hostname, attachment.OneLabel)
 			host.exclusive = host.exclusive || attachment.Exclusive
 			for _, m := range matches[attachment.Route] {
-				host.add(m)
 				if m.rule.Protection != nil {
 					protected[host] = struct{}{}
 				}
+				if m.rule.ofGRPCRoute {
+					grpc = append(grpc, grpcMatch{m, hostname, host})
+					continue
+				}
+				host.add(m)
+				hasPages[host] = true
 			}
 		}
 	}
+	l.addGRPC(grpc, hasPages)
 	for host := range protected {
 		host.indexNormalized()
 	}
 	return nil
+}
+
+// grpcMatch is a GRPCRoute's match on one of its hostnames.
+type grpcMatch struct {
+	*match
+
+	hostname string
+	host     *virtualHost
+}
+
+// addGRPC adds the matches of GRPCRoutes. One that names no service would match any path, so it takes only gRPC
+// calls on a hostname that has pages too. Otherwise it takes any request, since a backend may speak Connect beside gRPC.
+func (l *listener) addGRPC(matches []grpcMatch, hasPages map[*virtualHost]bool) {
+	for _, m := range matches {
+		added := *m.match
+		for host := range l.virtualHosts.matching(m.hostname) {
+			added.grpcOnly = added.grpcOnly || (hasPages[host] && m.prefix == "")
+		}
+		m.host.add(&added)
+	}
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // Ports returns the ports to listen on.

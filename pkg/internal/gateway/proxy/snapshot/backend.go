@@ -16,6 +16,14 @@ type BackendTLS struct {
 	Client KeyPair `json:"client,omitzero"`
 }
 
+// BackendTLSPolicy is a BackendTLS that may name the backend by more than its ServerName.
+type BackendTLSPolicy struct {
+	BackendTLS
+	// If there are Hostnames or URIs, the certificate must have one of them, and need not be for ServerName.
+	Hostnames []string `json:"hostnames,omitempty"`
+	URIs      []string `json:"uris,omitempty"`
+}
+
 // BackendTimeouts has the connect, send and read timeouts. Each bounds one wait for a backend, not the whole request. Zero keeps the default.
 type BackendTimeouts struct {
 	Connect time.Duration `json:"connect,omitempty"`
@@ -33,9 +41,10 @@ type Canary struct {
 	Cookie string `json:"cookie,omitempty"`
 }
 
-// Affinity keeps a client with one endpoint for as long as that is ready, by a cookie.
+// Affinity keeps a client with one endpoint for as long as that is ready, by a token in a cookie or else in a header.
 type Affinity struct {
 	Cookie string `json:"cookie"`
+	Header string `json:"header,omitempty"`
 	Path   string `json:"path,omitempty"`
 	Domain string `json:"domain,omitempty"`
 	// MaxAge is in seconds. Zero means until the browser closes.
@@ -45,4 +54,8 @@ type Affinity struct {
 	Secure bool `json:"secure,omitempty"`
 	// Reweigh picks the backend by weight for each request, so that the cookie only chooses among its endpoints.
 	Reweigh bool `json:"reweigh,omitempty"`
+	// OutlastsWeight keeps a client with a backend whose weight has gone to zero.
+	OutlastsWeight bool `json:"outlastsWeight,omitempty"`
+	// Lifetime is how long the proxy honours a token. Zero means for ever.
+	Lifetime time.Duration `json:"lifetime,omitempty"`
 }

@@ -4,6 +4,12 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	mathrand "math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,15 +38,55 @@ func TestASnapshotSurvivesEncoding(t *testing.T) {
 	}
 }
 
-func TestAFieldOfALaterReleaseIsRefused(t *testing.T) {
+func TestAnySequenceOfSnapshotsIsPlainJSONAndSurvivesReusedCoders(t *testing.T) {
+	var (
+		encoder Encoder
+		decoder Decoder
+		s       Snapshot
+	)
+	random := mathrand.New(mathrand.NewPCG(1, 2))
+	for step := range 200 {
+		s.Listeners = [][]Listener{nil, sample.Listeners}[random.IntN(2)]
+		if i := random.IntN(len(s.Routes) + 1); i < len(s.Routes) && random.IntN(3) > 0 {
+			s.Routes = slices.Delete(s.Routes, i, i+1)
+		} else {
+			rules := []Rule{{Matches: []Match{{Prefix: fmt.Sprint("/\n]}\n", step)}}}}
+			s.Routes = slices.Insert(s.Routes, i, Route{Name: fmt.Sprint(random.IntN(3)), Rules: rules[:random.IntN(2)]})
+		}
+		want, err := json.Marshal(&s)
+		require.NoError(t, err)
+
+		stored, err := encoder.Encode(&s)
+		require.NoError(t, err)
+		zipped, err := gzip.NewReader(bytes.NewReader(stored))
+		require.NoError(t, err)
+		plain, err := io.ReadAll(zipped)
+		require.NoError(t, err)
+		require.JSONEq(t, string(want), string(plain), "a proxy of an earlier release reads it as one JSON value")
+
+		// The previous release stored it on one line.
+		decoded, err := decoder.Decode([][]byte{stored, stored, compress(t, string(want))}[random.IntN(3)])
+		require.NoError(t, err)
+		got, err := json.Marshal(decoded)
+		require.NoError(t, err)
+		require.JSONEq(t, string(want), string(got))
+	}
+}
+
+func compress(t *testing.T, plain string) []byte {
 	var stored bytes.Buffer
 	zipper := gzip.NewWriter(&stored)
-	_, err := zipper.Write([]byte(`{"routes": [{"rules": [{"filters": {"authenticate": true}}]}]}`))
-	require.NoError(t, err)
-	require.NoError(t, zipper.Close())
+	_, err := zipper.Write([]byte(plain))
+	require.NoError(t, errors.Join(err, zipper.Close()))
+	return stored.Bytes()
+}
 
-	_, err = Decode(stored.Bytes())
-	assert.ErrorContains(t, err, "authenticate")
+func TestAFieldOfALaterReleaseIsRefused(t *testing.T) {
+	const route = `{"rules": [{"filters": {"authenticate": true}}]}`
+	for _, plain := range []string{`{"routes": [` + route + `]}`, "{\"routes\":[\n" + route + "\n]}", "{\"authenticate\":true,\"routes\":[\n{}\n]}"} {
+		_, err := Decode(compress(t, plain))
+		assert.ErrorContains(t, err, "authenticate", plain)
+	}
 }
 
 func TestASnapshotThatDoesNotFitIsNotCut(t *testing.T) {

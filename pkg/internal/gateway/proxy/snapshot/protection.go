@@ -20,6 +20,8 @@ type Protection struct {
 	Limits   *Limits        `json:"limits,omitempty"`
 	Basic    *BasicAuth     `json:"basic,omitempty"`
 	External *ExternalAuth  `json:"external,omitempty"`
+	// AuthFilters are asked in order, and each must allow the request.
+	AuthFilters []AuthFilter `json:"authFilters,omitempty"`
 	// SatisfyAny makes Allow and authentication alternatives: a visitor in Allow
 	// need not authenticate, and any other may. Deny and Limits still apply to all.
 	SatisfyAny bool `json:"satisfyAny,omitempty"`
@@ -85,4 +87,19 @@ type ExternalAuth struct {
 	ReturnTo Template `json:"returnTo,omitempty"`
 	// ResponseHeaders are copied from the server's answer to the request, in place of any that the client sent.
 	ResponseHeaders []string `json:"responseHeaders,omitempty"`
+}
+
+// AuthFilter is Gateway API's ExternalAuth filter, which asks a server in either form of Envoy's ext_authz protocol.
+type AuthFilter struct {
+	// Backend, if set, is the index of the rule's only backend whose requests are checked.
+	Backend *int   `json:"backend,omitempty"`
+	Server  Target `json:"server"`
+	GRPC    bool   `json:"grpc,omitempty"`
+	// RequestHeaders go to the server. An HTTP server gets Authorization too, and a gRPC server gets all if there are none.
+	RequestHeaders []string `json:"requestHeaders,omitempty"`
+	// PathPrefix and ResponseHeaders are for an HTTP server. If there are no ResponseHeaders, all are copied to the request.
+	PathPrefix      string   `json:"pathPrefix,omitempty"`
+	ResponseHeaders []string `json:"responseHeaders,omitempty"`
+	// MaxBody, if not zero, has the body sent to the server, and a larger one refused.
+	MaxBody int64 `json:"maxBody,omitempty"`
 }

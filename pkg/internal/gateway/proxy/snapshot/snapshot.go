@@ -8,6 +8,7 @@ package snapshot
 import (
 	"regexp"
 	"regexp/syntax"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,6 +23,10 @@ type Snapshot struct {
 	// Routes are oldest first, which breaks ties between matches.
 	Routes []Route `json:"routes,omitempty"`
 	Tunnel Tunnel  `json:"tunnel,omitzero"`
+	// ClientValidations has an entry for each port whose clients are asked for a certificate.
+	ClientValidations []ClientValidation `json:"clientValidations,omitempty"`
+	// BackendTLSPolicies are those that targets name, by NAMESPACE/NAME.
+	BackendTLSPolicies map[string]BackendTLSPolicy `json:"backendTLSPolicies,omitempty"`
 	// AccessLog asks for a line of JSON on standard output for each request.
 	AccessLog bool `json:"accessLog,omitempty"`
 }
@@ -44,6 +49,15 @@ type Listener struct {
 	Hostname     string       `json:"hostname,omitempty"`
 	Certificates []KeyPair    `json:"certificates,omitempty"`
 	Attachments  []Attachment `json:"attachments,omitempty"`
+}
+
+// ClientValidation says which certificates the clients of a port must have.
+type ClientValidation struct {
+	Port int32 `json:"port"`
+	// Authorities are in PEM.
+	Authorities string `json:"authorities"`
+	// Optional admits a client whatever certificate it has, or with none.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // KeyPair is a chain of certificates and its key, in PEM.
@@ -73,6 +87,9 @@ type Route struct {
 	// alone in X-Real-IP and X-Forwarded-For, and X-Forwarded-Port, X-Forwarded-Scheme and X-Scheme.
 	RealIP bool `json:"realIP,omitempty"`
 }
+
+// IsGRPC reports whether the route is a GRPCRoute.
+func (r *Route) IsGRPC() bool { return strings.HasPrefix(r.Name, "GRPCRoute/") }
 
 // Rule says what happens to requests that meet any of its matches.
 type Rule struct {
@@ -215,8 +232,9 @@ type Target struct {
 	Source
 	// H2C asks for HTTP/2, which is in clear text unless TLS is set.
 	H2C bool `json:"h2c,omitempty"`
-	// TLS is not served for mirrors.
-	TLS *BackendTLS `json:"tls,omitempty"`
+	// TLS is for an Ingress's backend. A route's has TLSPolicy, a key of Snapshot.BackendTLSPolicies, since many may share one.
+	TLS       *BackendTLS `json:"tls,omitempty"`
+	TLSPolicy string      `json:"tlsPolicy,omitempty"`
 }
 
 // Source selects one port of some EndpointSlices.
@@ -232,23 +250,34 @@ type Source struct {
 // Sources returns each distinct Source that the snapshot names.
 func (s *Snapshot) Sources() sets.Set[Source] {
 	sources := sets.New(s.Tunnel.Peers...)
-	addMirrors := func(filters *Filters) {
-		for _, mirror := range filters.Mirrors {
-			sources.Insert(mirror.Target.Source)
-		}
-	}
-	for _, route := range s.Routes {
-		for _, rule := range route.Rules {
-			addMirrors(&rule.Filters)
-			for _, backend := range rule.Backends {
-				addMirrors(&backend.Filters)
-				if backend.Target != nil {
-					sources.Insert(backend.Target.Source)
-				}
-			}
+	for i := range s.Routes {
+		for _, target := range s.Routes[i].Targets() {
+			sources.Insert(target.Source)
 		}
 	}
 	return sources
+}
+
+// Targets returns everywhere that the route sends requests: its backends, mirrors and auth servers.
+func (r *Route) Targets() (targets []*Target) {
+	addMirrors := func(filters *Filters) {
+		for i := range filters.Mirrors {
+			targets = append(targets, &filters.Mirrors[i].Target)
+		}
+	}
+	for i := range r.Rules {
+		rule := &r.Rules[i]
+		addMirrors(&rule.Filters)
+		for j := range rule.Backends {
+			if addMirrors(&rule.Backends[j].Filters); rule.Backends[j].Target != nil {
+				targets = append(targets, rule.Backends[j].Target)
+			}
+		}
+		for j := 0; rule.Protection != nil && j < len(rule.Protection.AuthFilters); j++ {
+			targets = append(targets, &rule.Protection.AuthFilters[j].Server)
+		}
+	}
+	return targets
 }
 
 // Compile returns the anchored expression, or nil for a literal.

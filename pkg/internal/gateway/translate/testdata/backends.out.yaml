@@ -101,8 +101,7 @@ routes:
     - reason: Accepted
       status: "True"
       type: Accepted
-    - message: port 443 of Service shop/cart speaks https, and the proxy does not
-        speak TLS to backends
+    - message: port 443 of Service shop/cart speaks https; give it a BackendTLSPolicy
       reason: UnsupportedProtocol
       status: "False"
       type: ResolvedRefs

@@ -90,20 +90,19 @@ listeners:
     kind: HTTPRoute
   - group: gateway.networking.k8s.io
     kind: GRPCRoute
-- attachedRoutes: 0
+- attachedRoutes: 1
   conditions:
-  - message: client certificates cannot be checked, and spec.tls.frontend asks for
-      that
+  - message: ConfigMap shop/ca does not exist
     observedGeneration: 1
-    reason: UnsupportedValue
+    reason: NoValidCACertificate
     status: "False"
     type: Accepted
-  - observedGeneration: 1
-    reason: ResolvedRefs
-    status: "True"
+  - message: ConfigMap shop/ca does not exist
+    observedGeneration: 1
+    reason: InvalidCACertificateRef
+    status: "False"
     type: ResolvedRefs
-  - message: client certificates cannot be checked, and spec.tls.frontend asks for
-      that
+  - message: ConfigMap shop/ca does not exist
     observedGeneration: 1
     reason: Invalid
     status: "False"
@@ -228,6 +227,7 @@ ports:
 - 444
 - 445
 - 446
+- 447
 routes:
 - parents:
   - conditions:

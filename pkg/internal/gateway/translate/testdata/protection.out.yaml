@@ -148,7 +148,12 @@ snapshot:
         weight: 1
       matches:
       - prefix: /
-    - matches:
+    - affinity:
+        cookie: warren-session-06535914b05a687b
+        outlastsWeight: true
+        path: /account
+        sameSite: 2
+      matches:
       - prefix: /account
   - name: HTTPRoute/shop/served-with-typo
     rules:

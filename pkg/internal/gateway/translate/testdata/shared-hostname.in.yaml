@@ -1,4 +1,4 @@
-# Of an HTTPRoute and a GRPCRoute that share a hostname, the older stays, and then the first by name.
+# HTTPRoutes and GRPCRoutes share hostnames.
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
 metadata: {name: edge, namespace: shop, generation: 1}

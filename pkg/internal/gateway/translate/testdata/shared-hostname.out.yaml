@@ -4,7 +4,7 @@ conditions:
   status: "True"
   type: Accepted
 listeners:
-- attachedRoutes: 2
+- attachedRoutes: 4
   conditions:
   - observedGeneration: 1
     reason: Accepted
@@ -38,10 +38,8 @@ routes:
   route: GRPCRoute/shop/z-oldest
 - parents:
   - conditions:
-    - message: the older GRPCRoute/shop/z-oldest shares a hostname with it; an HTTPRoute
-        and a GRPCRoute need separate hostnames or listeners
-      reason: HostnameConflict
-      status: "False"
+    - reason: Accepted
+      status: "True"
       type: Accepted
     - reason: ResolvedRefs
       status: "True"
@@ -66,10 +64,8 @@ routes:
   route: HTTPRoute/shop/b-first
 - parents:
   - conditions:
-    - message: the older HTTPRoute/shop/b-first shares a hostname with it; an HTTPRoute
-        and a GRPCRoute need separate hostnames or listeners
-      reason: HostnameConflict
-      status: "False"
+    - reason: Accepted
+      status: "True"
       type: Accepted
     - reason: ResolvedRefs
       status: "True"
@@ -86,8 +82,14 @@ snapshot:
       - api.example.com
       route: 0
     - hostnames:
-      - www.example.com
+      - '*.example.com'
       route: 1
+    - hostnames:
+      - www.example.com
+      route: 2
+    - hostnames:
+      - www.example.com
+      route: 3
     name: web
     port: 80
   routes:
@@ -95,7 +97,15 @@ snapshot:
     rules:
     - matches:
       - prefix: /
+  - name: HTTPRoute/shop/a-wildcard
+    rules:
+    - matches:
+      - prefix: /
   - name: HTTPRoute/shop/b-first
+    rules:
+    - matches:
+      - prefix: /
+  - name: GRPCRoute/shop/c-second
     rules:
     - matches:
       - prefix: /
