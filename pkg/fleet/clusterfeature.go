@@ -38,9 +38,10 @@ type clusterFeature struct {
 	// state and toRun stay as they are while a change is under way, so that neither the status nor the controllers flap.
 	state featureState
 	// toRun are the controllers that run while the cluster is engaged, and crdUIDs those of the CRDs that they were chosen for.
-	toRun   []activeController
-	crdUIDs []types.UID
-	run     atomic.Pointer[featureRun]
+	toRun       []activeController
+	crdUIDs     []types.UID
+	missingCRDs []string
+	run         atomic.Pointer[featureRun]
 
 	// all has every controller with all of its watches, once undiscovered is false. A controller from the builder declares none.
 	all          []activeController
@@ -179,6 +180,7 @@ func (w *clusterWorker) syncCaches(state clusterState, f *clusterFeature, candid
 		w.warmLazyWatches(state, f, plan.controllers)
 	default:
 		f.toRun, f.crdUIDs, f.warmed, f.finalizersRemovedIn, f.finalizersErr = plan.controllers, found.uids, true, nil, nil
+		f.missingCRDs = found.missing
 		f.reportRunning(plan, found)
 	}
 }

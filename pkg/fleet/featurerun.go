@@ -21,6 +21,15 @@ type featureRun struct {
 	cancel context.CancelFunc
 }
 
+type missingCRDsKey struct{}
+
+// LacksCRD reports whether a reconcile's cluster lacks one of the optional CRDs that its Feature
+// lists. That tells a kind which cannot exist from one which only cannot be watched. Controllers start anew when it changes.
+func LacksCRD(ctx context.Context, name string) bool {
+	missing, _ := ctx.Value(missingCRDsKey{}).([]string)
+	return slices.Contains(missing, name)
+}
+
 // syncControllers starts or stops a feature's controllers, so that those of toRun run while the cluster is engaged.
 func (w *clusterWorker) syncControllers(conn *connection, f *clusterFeature) {
 	e, current := conn.engagementIfLeasesHeld(), f.run.Load()
@@ -32,7 +41,7 @@ func (w *clusterWorker) syncControllers(conn *connection, f *clusterFeature) {
 		return
 	}
 	run := &featureRun{controllers: f.toRun, crdUIDs: f.crdUIDs}
-	run.ctx, run.cancel = context.WithCancel(e.ctx)
+	run.ctx, run.cancel = context.WithCancel(context.WithValue(e.ctx, missingCRDsKey{}, f.missingCRDs))
 	f.run.Store(run)
 	w.start(&f.engaging, func() func() {
 		err := run.engage(multicluster.ClusterName(w.name), conn)

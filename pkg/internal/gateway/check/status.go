@@ -9,6 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/warren-operator/warren/pkg/internal/feature"
@@ -16,9 +19,10 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/gateway/translate"
 )
 
-// Summarize counts Warren's Gateways, and lists the Gateways and routes that fail by Gateway API's conditions.
+// Summarize counts Warren's Gateways, and lists the Gateways, ListenerSets and routes that fail by Gateway API's conditions.
 func Summarize(ctx context.Context, target feature.Target, into *feature.Summary) error {
 	objects, err := target.Spoke.Objects(ctx, &gatewayv1.GatewayList{}, &gatewayv1.HTTPRouteList{}, &gatewayv1.GRPCRouteList{})
+	served := sets.New[types.NamespacedName]()
 	for _, object := range objects {
 		var why metav1.Condition
 		var failing bool
@@ -26,10 +30,32 @@ func Summarize(ctx context.Context, target feature.Target, into *feature.Summary
 			why, failing = routeFailure(translate.NewRoute(object))
 		} else if slices.Contains(gateway.Finalizers, gatewaycontroller.Finalizer) {
 			into.Objects++
+			served.Insert(client.ObjectKeyFromObject(gateway))
 			why, failing = gatewayFailure(gateway)
 		}
 		if failing {
 			into.Fail(object, why)
+		}
+	}
+	if err != nil || len(served) == 0 {
+		return err
+	}
+	return summarizeListenerSets(ctx, target, served, into)
+}
+
+// summarizeListenerSets lists those of the Gateways that fail. If the hub may not read them, their Gateway says so.
+func summarizeListenerSets(ctx context.Context, target feature.Target, gateways sets.Set[types.NamespacedName], into *feature.Summary) error {
+	objects, err := target.Spoke.PermittedObjects(ctx, &gatewayv1.ListenerSetList{})
+	for _, object := range objects {
+		set := object.(*gatewayv1.ListenerSet)
+		// The two kinds have the same conditions.
+		like := &gatewayv1.Gateway{Status: gatewayv1.GatewayStatus{Conditions: set.Status.Conditions}}
+		for _, listener := range set.Status.Listeners {
+			like.Status.Listeners = append(like.Status.Listeners, gatewayv1.ListenerStatus(listener))
+		}
+		gateway, named := translate.GatewayOf(set)
+		if why, failing := gatewayFailure(like); failing && named && gateways.Has(gateway) {
+			into.Fail(set, why)
 		}
 	}
 	return err

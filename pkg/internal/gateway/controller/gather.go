@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -168,14 +167,6 @@ func (r *reconciliation) gatherNamespaces(ctx context.Context, in *translate.Inp
 
 func serves(member fleet.Member, namespace string) bool {
 	return len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, namespace)
-}
-
-// isInstalled reports whether the cluster has one of the CRDs that the feature names.
-func (r *reconciliation) isInstalled(ctx context.Context, name string) (bool, error) {
-	crd := &metav1.PartialObjectMetadata{}
-	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
-	err := r.scope.Client.Get(ctx, client.ObjectKey{Name: name}, crd, client.UnsafeDisableDeepCopy)
-	return err == nil, client.IgnoreNotFound(err)
 }
 
 // listOf is reconcile.ListCached for callers that need the objects' own type.

@@ -60,11 +60,10 @@ func gatewayBehind(ctx context.Context, cache client.Reader, parent translate.Re
 // gatherListenerSets adds the Gateway's to the input and to r.parents.
 func (r *reconciliation) gatherListenerSets(ctx context.Context, in *translate.Input) (err error) {
 	if in.ListenerSets, err = listenerSetsOf(ctx, r.scope.Client, client.ObjectKeyFromObject(r.gateway)); reconcile.IsUnwatched(err) {
-		installed, err := r.isInstalled(ctx, listenerSetCRD)
-		if installed && translate.TakesListenerSets(r.gateway) {
+		if !fleet.LacksCRD(ctx, listenerSetCRD) && translate.TakesListenerSets(r.gateway) {
 			in.Unwatched = errListenerSetsUnwatched
 		}
-		return err
+		return nil
 	} else if err != nil {
 		return err
 	}

@@ -81,8 +81,8 @@ func (r *reconciliation) gatherPolicies(ctx context.Context, in *translate.Input
 // readUnwatchedPolicies asks the API server, if it has the CRD, so that no policy is passed over because Warren cannot watch it.
 // If Warren may not even list them, the Gateway says so and its backends keep the TLS settings that they have.
 func (r *reconciliation) readUnwatchedPolicies(ctx context.Context, in *translate.Input) ([]*gatewayv1.BackendTLSPolicy, error) {
-	if installed, err := r.isInstalled(ctx, policyCRD); !installed {
-		return nil, err
+	if fleet.LacksCRD(ctx, policyCRD) {
+		return nil, nil
 	}
 	r.unwatchedPolicies = true
 	why := failure.Stalled("NotWatched", "BackendTLSPolicies get no status and are read only once a minute, until Warren can watch them; "+
