@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 )
 
 // haproxyConfig does the work that Warren's proxy does: it routes by host and path, sets the same three forwarding
@@ -35,15 +33,10 @@ backend rpc
 `
 
 func startHAProxy(ctx context.Context, g *gatewaySite, dir string) (*otherProxy, error) {
-	program, err := exec.LookPath("haproxy")
-	if err != nil {
-		return nil, fmt.Errorf("%w; hack/install-tools.sh puts it in /usr/sbin, and -stock=false does without", err)
-	}
-	about, err := exec.CommandContext(ctx, program, "-v").Output()
+	program, version, err := findProxy(ctx, "haproxy", "-v", "HAProxy version")
 	if err != nil {
 		return nil, err
 	}
-	version, _, _ := strings.Cut(strings.TrimPrefix(string(about), "HAProxy version "), " ")
 
 	routes := []byte(grpcHost + "/ rpc\n")
 	for i := range g.routes {

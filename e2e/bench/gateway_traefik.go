@@ -5,21 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 )
 
 func startTraefik(ctx context.Context, g *gatewaySite, dir string) (*otherProxy, error) {
-	program, err := exec.LookPath("traefik")
-	if err != nil {
-		return nil, fmt.Errorf("%w; hack/install-tools.sh gets it, and -stock=false does without", err)
-	}
-	about, err := exec.CommandContext(ctx, program, "version").Output()
+	program, version, err := findProxy(ctx, "traefik", "version", "Version:")
 	if err != nil {
 		return nil, err
 	}
-	version, _, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(string(about), "Version:")), "\n")
 
 	routes := fmt.Appendf(nil, `http:
   services:

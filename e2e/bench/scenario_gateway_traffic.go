@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
+	"strings"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
 )
@@ -22,6 +24,19 @@ type otherProxy struct {
 
 	name, version string
 	address       netip.AddrPort
+}
+
+// findProxy looks a program up, and reads its version: the word after the label in what it prints for the argument.
+func findProxy(ctx context.Context, name, argument, label string) (program, version string, err error) {
+	if program, err = exec.LookPath(name); err != nil {
+		return "", "", fmt.Errorf("%w; hack/install-tools.sh gets it (HAProxy into /usr/sbin), and -stock=false does without", err)
+	}
+	about, err := exec.CommandContext(ctx, program, argument).Output()
+	if err != nil {
+		return "", "", err
+	}
+	_, err = fmt.Sscan(strings.TrimPrefix(string(about), label), &version)
+	return program, version, err
 }
 
 // contender is a proxy under one sort of load.
