@@ -161,6 +161,16 @@ func TestAGRPCAuthFilterSpeaksEnvoysProtocol(t *testing.T) {
 	for token, want := range map[string]int{"": 302, "bad": 403, "crash": 500, "in the query": 500} {
 		assert.Equal(t, want, f.get("/", "Authorization", token).status, token)
 	}
+
+	hinting := ruleBehind(filter)
+	hinting.Backends[0].Target = new(targetOf("hinting"))
+	f.backend("hinting", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header().Set("X-Checked", "twice")
+	})
+	f.serveRules(hinting)
+	assert.Equal(t, []string{"yes", "twice"}, f.get("/", "Authorization", "good").header["X-Checked"], "neither a 1xx nor the backend displaces the server's header")
+
 	filter.RequestHeaders = []string{"Cookie"}
 	f.serveRules(ruleBehind(filter))
 	assert.Equal(t, "/login", f.get("/", "Authorization", "good").header.Get("Location"))

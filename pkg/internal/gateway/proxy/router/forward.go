@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
+	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -117,12 +118,15 @@ func (r *Router) attachBody(x *exchange, out *http.Request) {
 	}
 }
 
-// copyEndToEnd copies all headers but those that are about one connection. The two maps then share their values.
+// copyEndToEnd adds all headers but those that are about one connection. The two maps then share their values.
 func copyEndToEnd(to, from http.Header) {
 	for name, values := range from {
 		switch name {
 		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
 		default:
+			if to[name] != nil {
+				values = slices.Concat(to[name], values)
+			}
 			to[name] = values
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -31,7 +32,8 @@ type interim struct {
 // expectsContinue reports whether the client waits for 100 Continue before it sends its body.
 func (x *exchange) expectsContinue() bool {
 	if x.ProtoMajor == 1 {
-		return x.ProtoMinor > 0 && x.Header.Get("Expect") != "" // The server has refused any other expectation.
+		// The server has refused any other expectation. An auth filter may have read the body already.
+		return x.ProtoMinor > 0 && x.Header.Get("Expect") != "" && x.isUploading()
 	}
 	// Go's HTTP/2 server removes the header, and keeps the fact only in a private field of the body.
 	body := reflect.Indirect(reflect.ValueOf(x.Body))
@@ -58,10 +60,14 @@ func (x *exchange) relayInterim(status int, received textproto.MIMEHeader) error
 			return nil // The HTTP/2 server sends its own when the body is read, whether or not one has been sent.
 		}
 	}
+	// Headers that an auth server has set are for the final response.
 	header := x.writer.Header()
+	final := maps.Clone(header)
+	clear(header)
 	copyEndToEnd(header, http.Header(received))
 	x.writer.WriteHeader(status)
 	clear(header)
+	maps.Copy(header, final)
 	return nil
 }
 

@@ -112,14 +112,14 @@ func newReadTimeoutBody(w http.ResponseWriter, body io.ReadCloser, limit time.Du
 }
 
 func (b *readTimeoutBody) Read(p []byte) (int, error) {
-	// Request.Write reads once more after the end, by when the response may have begun and the server closed the body.
-	if b.ended.Load() {
-		return 0, io.EOF
-	}
 	b.timer.Reset(b.limit)
 	b.unfinishedRead.Store(true)
 	n, err := b.ReadCloser.Read(p)
 	b.timer.Stop()
+	// Request.Write reads once more after the end, by when the response may have begun and the server closed the body.
+	if errors.Is(err, http.ErrBodyReadAfterClose) && b.ended.Load() {
+		err = io.EOF
+	}
 	if errors.Is(err, io.EOF) {
 		b.ended.Store(true)
 	}
