@@ -7,10 +7,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warren-operator/warren/e2e/internal/rig"
 	"github.com/warren-operator/warren/e2e/internal/sim"
@@ -88,9 +91,15 @@ func TestAnAccessPolicyClosesAHostnameThenProtectsItUntilItIsUnprotected(t *test
 	user.succeed("check")
 	assert.Empty(t, s.accessCalls(), "nothing uses Access yet")
 
+	for _, refused := range []*warrenv1alpha1.AccessPolicy{staffPolicy("none"), staffPolicy("url", "https://grafana"), staffPolicy("glob", "graf*")} {
+		refused.Namespace = s.hub.namespace
+		assert.True(t, apierrors.IsInvalid(s.hub.server.Create(t.Context(), refused)), refused.Name)
+	}
+
 	t.Log("The token lacks the permission: protected names close, and others go on")
 	policy := staffPolicy("staff", "grafana", "unpublished")
 	policy.Spec.ExemptPaths = []string{"/healthz", "/hooks/*"}
+	policy.Spec.SessionDuration = &metav1.Duration{Duration: time.Hour}
 	s.hub.create(policy)
 	assert.Contains(t, east.awaitReason(grafana, "CredentialRefused"), "Access: Organizations")
 	s.awaitVisit("grafana", stranger, closed)
@@ -110,10 +119,16 @@ func TestAnAccessPolicyClosesAHostnameThenProtectsItUntilItIsUnprotected(t *test
 		s.awaitVisit(url, stranger, "")
 	}
 	s.awaitVisit("shop", stranger, "http://shop")
+	assert.Equal(t, "1h0m0s", s.applicationOf("grafana").SessionDuration)
 	s.hub.await(policy, func(c *assert.CollectT) {
 		assert.Equal(c, []warrenv1alpha1.ProtectedName{{Name: hostnameOf("grafana"), Clusters: []string{east.name}}}, policy.Status.Protected)
 	})
 	s.hub.awaitReadyOf(policy, &policy.Status.Conditions, "Reconciled")
+
+	writes := len(s.providerWrites())
+	s.hub.edit(policy, func() { policy.Spec.Allow.EmailDomains = []string{" @Example.com\n"} })
+	s.hub.awaitReadyOf(policy, &policy.Status.Conditions, "Reconciled")
+	assert.Len(t, s.providerWrites(), writes, "the same policy, typed otherwise, is written nowhere")
 
 	t.Log("Deleting the application opens nothing, and it comes back")
 	require.NoError(t, s.Cloudflare.Account.DeleteApplication(s.applicationOf("grafana").ID))
@@ -145,7 +160,7 @@ func TestAnAccessPolicyClosesAHostnameThenProtectsItUntilItIsUnprotected(t *test
 	require.NoError(t, s.Cloudflare.Account.DeleteApplication(foreign.ID))
 	s.awaitVisit("wiki", stranger, "http://wiki")
 
-	t.Log("Deleting the policy opens nothing, and a policy that lacks the names takes them up again")
+	t.Log("Deleting the policy opens nothing, and a new one of that name takes its names up again")
 	s.hub.remove(policy)
 	east.awaitReason(grafana, "AccessPolicyNotFound")
 	assert.NotContains(t, user.succeed("prune").Stdout, "AccessPolicy staff", "its hostname still needs the application")
@@ -189,7 +204,8 @@ func TestASharedHostnameHasOneApplicationAndClosesInAClusterThatIsOutOfReach(t *
 
 	t.Log("Back in reach, it gets the same AUD although it has no annotation")
 	east.switchTo(east.newAdmin())
-	east.awaitRole(roleActive, "Healthy")
+	east.await(east.binding, func(c *assert.CollectT) { assert.Equal(c, "staff", east.binding.Status.Routes[0].AccessPolicy) })
+	s.awaitVisit("shop", staffMember, ruleOf(east).Service)
 	for _, c := range []*candidate{east, west} {
 		require.True(t, ruleOf(c).ChecksAccess())
 		assert.Equal(t, []string{s.applicationOf("shop").AUD}, ruleOf(c).OriginRequest.Access.AudTag)

@@ -64,6 +64,8 @@ type desiredState struct {
 	tenancy           tenancy
 	// askedPolicies has the bindings' access-policy annotations, by hostname.
 	askedPolicies map[string][]askedPolicy
+	// shownPolicies has the policy that a binding's status shows to be in force, by hostname.
+	shownPolicies map[string]string
 
 	// leavesTunnel says that Warren is removing all of its rules, including those that it derived for AccessPolicies.
 	leavesTunnel bool
@@ -100,13 +102,14 @@ func (v spokeView) desiredState() desiredState {
 	bindings := v.ownBindings()
 	slices.SortFunc(bindings, oldestFirst)
 	d.routes, d.namedRequests, d.tenancy = make([]desiredRoute, 0, len(bindings)), make(sets.Set[match], len(bindings)), v.tenancy
-	d.askedPolicies = map[string][]askedPolicy{}
+	d.askedPolicies, d.shownPolicies = map[string][]askedPolicy{}, map[string]string{}
 	d.readSettings(v)
 	for _, binding := range bindings {
 		key, deleting := client.ObjectKeyFromObject(binding), binding.DeletionTimestamp != nil
 		hasFinalizer := controllerutil.ContainsFinalizer(binding, Finalizer)
 		if !deleting {
 			d.addAskedPolicy(v, binding)
+			d.addShownPolicies(v, binding)
 			d.addProtectedSubjects(v, binding, v.paused.Has(key) || !hasFinalizer)
 		}
 		switch {

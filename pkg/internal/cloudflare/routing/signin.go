@@ -82,6 +82,7 @@ func newSignInPlanner(rules *rulePlanner) *signInPlanner {
 			s.last[entry.Hostname] = entry.AccessPolicy
 		}
 	}
+	s.recoverRecords()
 	for _, held := range in.held {
 		s.addCandidates(held)
 	}
@@ -94,6 +95,19 @@ func newSignInPlanner(rules *rulePlanner) *signInPlanner {
 		}
 	}
 	return s
+}
+
+// recoverRecords keeps names closed on a hub that has lost both its claims and its policies. A rule that still has a check stays
+// under the policy that its binding's status names. A spoke can forge that, so it counts for no more than an annotation that has gone.
+func (s *signInPlanner) recoverRecords() {
+	if s.in.config == nil || len(s.in.desired.shownPolicies) == 0 {
+		return
+	}
+	for _, rule := range s.in.config.Ingress {
+		if policy := s.in.desired.shownPolicies[rule.Hostname]; policy != "" && s.last[rule.Hostname].Name == "" && rule.Origin.ChecksAccess() {
+			s.last[rule.Hostname] = v1alpha1.PolicyInForce{Name: policy, Retained: true}
+		}
+	}
 }
 
 // isHubOnly reports whether the plan is made without the spoke, so that the records stand in for the bindings' annotations.

@@ -26,6 +26,14 @@ func (d *desiredState) addAskedPolicy(v spokeView, binding *v1alpha1.TunnelBindi
 	}
 }
 
+func (d *desiredState) addShownPolicies(v spokeView, binding *v1alpha1.TunnelBinding) {
+	for _, route := range binding.Status.Routes {
+		if route.AccessPolicy != "" && v.readsPolicies && v.admitHostname(binding, route.Hostname) == nil {
+			d.shownPolicies[route.Hostname] = accesspolicy.Asked(map[string]string{warrenv1alpha1.AccessPolicyAnnotation: route.AccessPolicy})
+		}
+	}
+}
+
 // checkAnnotations returns a binding's annotations that are not served. A hub that cannot read AccessPolicies may also
 // have the FleetClaim CRD of an earlier release, which could not store one, so there the annotation itself is not served.
 func (v spokeView) checkAnnotations(binding *v1alpha1.TunnelBinding) annotations.Findings {

@@ -171,6 +171,20 @@ func TestOnlyAnExplicitActUnprotects(t *testing.T) {
 	assert.Equal(t, []string{"http://a", "http://b"}, answers())
 }
 
+func TestLosingTheClaimsAndThePoliciesOpensNothing(t *testing.T) {
+	b := newBinding("a", subject{FQDN: grafana})
+	s := newFakeCloudflare(t).addCluster("east", b)
+	s.addPolicy("staff", grafana)
+	b.Status.Routes = []v1alpha1.RouteStatus{s.protect().routes()[0].RouteStatus}
+	s.policies, s.claimOn(TunnelKey(cloudflareapi.Tunnel{ID: "east"})).Rules = nil, nil
+	s.converge()
+	assert.Equal(t, unavailable, s.answer(grafana))
+
+	s.addPolicy("staff").Spec.Unprotect = []string{grafana}
+	s.converge()
+	assert.Equal(t, "http://a", s.answer(grafana))
+}
+
 func TestTheAnnotationServesNothingWithTheSpokesOwnCredential(t *testing.T) {
 	s := newFakeCloudflare(t).addCluster("east", optIn(newBinding("a", subject{FQDN: "wiki.example.com"}), "staff"), newBinding("b", subject{FQDN: grafana}))
 	s.view.grants = account.Grants{}

@@ -107,6 +107,21 @@ func TestAllowingEverybodyTakesItsOwnField(t *testing.T) {
 	}
 }
 
+func TestAPolicyIsNotReadyWhileANameThatItCoversIsPublicOrHasNoApplication(t *testing.T) {
+	set := NewSet(policyOf("staff", "*.corp.example.com"))
+	policy := set.Get("staff")
+	tunnel := &v1alpha1.FleetClaimSpec{
+		Holders: []v1alpha1.ClaimHolder{{Cluster: "east", Account: "main"}},
+		Rules:   []v1alpha1.ClaimedRule{{}, {Hostname: "shop.example.com"}, {Hostname: "a.corp.example.com"}},
+	}
+	check := func() error { return checkInForce(policy, set, []*v1alpha1.FleetClaimSpec{tunnel}) }
+	require.EqualError(t, check(), "the policy is not yet in force for a.corp.example.com in cluster east")
+	tunnel.Rules[2].AccessPolicy.Name = "staff"
+	require.Error(t, check())
+	policy.Status.Cloudflare = []v1alpha1.CloudflareAccessStatus{{Applications: []v1alpha1.AccessApplication{{Hostnames: []string{"a.corp.example.com"}}}}}
+	require.NoError(t, check())
+}
+
 func FuzzAnExemptPathMatchesNothingThatResolvesElsewhere(f *testing.F) {
 	for _, requested := range []string{"/hooks/git", "/hooks/../admin", "/hooks/..;/admin", "/hooks/%2e%2e/admin", `/hooks/..\admin`, "/hooks//admin", "/hooksx", "/hooks/a\n"} {
 		f.Add("/hooks/*", requested)

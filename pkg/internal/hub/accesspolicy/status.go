@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
@@ -47,10 +48,11 @@ func (p Policies) Controllers(env reconcile.Env, claims *claim.Claims) []fleet.C
 			if err != nil {
 				return err
 			}
-			protected := protectedBy(policy.Name, slices.Concat(claims.OfType(v1alpha1.ClaimTunnel), claims.OfType(v1alpha1.ClaimURL)))
+			tunnels := claims.OfType(v1alpha1.ClaimTunnel)
+			protected := protectedBy(policy.Name, slices.Concat(tunnels, claims.OfType(v1alpha1.ClaimURL)))
 			policy.Status.ProtectedCount = int32(len(protected)) //nolint:gosec // Each is an object in memory.
 			policy.Status.Protected = protected[:min(len(protected), maxListed)]
-			return problemsOf(&Policy{policy}, all)
+			return cmp.Or(problemsOf(&Policy{policy}, all), checkInForce(&Policy{policy}, all, tunnels))
 		},
 	})}
 }
@@ -108,6 +110,32 @@ func problemsOf(policy *Policy, all Set) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkInForce names the tunnels' hostnames that the policy covers and has yet to reach, as in a suspended cluster, or that lack their application.
+func checkInForce(policy *Policy, all Set, tunnels []*claim.Spec) error {
+	hasApplication, waiting := sets.New[string](), sets.New[string]()
+	for _, account := range policy.Status.Cloudflare {
+		for _, app := range account.Applications {
+			hasApplication.Insert(app.Hostnames...)
+		}
+	}
+	for _, spec := range tunnels {
+		if len(spec.Holders) == 0 || spec.Holders[0].Account == "" {
+			continue
+		}
+		for _, rule := range spec.Rules {
+			isRecorded := rule.AccessPolicy.Name == policy.Name
+			isDue := !isRecorded && len(policy.Spec.Hostnames) > 0 && all.Decide(Request{Hostname: rule.Hostname, Last: rule.AccessPolicy}).InForce.Name == policy.Name
+			if isDue || (isRecorded && !hasApplication.Has(rule.Hostname)) {
+				waiting.Insert(rule.Hostname + " in cluster " + spec.Holders[0].Cluster)
+			}
+		}
+	}
+	if len(waiting) == 0 {
+		return nil
+	}
+	return failure.Waiting("Pending", "the policy is not yet in force for %s", conditions.ListSome(sets.List(waiting)))
 }
 
 // ProblemOf returns an error as a policy's status keeps it.
