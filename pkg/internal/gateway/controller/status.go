@@ -40,8 +40,11 @@ var optionalConditions = []string{
 
 // report writes every status. proxyErr is the error from applying the proxy.
 func (r *reconciliation) report(ctx context.Context, result *translate.Result, proxyErr error) error {
+	// A new route changes its own status and the Gateway's. They are written side by side, since the next snapshot waits for both.
+	var routes errgroup.Group
+	routes.Go(func() error { return r.reportRoutes(ctx, result.Routes) })
 	return errors.Join(r.reportGateway(ctx, result, proxyErr, attachedListenerSets(result.ListenerSets)),
-		r.reportRoutes(ctx, result.Routes), r.reportListenerSets(ctx, result.ListenerSets), r.reportPolicies(ctx, result.BackendTLSPolicies))
+		r.reportListenerSets(ctx, result.ListenerSets), r.reportPolicies(ctx, result.BackendTLSPolicies), routes.Wait())
 }
 
 // reportGateway writes the Gateway's status. proxyErr is the error from applying the proxy or its snapshot.
