@@ -14,11 +14,12 @@ import (
 )
 
 var variants = map[string][]string{
-	"hub":              {hub},
-	"hub, everything":  {hub, everything},
-	"hub, bare":        {hub, "--set=webhooks.enabled=false,metrics.enabled=false,podDisruptionBudget.enabled=false"},
-	"spoke":            {spoke},
-	"spoke, with CRDs": {spoke, "--set=namespaces={shop,store},crds.install=true,tokenSecret=true"},
+	"hub":                 {hub},
+	"hub, everything":     {hub, everything},
+	"hub, bare":           {hub, "--set=webhooks.enabled=false,metrics.enabled=false,podDisruptionBudget.enabled=false"},
+	"spoke":               {spoke},
+	"spoke, with CRDs":    {spoke, "--set=namespaces={shop,store},crds.install=true,tokenSecret=true"},
+	"spoke, with a relay": {spoke, withRelay},
 }
 
 func TestChartsPassStrictLint(t *testing.T) {
@@ -74,6 +75,9 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{hub, "webhooks.port=8081", "webhooks.port", "probes"},
 		{hub, "webhooks.port=8443", "webhooks.port", "metrics"},
 		{hub, "flowSchema.matchingPrecedence=9000", "matchingPrecedence", "maximum"},
+		{hub, "relay.enabled=true,relay.port=9443", "relay.port", "webhooks"},
+		{spoke, "relay.joinToken=east.token", "relay.joinToken", "warren cluster add"},
+		{spoke, "relay.externalSecret=true,relay.httpsProxy=proxy:3128", "externalSecret", "httpsProxy"},
 		{spoke, "features={ngrock}", "features", "ngrok"},
 		{spoke, "namespaces={}", "namespaces", "pattern"},
 		{spoke, "namespace=shop", "namespace", "not allowed"},

@@ -47,6 +47,32 @@ tests:
               runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenclusterunowned
       - {alertname: WarrenClusterUnowned, eval_time: 7m}
 
+  - name: the relay of lab is gone under two owners, that of shop reconnects, and factory has yet to join
+    interval: 1m
+    input_series:
+      - series: 'warren_relay_connected{instance="a", cluster="lab"}'
+        values: 1 0x2 stale
+      - series: 'warren_relay_connected{instance="b", cluster="lab"}'
+        values: _x4 0x4 1x3
+      - series: 'warren_cluster_ready{instance="b", cluster="lab", reason="Unreachable"}'
+        values: _ 0x7 stale
+      - series: 'warren_relay_connected{instance="a", cluster="shop"}'
+        values: 1 0x2 1x8
+      - series: 'warren_cluster_ready{instance="a", cluster="factory", reason="NotJoined"}'
+        values: 0x12
+    alert_rule_test:
+      - {alertname: WarrenRelayDisconnected, eval_time: 5m}
+      - alertname: WarrenRelayDisconnected
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab}
+            exp_annotations:
+              summary: The relay of cluster lab is not connected to the hub.
+              description: What runs there keeps serving if the site is online, but no change is applied.
+              runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenrelaydisconnected
+      - {alertname: WarrenClusterUnreachable, eval_time: 7m}
+      - {alertname: WarrenRelayDisconnected, eval_time: 10m}
+
   - name: east stays out of reach under two owners and two reasons, while west is suspended
     interval: 1m
     input_series:

@@ -64,3 +64,6 @@ serviceAccountLabels: {team: platform}
 extraEnv: [{name: HOME, value: /plugins}]
 extraVolumes: [{name: plugins, emptyDir: {}}]
 extraVolumeMounts: [{name: plugins, mountPath: /plugins}]
+relay:
+  enabled: true
+  service: {annotations: {team: platform}, loadBalancerSourceRanges: [192.0.2.0/24]}

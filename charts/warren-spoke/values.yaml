@@ -22,3 +22,28 @@ renewToken: false
 # Makes a Secret, named like the ServiceAccount, with a token that lasts until
 # the Secret is deleted. It is for a kubeconfig that you assemble yourself.
 tokenSecret: false
+
+# The relay of a spoke that dials out; see docs/dial-out.md. One namespace can hold one.
+relay:
+  # What `warren cluster add NAME --dial-out` printed. Setting it installs the relay.
+  # Keep it set: it works once, but it also holds the hub's address and pins its key.
+  joinToken: ""
+  # Installs the relay with no joinToken here. You make the Secret warren-relay, with
+  # the keys joinToken and serviceAccount (the name of this release's).
+  externalSecret: false
+  # A proxy on the way to the hub, such as http://proxy.example.com:3128.
+  httpsProxy: ""
+  # The hub's image. Empty means localhost/warren at the chart's appVersion.
+  image: ""
+  # Lets the hub change the image, in its staged rollout. The chart then keeps the hub's choice.
+  followHub: true
+  imagePullSecrets: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  priorityClassName: ""

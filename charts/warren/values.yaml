@@ -113,6 +113,21 @@ webhooks:
   # The pods' port, which the API server must reach. The firewall of a private GKE cluster may let only 10250 through.
   port: 9443
 
+# The listener for spokes that dial out; see docs/dial-out.md.
+relay:
+  enabled: false
+  # The pods' port. It takes TLS, or plain HTTP from a reverse proxy that has ended the TLS.
+  port: 8444
+  service:
+    # Use ClusterIP behind an Ingress or a Gateway that Warren does not manage.
+    type: LoadBalancer
+    port: 443
+    # For the types NodePort and LoadBalancer. 0 lets Kubernetes choose.
+    nodePort: 0
+    annotations: {}
+    # Empty admits every address.
+    loadBalancerSourceRanges: []
+
 # API Priority and Fairness for the replicas' heartbeats. Without it they queue
 # with the hub's other calls, and a busy API server can pause a replica's writes.
 flowSchema:
@@ -161,11 +176,12 @@ otlp:
   protocol: http/protobuf
 
 networkPolicy:
-  # Closes every port but the webhooks', the probes' and the metrics'.
+  # Closes every port but the webhooks', the probes', the metrics' and the relays'.
   enabled: false
   # Peers that may reach the metrics. Empty means all.
   metricsFrom: []
-  # Egress rules. They must cover DNS, every API server and the providers.
+  # Egress rules. They must cover DNS, every API server and the providers;
+  # with relay.enabled, the way between replicas is added.
   # Empty leaves egress open.
   egress: []
 

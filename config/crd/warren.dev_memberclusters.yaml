@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: "8c0e823c249ffd59d0bc3efdf457355567c024a1"
+    warren.dev/content-hash: "18d6ca3f700cc8a97beeadabc7bf87d765632a1a"
     warren.dev/version: v0.1.0
   labels:
     app.kubernetes.io/part-of: warren
@@ -35,6 +35,10 @@ spec:
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
+      type: date
+    - jsonPath: .status.relay.lastSeen
+      name: Relay seen
+      priority: 1
       type: date
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
@@ -2145,6 +2149,25 @@ spec:
               owner:
                 description: Owner is the name of the replica that works on this cluster.
                 type: string
+              relay:
+                description: Relay is set for a cluster that dials out.
+                properties:
+                  connected:
+                    description: Connected says whether at least one of the relay's
+                      pods answers.
+                    type: boolean
+                  lastSeen:
+                    description: LastSeen is when one last did. While the relay is
+                      connected, it is updated every ten minutes.
+                    format: date-time
+                    type: string
+                  message:
+                    description: Message says why the hub cannot keep the relay's
+                      image up to date.
+                    type: string
+                required:
+                - connected
+                type: object
               secretVersion:
                 description: |-
                   SecretVersion is the resource version of the Secret that the Ready

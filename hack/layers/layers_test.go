@@ -37,7 +37,7 @@ func layers(features []string) [][]string {
 		internal("hub"),
 		internal("reconcile"),
 		{"pkg/fleet"},
-		internal("sharding", "clustercache", "kubeconfig", "hublease", "kubeversion", "crds", "rbac"),
+		internal("sharding", "clustercache", "kubeconfig", "hublease", "kubeversion", "crds", "rbac", "relay"),
 		internal("migrate"),
 		internal("annotations", "conditions", "flagvalue", "hostname", "keylock", "memlimit", "names", "podcache", "podreport",
 			"relist", "satoken", "serviceport", "telemetry", "version", "wake", "workload"),

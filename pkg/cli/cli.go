@@ -39,7 +39,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newClusterCommand(), newStatusCommand(), newCheckCommand(), newPruneCommand(), newHubCommand(), newVersionCommand())
+	root.AddCommand(newClusterCommand(), newStatusCommand(), newCheckCommand(), newPruneCommand(), newHubCommand(), newRelayCommand(), newVersionCommand())
 	for _, f := range features.All {
 		if f.NewCommand != nil {
 			root.AddCommand(f.NewCommand())

@@ -36,6 +36,7 @@ const (
 type addCommand struct {
 	spoke    spokeFlags
 	settings settingsFlags
+	dialOut  dialOutFlags
 	wait     bool
 	timeout  time.Duration
 	dryRun   string
@@ -45,7 +46,7 @@ type addCommand struct {
 func newAddCommand() *cobra.Command {
 	c := &addCommand{}
 	cmd := &cobra.Command{
-		Use:   "add NAME (--context SPOKE | --spoke-kubeconfig FILE | --self)",
+		Use:   "add NAME (--context SPOKE | --spoke-kubeconfig FILE | --self | --dial-out)",
 		Short: "Register a cluster, or rotate its credential",
 		Long: `Register a cluster with the hub.
 
@@ -55,12 +56,18 @@ stores a kubeconfig for it on the hub, and waits until the hub serves the cluste
 --context is the SPOKE. The hub is the current context, or --hub-context.
 kubectl's --as, --user and --token apply to the spoke, and to the hub as --hub-as and so on.
 
+With --dial-out the spoke connects to the hub instead, through a relay that this
+installs. If you cannot reach the spoke, leave it out: you then get a join token
+to give to the spoke's chart.
+
 Run it again to change a setting or to rotate the credential. Settings that you
 leave out are kept, and the old credential is revoked once the hub uses the new.`,
 		Example: `  warren cluster add east --context east-admin --label env=prod
   warren cluster add shop --spoke-kubeconfig shop.yaml --namespaces shop,payments
   warren cluster add kind --context kind-spoke --server https://spoke-control-plane:6443
   warren cluster add hub --self
+  warren cluster add lab --context lab --dial-out --hub-address hub.example.com:443
+  warren cluster add factory --dial-out --hub-address hub.example.com:443 > factory.token
   warren cluster add east --context east-admin --dry-run -o yaml`,
 		Args:              oneClusterName,
 		ValidArgsFunction: c.spoke.hubFlags.completeClusters,
@@ -70,6 +77,7 @@ leave out are kept, and the old credential is revoked once the hub uses the new.
 	flags.SortFlags = false
 	c.spoke.bind(cmd)
 	c.settings.bind(cmd)
+	c.dialOut.bind(flags)
 	flags.BoolVar(&c.wait, "wait", true, "wait until the hub serves the cluster")
 	flagvalue.Bind(flags, &c.timeout, "timeout", "2m", parseTimeout, "the `duration` to wait for that")
 	flagvalue.Bind(flags, &c.dryRun, "dry-run", dryRunOff, flagvalue.OneOf(dryRunOff, dryRunClient), "write nothing, and show what would be written")
@@ -79,8 +87,9 @@ leave out are kept, and the old credential is revoked once the hub uses the new.
 }
 
 func (c *addCommand) validate() error {
-	if !c.spoke.named() && !c.spoke.self {
-		return errors.New("say which cluster to add: --context names the spoke, --spoke-kubeconfig its file, and --self the hub's own cluster")
+	if !c.spoke.named() && !c.spoke.self && !c.dialOut.enabled {
+		return errors.New("say which cluster to add: --context names the spoke, --spoke-kubeconfig its file, and --self the hub's own cluster; " +
+			"with --dial-out and none of these, you get a join token for the spoke's chart")
 	}
 	if c.output != "" && c.dryRun == dryRunOff {
 		return errors.New("--output works only with --dry-run")
@@ -90,7 +99,8 @@ func (c *addCommand) validate() error {
 
 func (c *addCommand) run(cmd *cobra.Command, args []string) error {
 	settings, err := c.settings.parse(cmd.Flags())
-	if err := errors.Join(c.validate(), err); err != nil {
+	dialOut, dialOutErr := c.dialOut.parse(cmd.Flags())
+	if err := errors.Join(c.validate(), err, dialOutErr); err != nil {
 		return err
 	}
 	hub, spoke, err := c.spoke.connectBoth(cmd.Context())
@@ -98,7 +108,9 @@ func (c *addCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	out, progress := cmd.OutOrStdout(), progressOf(cmd)
-	plan, err := enroll.Addition{Settings: settings, Features: features.All, Name: args[0], Hub: hub, Spoke: spoke, Self: c.spoke.self}.Plan(cmd.Context(), progress)
+	plan, err := enroll.Addition{
+		Settings: settings, Features: features.All, Name: args[0], Hub: hub, Spoke: spoke, Self: c.spoke.self, DialOut: dialOut,
+	}.Plan(cmd.Context(), progress)
 	if err != nil {
 		return err
 	}
@@ -107,7 +119,16 @@ func (c *addCommand) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(c.show(out, "the spoke, "+spoke.Name, plan.InSpoke), c.show(out, "the hub, "+hub.Name, inHub))
+		if spoke != nil {
+			err = c.show(out, "the spoke, "+spoke.Name, plan.InSpoke)
+		}
+		return errors.Join(err, c.show(out, "the hub, "+hub.Name, inHub))
+	}
+	if invitation, invites := plan.Invitation(); invites {
+		if err = plan.Apply(cmd.Context(), 0, progress); err == nil {
+			printInvitation(cmd, args[0], invitation)
+		}
+		return err
 	}
 	fmt.Fprintf(out, "Adding %s (%s) to the hub (%s, namespace %s)\n", args[0], spoke.Name, hub.Name, hub.Namespace)
 	if !c.wait {

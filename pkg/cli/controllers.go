@@ -60,6 +60,11 @@ func (c *hubConfig) addControllers(ctx context.Context, replica *fleet.Fleet, id
 		Policies: accesspolicy.Policies{Hub: local.GetClient(), Namespace: c.options.Namespace, Readable: readsPolicies, Owning: replica.Owning},
 		Rollouts: rollout.New(local.GetClient(), replica.HubClient(), c.options.Namespace),
 	}
+	if c.relay.listener != nil {
+		if err := c.relay.listener.AddTo(ctx, replica, hub.Rollouts); err != nil {
+			return err
+		}
+	}
 	providers := provider.ByName{}
 	onHub := hub.Rollouts.HubControllers(local.GetClient(), hub.Env.Clock)
 	for _, f := range features.All {

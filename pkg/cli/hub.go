@@ -91,6 +91,11 @@ func (c *hubConfig) run(ctx context.Context) error {
 	if options.HubID, err = c.identify(ctx, hub); err != nil {
 		return err
 	}
+	stopListening, err := c.listenForRelays(ctx, hub, &options)
+	if err != nil {
+		return err
+	}
+	defer stopListening()
 	replica, err := fleet.New(hub, options)
 	if err != nil {
 		return err

@@ -66,6 +66,7 @@ type hubConfig struct {
 	probeAddress   flagvalue.Address
 	webhookAddress flagvalue.Address
 	webhookName    string
+	relay          relayListenerConfig
 }
 
 func (c *hubConfig) bind(flags *pflag.FlagSet) {
@@ -114,6 +115,7 @@ func (c *hubConfig) bind(flags *pflag.FlagSet) {
 	flagvalue.Bind(flags, &c.probeAddress, "health-probe-bind-address", flagvalue.Off, flagvalue.ParseAddress, "the `address` of /healthz and /readyz, such as :8081; 0 is off")
 	flagvalue.Bind(flags, &c.webhookAddress, "webhook-bind-address", ":9443", flagvalue.ParseAddress, "the `address` of the webhooks, in a mode that has them")
 	flagvalue.Bind(flags, &c.webhookName, "webhook-name", "warren", flagvalue.DNSLabel, "the `name` of the webhooks' Service, Secret and ValidatingWebhookConfiguration")
+	c.relay.bind(flags)
 }
 
 // bindPolicy adds the flags that widen what a spoke's kubeconfig may do.
@@ -138,6 +140,8 @@ func (c *hubConfig) validate() error {
 	refuse(c.mode != modeWatchers && c.webhookAddress.Port == 0, "--mode="+c.mode+" needs a port in --webhook-bind-address")
 	refuse(c.crdManagement == crdsNone && len(c.crdPatterns) > 0, "--crd-pattern has no effect with --crd-management=none; leave it out")
 	refuse(c.metricsAddress.Port != 0 && c.metricsAddress == c.probeAddress, "--metrics-bind-address and --health-probe-bind-address must differ")
+	refuse(c.mode == modeWebhooks && c.relay.address.On(), "--relay-bind-address has no effect with --mode=webhooks; leave it out")
+	refuse(c.relay.advertised != "" && !c.relay.address.On(), "--relay-advertise-address needs --relay-bind-address")
 	return errors.Join(errs...)
 }
 

@@ -72,7 +72,7 @@ func newAPIServer(ctx context.Context, f *Fleet, config connectionConfig) *apiSe
 	if config.Invalid != nil {
 		return s
 	}
-	if restConfig, err := f.options.ParseKubeconfig(config.Kubeconfig); err != nil {
+	if restConfig, err := f.restConfigFor(config); err != nil {
 		s.failure = stalled(v1alpha1.ReasonInvalidKubeconfig, err.Error())
 	} else {
 		s.restConfig = rest.CopyConfig(restConfig)

@@ -41,6 +41,7 @@ type connection struct {
 
 	fleet      *Fleet
 	namespaces []string
+	relayed    bool
 	// ctx ends when the connection closes, which frees its caches.
 	ctx        context.Context
 	close      context.CancelCauseFunc
@@ -74,7 +75,7 @@ type connection struct {
 
 // connect opens a connection, and returns once its essential informers have synced.
 func connect(ctx context.Context, f *Fleet, server *apiServer, firstAttempt bool, wakeWorker wake.Signal) (_ *connection, err error) {
-	c := &connection{fleet: f, namespaces: server.config.Namespaces, wakeWorker: wakeWorker}
+	c := &connection{fleet: f, namespaces: server.config.Namespaces, relayed: server.config.Relayed != "", wakeWorker: wakeWorker}
 	c.ctx, c.close = context.WithCancelCause(ctx)
 	defer func() {
 		if err != nil {
@@ -192,7 +193,7 @@ func (c *connection) newHTTPClient(config *rest.Config, throttle *throttle) (*re
 		return nil, nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.Dial = dialUntil(c.ctx)
+	config.Dial = dialUntil(c.ctx, config.Dial)
 	config.QPS = -1 // Unless the config has a RateLimiter, Options.Concurrency alone bounds the load.
 	config.UserAgent = version.UserAgent()
 	config.WarningHandler = rest.NoWarnings{}

@@ -12,6 +12,8 @@ type connectionConfig struct {
 	Kubeconfig []byte
 	// Namespaces are the ones served. Empty means the whole cluster.
 	Namespaces []string
+	// Relayed is the name of a cluster that dials out, and empty for any other.
+	Relayed string
 	// Invalid is set, and nothing else is, if there is nothing to connect to.
 	Invalid *clusterFailure
 }
@@ -21,6 +23,8 @@ func connectionConfigOf(entry registryEntry, targetNamespaces []string) connecti
 	// Until the MemberCluster exists, there is no telling which namespaces may be watched.
 	case entry.secret == nil || entry.memberCluster == nil:
 		return connectionConfig{Invalid: stalled(v1alpha1.ReasonSecretMissing, "")}
+	case entry.secret.relay != nil && !entry.secret.relay.Joined():
+		return connectionConfig{Invalid: stalled(v1alpha1.ReasonNotJoined, entry.secret.relay.NotJoined(entry.secret.Name))}
 	case entry.secret.Err != nil:
 		return connectionConfig{Invalid: stalled(v1alpha1.ReasonInvalidKubeconfig, entry.secret.Err.Error())}
 	}
@@ -28,7 +32,11 @@ func connectionConfigOf(entry registryEntry, targetNamespaces []string) connecti
 	if err != nil {
 		return connectionConfig{Invalid: stalled(v1alpha1.ReasonNoNamespaces, err.Error())}
 	}
-	return connectionConfig{Kubeconfig: entry.secret.Kubeconfig, Namespaces: namespaces}
+	config := connectionConfig{Kubeconfig: entry.secret.Kubeconfig, Namespaces: namespaces}
+	if entry.secret.relay != nil {
+		config.Relayed = entry.secret.Name
+	}
+	return config
 }
 
 // servedNamespaces intersects lists of namespaces, in which an empty list means all. It fails if no namespace is left.

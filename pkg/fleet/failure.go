@@ -47,6 +47,9 @@ func describeFailure(server string, err error) *clusterFailure {
 		}
 		return unreachable("%v", signIn)
 	}
+	if cause := relayFailureIn(err); cause != nil {
+		return unreachable("%v", cause)
+	}
 	if limit, ok := errors.AsType[*memlimit.Error](err); ok {
 		return stalled(v1alpha1.ReasonLimitExceeded, fmt.Sprintf(
 			"the cluster is not served, because %v; check %s and any proxy before it, or serve less of it with spec.namespaces or spec.disabledFeatures", limit, server))

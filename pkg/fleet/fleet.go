@@ -188,6 +188,9 @@ func (f *Fleet) HubClient() client.Client { return f.hub }
 // Replicas returns how many replicas are alive, this one included.
 func (f *Fleet) Replicas() int { return max(1, f.driver.Replicas()) }
 
+// Alive reports whether this replica's heartbeat is being renewed. If not, the others may take it for dead.
+func (f *Fleet) Alive() bool { return f.driver.Replicas() > 0 }
+
 // Owning returns a context that passes the Gate for a cluster, if this replica
 // owns it. The cluster itself may be out of reach.
 func (f *Fleet) Owning(cluster string) (context.Context, bool) {

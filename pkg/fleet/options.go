@@ -48,6 +48,8 @@ type Options struct {
 	// errors are shown on the MemberCluster. The default accepts only inline
 	// credentials, runs nothing and reads no file.
 	ParseKubeconfig func([]byte) (*rest.Config, error)
+	// Relay, if set, points the configuration of a cluster that dials out at that cluster's relay. Without it such a cluster is not served.
+	Relay func(cluster string, config *rest.Config)
 	// Transform, if set, returns what to cache of an object that arrives from a cluster. It may change the object.
 	Transform func(client.Object) client.Object
 	// ReaderFailOnMissingInformer makes a cluster's cached client refuse a kind that no running controller watches, with

@@ -125,7 +125,7 @@ func (r *registry) watchSecrets(
 			if found, ok := read(secret); ok {
 				parsed := &clusterSecret{Registration: found, uid: secret.UID, labels: secret.Labels, version: secret.ResourceVersion, sourceLabels: sourceLabels}
 				if sourceLabels == nil {
-					parsed.renewToken = secret.Annotations[v1alpha1.RenewTokenAnnotation]
+					parsed.renewToken, parsed.relay = secret.Annotations[v1alpha1.RenewTokenAnnotation], relayOf(secret)
 				}
 				return parsed
 			}

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+	"github.com/warren-operator/warren/pkg/internal/relay"
 )
 
 // Source is a further set of Secrets on the hub that register clusters. Their MemberClusters get the labels
@@ -51,6 +52,8 @@ type clusterSecret struct {
 	sourceLabels labels.Set
 	// renewToken is the value of v1alpha1.RenewTokenAnnotation. It is empty for a Source's Secret, which the hub never writes.
 	renewToken string
+	// relay is nil unless the cluster dials out. A Source's Secret never gets one, since it could name another cluster's relay.
+	relay *relay.Record
 }
 
 func (s Source) labels() labels.Set {
@@ -77,22 +80,28 @@ type cachedSource struct {
 }
 
 func (f *Fleet) addSources() error {
-	local := f.manager.GetLocalManager()
 	for _, s := range f.options.Sources {
-		secrets, err := cache.New(local.GetConfig(), cache.Options{
-			Scheme: local.GetScheme(), Mapper: local.GetRESTMapper(), HTTPClient: local.GetHTTPClient(),
-			DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}, DefaultLabelSelector: s.Selector, DefaultTransform: cache.TransformStripManagedFields(),
-			NewInformer: newHubInformer,
-		})
+		secrets, err := f.NewHubCache(s.Namespace, s.Selector)
 		if err != nil {
-			return err
-		}
-		if err := local.Add(secrets); err != nil {
 			return err
 		}
 		f.sources = append(f.sources, cachedSource{s, secrets})
 	}
 	return nil
+}
+
+// NewHubCache returns a further cache of the hub, for the objects in a namespace that match a selector. It runs with the manager.
+func (f *Fleet) NewHubCache(namespace string, selector labels.Selector) (cache.Cache, error) {
+	local := f.manager.GetLocalManager()
+	objects, err := cache.New(local.GetConfig(), cache.Options{
+		Scheme: local.GetScheme(), Mapper: local.GetRESTMapper(), HTTPClient: local.GetHTTPClient(),
+		DefaultNamespaces: map[string]cache.Config{namespace: {}}, DefaultLabelSelector: selector, DefaultTransform: cache.TransformStripManagedFields(),
+		NewInformer: newHubInformer,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return objects, local.Add(objects)
 }
 
 // checkHubAccess fails if a list on the hub is forbidden. An informer would retry that for ever, in silence.

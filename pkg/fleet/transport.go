@@ -50,7 +50,7 @@ func (c *connection) gateWrites(base http.RoundTripper, pathPrefix string) promh
 		target := describeRequest(req, strings.TrimPrefix(req.URL.Path, pathPrefix))
 		// A former hub's ownership Lease is taken over even in a namespace that this registration does not cover.
 		isHubLease := target.Resource == "leases" && target.Name == hublease.Name
-		if err := e.member.Load().checkScope(target); err != nil && !isHubLease {
+		if err := e.member.Load().checkScope(target); err != nil && !isHubLease && !c.isOwnRelay(target) {
 			return gate.Refuse(req, err)
 		}
 		if target.Resource != "leases" {
@@ -89,8 +89,11 @@ func describeRequest(req *http.Request, apiPath string) *request.RequestInfo {
 
 // dialUntil returns a dialer whose TCP connections close when ctx ends. Each cluster has its own, so that no two share a
 // TCP connection. client-go caches transports with their dialers, so the dialer must hold no reference to the cluster.
-func dialUntil(ctx context.Context) connrotation.DialFunc {
-	dialer := connrotation.NewDialer((&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext)
+func dialUntil(ctx context.Context, dial connrotation.DialFunc) connrotation.DialFunc {
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext
+	}
+	dialer := connrotation.NewDialer(dial)
 	context.AfterFunc(ctx, dialer.CloseAll)
 	ended := ctx.Done()
 	return func(ctx context.Context, network, address string) (net.Conn, error) {

@@ -25,8 +25,10 @@ groups:
           runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenclusterunowned
 
       - alert: WarrenClusterUnreachable
-        # The reason is left out of the labels, so that a change of it does not restart the clock.
-        expr: max by (cluster) (warren_cluster_ready{reason!="Suspended"}) == 0
+        # The reason is left out of the labels, so that a change of it does not restart the clock. A relay that is gone has its own alert.
+        expr: |
+          max by (cluster) (warren_cluster_ready{reason!~"Suspended|NotJoined"}) == 0
+            unless max by (cluster) (warren_relay_connected) == 0
         for: 5m
         labels:
           severity: warning
@@ -44,6 +46,16 @@ groups:
           summary: The hub cannot renew its token for cluster {{ $labels.cluster }}.
           description: Once the token expires the hub is locked out. Run `warren check {{ $labels.cluster }}` for the date and the cause.
           runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrentokennotrenewed
+
+      - alert: WarrenRelayDisconnected
+        expr: max by (cluster) (warren_relay_connected) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The relay of cluster {{ $labels.cluster }} is not connected to the hub.
+          description: What runs there keeps serving if the site is online, but no change is applied.
+          runbook_url: https://github.com/warren-operator/warren/blob/main/docs/runbooks.md#warrenrelaydisconnected
 
       - alert: WarrenOwnershipFlapping
         # Upgrading three replicas can move a cluster several times.

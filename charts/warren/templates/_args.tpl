@@ -43,6 +43,10 @@
   {{- $_ := set $flags "webhook-name" (include "warren.webhookName" .) -}}
   {{- $_ = set $flags "webhook-bind-address" (printf ":%d" (int $v.webhooks.port)) -}}
 {{- end -}}
+{{- if include "warren.relay" . -}}
+  {{- $_ := set $flags "relay-bind-address" (printf ":%d" (int $v.relay.port)) -}}
+  {{- $_ = set $flags "relay-advertise-address" "$(POD_IP)" -}}
+{{- end -}}
 {{- if $v.metrics.enabled -}}
   {{- $_ := set $flags "metrics-bind-address" (printf ":%s" (include "warren.metricsPort" .)) -}}
   {{- $_ = set $flags "metrics-secure" $v.metrics.secure -}}

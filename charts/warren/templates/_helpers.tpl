@@ -38,3 +38,8 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "warren.metricsPort" -}}
 {{ ternary 8443 8080 .Values.metrics.secure }}
 {{- end }}
+
+{{/* Not empty if the listener for relays is on. `helm upgrade --reuse-values` from an earlier release has no such key. */}}
+{{- define "warren.relay" -}}
+{{ if (.Values.relay).enabled }}true{{ end }}
+{{- end }}

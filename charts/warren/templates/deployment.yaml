@@ -17,6 +17,9 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "warren.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- if include "warren.relay" . }}
+        warren.dev/relay-listener: "true"
+        {{- end }}
       {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
       {{- with .Values.serviceAccountAnnotations }}
         {{- /* A cloud's webhook reads these only when a pod is made, so a change must replace the pods. */}}
@@ -45,6 +48,11 @@ spec:
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
             {{- end }}
+            {{- if and (include "warren.relay" .) (not (has "POD_IP" $variables)) }}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            {{- end }}
             {{- if .Values.otlp.endpoint }}
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
               value: {{ .Values.otlp.endpoint | quote }}
@@ -64,6 +72,10 @@ spec:
             {{- if .Values.webhooks.enabled }}
             - name: webhooks
               containerPort: {{ int .Values.webhooks.port }}
+            {{- end }}
+            {{- if include "warren.relay" . }}
+            - name: relay
+              containerPort: {{ int .Values.relay.port }}
             {{- end }}
           # Probes are not served until the hub's CRDs are installed.
           startupProbe:

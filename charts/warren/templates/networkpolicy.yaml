@@ -17,6 +17,10 @@ spec:
         {{- if .Values.webhooks.enabled }}
         - port: webhooks
         {{- end }}
+    {{- if include "warren.relay" . }}
+    - ports:
+        - port: relay
+    {{- end }}
     {{- if .Values.metrics.enabled }}
     - ports:
         - port: metrics
@@ -26,5 +30,12 @@ spec:
     {{- end }}
   {{- with $policy.egress }}
   egress: {{- toYaml . | nindent 4 }}
+    {{- if include "warren.relay" $ }}
+    - ports:
+        - port: relay
+      to:
+        - podSelector:
+            matchLabels: {{- include "warren.selector" $ | nindent 14 }}
+    {{- end }}
   {{- end }}
 {{- end }}

@@ -17,3 +17,12 @@
 {{- if and .Values.webhooks.enabled (has (int .Values.webhooks.port | toString) $taken) -}}
   {{- fail "webhooks.port is the port of the probes or of the metrics; choose another" -}}
 {{- end -}}
+{{- if include "warren.relay" . -}}
+  {{- if not (and .Values.relay.port .Values.relay.service) -}}
+    {{- fail "relay.port and relay.service are missing; upgrade with --reset-then-reuse-values in place of --reuse-values" -}}
+  {{- end -}}
+  {{- $taken = append $taken (ternary (int .Values.webhooks.port | toString) "" .Values.webhooks.enabled) -}}
+  {{- if has (int .Values.relay.port | toString) $taken -}}
+    {{- fail "relay.port is the port of the probes, the metrics or the webhooks; choose another" -}}
+  {{- end -}}
+{{- end -}}

@@ -30,16 +30,20 @@ func newPolicy(table []Grant, namespaces map[Scope][]string) policy {
 }
 
 func (p policy) objects(account client.ObjectKey) []client.Object {
-	// The name of the roles and bindings includes the namespace, so that two accounts never share one.
-	name := account.Name + ":" + account.Namespace
-	ref := func(kind string) rbacv1.RoleRef {
-		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
-	}
-	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
 	objects := []client.Object{&corev1.ServiceAccount{
 		TypeMeta:   metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: rbacv1.ServiceAccountKind},
 		ObjectMeta: objectMeta(account.Namespace, account.Name),
 	}}
+	// The name of the roles and bindings includes the namespace, so that two accounts never share one.
+	return append(objects, p.roles(account.Name+":"+account.Namespace, account)...)
+}
+
+// roles returns the policy's roles and their bindings to an account, all under one name.
+func (p policy) roles(name string, account client.ObjectKey) (objects []client.Object) {
+	ref := func(kind string) rbacv1.RoleRef {
+		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
+	}
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}}
 	for _, namespace := range slices.Sorted(maps.Keys(p)) {
 		var rules []rbacv1.PolicyRule
 		for _, grant := range p[namespace] {

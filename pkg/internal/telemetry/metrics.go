@@ -68,6 +68,18 @@ var (
 		"When the token expires that the hub renews for an owned cluster, in Unix time.", "cluster")
 )
 
+// Spokes that dial out.
+var (
+	RelayConnected = newObservedGauge("warren_relay_connected",
+		"1 if a relay of an owned cluster answers, on whichever replica, and 0 if none does. It is absent until the relay has joined.", "cluster")
+	RelayLastSeen = newObservedGauge("warren_relay_last_seen_timestamp_seconds",
+		"When a relay of an owned cluster last answered.", "cluster")
+	RelaySessions = newObservedGauge("warren_relay_sessions",
+		"Relay pods that are connected to this replica.", "cluster")
+	RelayRefusals = newCounterVec("warren_relay_refusals_total",
+		"Connections that the relay listener ended, by cause: handshake, credential, overload or protocol.", "cause")
+)
+
 // Queues and reconciles.
 var (
 	QueueDepth = newObservedGauge("warren_queue_depth",

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
-    warren.dev/content-hash: 526f710111ca6b41d0cea57d6006fcaf6aa055d0
+    warren.dev/content-hash: 3cf31c1ebef4f34c7728a4b2b1b1594499f53639
   labels:
     app.kubernetes.io/part-of: warren
   name: fleetrollouts.warren.dev
@@ -66,8 +66,8 @@ spec:
               image:
                 type: string
               workload:
-                description: 'Workload is the sort of pod: a connector, an agent or
-                  a proxy.'
+                description: 'Workload is the sort of pod: a connector, an agent,
+                  a proxy or a relay.'
                 type: string
             required:
             - image

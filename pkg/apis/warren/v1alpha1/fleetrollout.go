@@ -24,7 +24,7 @@ type FleetRollout struct {
 
 // FleetRolloutSpec names an image and the pods that are to run it.
 type FleetRolloutSpec struct {
-	// Workload is the sort of pod: a connector, an agent or a proxy.
+	// Workload is the sort of pod: a connector, an agent, a proxy or a relay.
 	Workload string `json:"workload"`
 	Image    string `json:"image"`
 }

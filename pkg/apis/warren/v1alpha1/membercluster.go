@@ -8,6 +8,8 @@ const (
 	KubeconfigLabel = "sigs.k8s.io/multicluster-runtime-kubeconfig"
 	// KubeconfigKey is the key that holds its kubeconfig.
 	KubeconfigKey = "kubeconfig"
+	// RelayKey is the key that says which relay may speak for a cluster that dials out.
+	RelayKey = "relay"
 )
 
 // Warren keeps these labels on the MemberCluster of a discovered cluster: one that another tool's Secret registers.
@@ -28,6 +30,7 @@ const (
 	ReasonConnecting        = "Connecting"
 	ReasonSecretMissing     = "SecretMissing"
 	ReasonInvalidKubeconfig = "InvalidKubeconfig"
+	ReasonNotJoined         = "NotJoined"
 	ReasonUnreachable       = "Unreachable"
 	ReasonUnauthorized      = "Unauthorized"
 	ReasonForbidden         = "Forbidden"
@@ -53,6 +56,7 @@ const (
 // +kubebuilder:printcolumn:name="Owner",type=string,JSONPath=`.status.owner`
 // +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.kubernetesVersion`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Relay seen",type=date,priority=1,JSONPath=`.status.relay.lastSeen`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type MemberCluster struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -178,6 +182,10 @@ type MemberClusterStatus struct {
 	// +optional
 	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
 
+	// Relay is set for a cluster that dials out.
+	// +optional
+	Relay *RelayStatus `json:"relay,omitempty"`
+
 	// Features says which features run in the cluster, and why the others do not.
 	// +optional
 	// +listType=map
@@ -194,6 +202,18 @@ type MemberClusterStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// RelayStatus describes the relay through which the hub reaches a cluster.
+type RelayStatus struct {
+	// Connected says whether at least one of the relay's pods answers.
+	Connected bool `json:"connected"`
+	// LastSeen is when one last did. While the relay is connected, it is updated every ten minutes.
+	// +optional
+	LastSeen *metav1.Time `json:"lastSeen,omitempty"`
+	// Message says why the hub cannot keep the relay's image up to date.
+	// +optional
+	Message string `json:"message,omitempty"`
 }
 
 // FeatureState says whether a feature runs in a cluster.

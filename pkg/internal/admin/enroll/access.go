@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,6 +32,7 @@ const (
 
 // accessKinds are in the order to revoke them.
 var accessKinds = []schema.GroupVersionKind{
+	appsv1.SchemeGroupVersion.WithKind("Deployment"),
 	corev1.SchemeGroupVersion.WithKind("Secret"),
 	rbacv1.SchemeGroupVersion.WithKind("RoleBinding"),
 	rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"),
@@ -120,7 +122,7 @@ func except(objects, others []client.Object) []client.Object {
 
 func (a access) revoke(ctx context.Context, objects ...client.Object) error {
 	for _, object := range objects {
-		if err := a.spoke.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
+		if err := a.spoke.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting %s in %s: %w", kubeclient.Describe(object), a.spoke.Name, err)
 		}
 	}

@@ -21,7 +21,11 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/conditions"
 )
 
-const restoreTimeout = 30 * time.Second
+const (
+	restoreTimeout = 30 * time.Second
+
+	formerCredentialStays = "the former credential stays valid until this command is run without --wait=false"
+)
 
 // Apply registers the cluster and waits for the hub to use the new credential,
 // unless timeout is zero. Only then is anything revoked.
@@ -33,6 +37,9 @@ func (p *Plan) Apply(ctx context.Context, timeout time.Duration, progress Progre
 	if err := p.storeMember(ctx, client.NewDryRunClient(p.hub)); err != nil {
 		return err
 	}
+	if p.relay != nil {
+		return p.applyDialOut(ctx, timeout, progress)
+	}
 	// Listed before the new token exists, so that a later run's token is never among them.
 	before, err := p.access.list(ctx)
 	if err != nil {
@@ -42,7 +49,7 @@ func (p *Plan) Apply(ctx context.Context, timeout time.Duration, progress Progre
 	if err := p.access.grant(ctx, p.InSpoke); err != nil {
 		return err
 	}
-	progress.Step(fmt.Sprintf("ServiceAccount %s may work in %s", p.account, cmp.Or(strings.Join(p.member.Spec.Namespaces, ", "), "every namespace")))
+	progress.Step(p.describeGrant())
 	issued, err := p.access.issue(ctx, p.account, p.choices)
 	if err != nil {
 		return err
@@ -64,7 +71,7 @@ func (p *Plan) Apply(ctx context.Context, timeout time.Duration, progress Progre
 
 	if timeout == 0 {
 		if len(outdated) > 0 {
-			progress.Warn("the former credential stays valid until this command is run without --wait=false")
+			progress.Warn(formerCredentialStays)
 		}
 		return nil
 	}
@@ -74,6 +81,10 @@ func (p *Plan) Apply(ctx context.Context, timeout time.Duration, progress Progre
 		return err
 	}
 	return p.removeOutdated(ctx, outdated, progress)
+}
+
+func (p *Plan) describeGrant() string {
+	return fmt.Sprintf("ServiceAccount %s may work in %s", p.account, cmp.Or(strings.Join(p.member.Spec.Namespaces, ", "), "every namespace"))
 }
 
 // removeOutdated deletes what only an earlier registration needed.

@@ -32,7 +32,9 @@ type Addition struct {
 	Features feature.List
 	Name     string
 	Hub      kubeclient.Hub
-	Spoke    *kubeclient.Cluster
+	// Spoke may be nil if DialOut is enabled. The cluster then joins with a token.
+	Spoke   *kubeclient.Cluster
+	DialOut DialOut
 	// Self confirms that the spoke is meant to be the hub's own cluster.
 	Self bool
 }
@@ -53,6 +55,8 @@ type Plan struct {
 	proxy   *url.URL
 	choices Choices
 	member  *v1alpha1.MemberCluster
+	// relay is nil unless the cluster dials out. Such a plan has no address and no proxy.
+	relay *relayPlan
 }
 
 // Plan works out what to write, and only reads. It refuses whatever suggests a mix-up of clusters.
@@ -61,10 +65,11 @@ func (a Addition) Plan(ctx context.Context, progress Progress) (p *Plan, err err
 	if p.existing, err = lookUp(ctx, a.Hub, a.Name); err != nil {
 		return nil, err
 	}
-	if err := a.refuseMixUp(p.existing); err != nil {
+	dialsOut, err := a.dialsOut(p.existing)
+	if err != nil {
 		return nil, err
 	}
-	if _, err := a.Spoke.CheckVersion(ctx); err != nil {
+	if err := a.checkClusters(ctx, p.existing); err != nil {
 		return nil, err
 	}
 	if p.replicas, err = a.Hub.Replicas(ctx); err != nil {
@@ -72,6 +77,9 @@ func (a Addition) Plan(ctx context.Context, progress Progress) (p *Plan, err err
 	}
 	if p.choices, err = a.withPrevious(p.existing); err != nil {
 		return nil, err
+	}
+	if dialsOut {
+		return p, a.planDialOut(ctx, p)
 	}
 	if p.address, err = address(ctx, a.Hub, p.replicas, a.Spoke, p.choices); err != nil {
 		return nil, err
@@ -88,16 +96,20 @@ func (a Addition) Plan(ctx context.Context, progress Progress) (p *Plan, err err
 	return p, p.planSpoke(ctx)
 }
 
-func (a Addition) refuseMixUp(existing registration) error {
+// checkClusters refuses a mix-up of clusters, and a spoke that is too old.
+func (a Addition) checkClusters(ctx context.Context, existing registration) error {
 	switch {
-	case a.Spoke.ID == a.Hub.ID && !a.Self:
-		return fmt.Errorf("%s is the hub's own cluster; name the spoke with --context and the hub with --hub-context, or pass --self to have the hub serve itself", a.Spoke.Name)
 	case existing.secret != nil && !existing.hasKubeconfig():
 		return fmt.Errorf("the hub's Secret %s is not a registration, and would be overwritten; choose another name", a.Hub.Key(a.Name))
+	case a.Spoke == nil:
+		return nil
+	case a.Spoke.ID == a.Hub.ID && !a.Self:
+		return fmt.Errorf("%s is the hub's own cluster; name the spoke with --context and the hub with --hub-context, or pass --self to have the hub serve itself", a.Spoke.Name)
 	case existing.isOfAnotherCluster(a.Spoke):
 		return fmt.Errorf("the hub already has a cluster named %[1]s, and %[2]s is a different one; choose another name, or first run `warren cluster remove %[1]s`", a.Name, a.Spoke.Name)
 	}
-	return nil
+	_, err := a.Spoke.CheckVersion(ctx)
+	return err
 }
 
 func (p *Plan) planSpoke(ctx context.Context) error {
@@ -112,7 +124,11 @@ func (p *Plan) planSpoke(ctx context.Context) error {
 			p.InSpoke = append(p.InSpoke, &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: name}})
 		}
 	}
-	p.InSpoke = append(p.InSpoke, p.rbacObjects(p.member, p.choices.renewAnnotation() != "")...)
+	renewal := p.choices.renewAnnotation()
+	if p.relay != nil {
+		renewal = p.existing.renewAnnotation() // A token from before serves until the relay has joined.
+	}
+	p.InSpoke = append(p.InSpoke, p.rbacObjects(p.member, renewal != "")...)
 	return nil
 }
 
@@ -135,11 +151,15 @@ func (p *Plan) rbacObjects(member *v1alpha1.MemberCluster, renewsToken bool) []c
 // InHub returns what is written to the hub, in order, with the credentials redacted.
 func (p *Plan) InHub() ([]client.Object, error) {
 	secret := &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
-	if err := p.fillSecret(secret, redacted, withoutCredential(p.proxy)); err != nil {
-		return nil, err
+	var err error
+	key := v1alpha1.KubeconfigKey
+	if p.relay == nil {
+		err = p.fillSecret(secret, redacted, withoutCredential(p.proxy))
+	} else {
+		key, err = v1alpha1.RelayKey, p.fillRelaySecret(secret)
 	}
-	secret.Data, secret.StringData = nil, map[string]string{v1alpha1.KubeconfigKey: string(secret.Data[v1alpha1.KubeconfigKey])}
-	return []client.Object{p.member, secret}, nil
+	secret.Data, secret.StringData = nil, map[string]string{key: string(secret.Data[key])}
+	return []client.Object{p.member, secret}, err
 }
 
 // fillSecret writes the kubeconfig and its annotations into a Secret, and keeps whatever else the Secret holds.
@@ -170,6 +190,7 @@ func (p *Plan) fillSecret(secret *corev1.Secret, token string, proxy *url.URL) e
 		secret.Data = map[string][]byte{}
 	}
 	secret.Data[v1alpha1.KubeconfigKey] = kubeconfig
+	delete(secret.Data, v1alpha1.RelayKey)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
 	"github.com/warren-operator/warren/pkg/internal/feature"
+	"github.com/warren-operator/warren/pkg/internal/relay"
 )
 
 // Removal is a request to unregister a cluster.
@@ -146,5 +148,8 @@ func (r Removal) revoke(ctx context.Context, existing registration, progress Pro
 		return false, err
 	}
 	progress.Step("Deleted the hub's ServiceAccount, roles and token from the spoke")
+	if slices.ContainsFunc(objects, func(object client.Object) bool { return object.GetName() == relay.Name }) {
+		progress.Step("Deleted its relay")
+	}
 	return true, nil
 }

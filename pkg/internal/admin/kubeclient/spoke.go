@@ -16,6 +16,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
+	"github.com/warren-operator/warren/pkg/internal/relay"
 )
 
 // ErrHubOnly says that the hub reaches a cluster in a way that a user's machine cannot.
@@ -36,13 +37,21 @@ func (h Hub) Connect(ctx context.Context, member *v1alpha1.MemberCluster) (*Clus
 	if ready := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Reason == v1alpha1.ReasonInvalidKubeconfig {
 		return nil, errors.New("its kubeconfig was not tried, as the hub refuses it")
 	}
+	record, dialsOut := relay.DialsOut(secret)
+	if dialsOut && !record.Joined() {
+		return nil, errors.New("its relay has yet to join")
+	}
 	config, err := kubeconfig.Parse(secret.Data[v1alpha1.KubeconfigKey], anythingButExec)
 	if err != nil && member.Status.SecretVersion == secret.ResourceVersion {
 		return nil, fmt.Errorf("%w, as its kubeconfig names a program, which this command never runs", ErrHubOnly)
 	} else if err != nil {
 		return nil, err
 	}
-	if config.Host == InClusterServer {
+	if dialsOut {
+		if err := h.throughRelay(ctx, member.Name, record, config); err != nil {
+			return nil, err
+		}
+	} else if config.Host == InClusterServer {
 		config = h.fromOutside(config)
 	}
 	config.Timeout = h.Config.Timeout

@@ -86,10 +86,14 @@ func (w watcher) report(ctx context.Context, spoke client.Reader, spec v1alpha1.
 	// Each feature's watcher sees every Deployment. Only the one whose write succeeds counts a failure.
 	changed, err := w.update(ctx, spec, func(s *status) { setProgress(s, d, progress) })
 	if err == nil && changed && progress == v1alpha1.RolloutFailed {
-		telemetry.RolloutsFailed.WithLabelValues(spec.Workload).Inc()
-		log.FromContext(ctx).Info("A new image did not come up, so its rollout has stopped", "image", spec.Image, "deployment", d.Namespace+"/"+d.Name)
+		countFailure(ctx, spec, d)
 	}
 	return err
+}
+
+func countFailure(ctx context.Context, spec v1alpha1.FleetRolloutSpec, d member) {
+	telemetry.RolloutsFailed.WithLabelValues(spec.Workload).Inc()
+	log.FromContext(ctx).Info("A new image did not come up, so its rollout has stopped", "image", spec.Image, "deployment", d.Namespace+"/"+d.Name)
 }
 
 // progressOf reads from a Deployment's status how far it is with an image.

@@ -17,6 +17,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/crds"
 	"github.com/warren-operator/warren/pkg/internal/features"
 	"github.com/warren-operator/warren/pkg/internal/rbac"
+	"github.com/warren-operator/warren/pkg/internal/relay"
 )
 
 const (
@@ -44,6 +45,9 @@ func generate() error {
 		writeYAML("config/rbac/spoke-narrowed.yaml", namespaceScoped.Objects(account)...),
 		writeYAML("charts/warren/files/rules.yaml", rbac.HubTable(chartWebhookName)),
 		writeYAML("charts/warren-spoke/files/rules.yaml", features.All.SpokeTable()),
+		writeYAML("charts/warren-spoke/files/relay-rules.yaml", map[string][]rbac.Grant{
+			"relay": rbac.RelayTable(relay.Name, relay.KeySecret, "ACCOUNT_NAME"), "hub": rbac.RelayImageTable(relay.Name),
+		}),
 		writeChartCRDs(),
 	)
 }

@@ -110,6 +110,9 @@ func assigned(lease *Lease, holder string, epoch int32, now time.Time) *Lease {
 	return lease
 }
 
+// Heartbeats returns the labels that select the heartbeats among a hub's Leases.
+func Heartbeats() map[string]string { return map[string]string{KindLabel: kindHeartbeat} }
+
 // Replica describes a heartbeat, for the CLI to show.
 type Replica struct {
 	Name, Identity    string

@@ -1,0 +1,98 @@
+package spoke
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/warren-operator/warren/pkg/internal/relay"
+)
+
+const (
+	// keyLifetime is the age at which a key is replaced. The hub takes an older one too.
+	keyLifetime = 30 * 24 * time.Hour
+
+	// The keys of the Secret relay.KeySecret.
+	privateKeyKey = "key"
+	historyKey    = "history"
+)
+
+// identity is the key that a relay's pods share.
+type identity struct {
+	history
+
+	key relay.Key
+}
+
+// history says how a key came about.
+type history struct {
+	Created time.Time `json:"created"`
+	// JoinDigest is the digest of the join token that the relay had then.
+	JoinDigest   []byte              `json:"joinDigest"`
+	Endorsements []relay.Endorsement `json:"endorsements,omitempty"`
+}
+
+// readIdentity returns nil for a Secret with no usable key.
+func readIdentity(secret *corev1.Secret) *identity {
+	key, err := relay.ParseKey(secret.Data[privateKeyKey])
+	if err != nil {
+		return nil
+	}
+	stored := &identity{key: key}
+	_ = json.Unmarshal(secret.Data[historyKey], &stored.history) // With no history the key is due, and endorses the next.
+	return stored
+}
+
+// isDue reports whether to replace a key. Age counts only while the relay is connected, or years
+// offline would push the key that the hub knows out of the endorsements.
+func (i *identity) isDue(token relay.JoinToken, connected bool, now time.Time) bool {
+	return i == nil || !bytes.Equal(i.JoinDigest, relay.Digest(token.Secret)) || (connected && now.Sub(i.Created) > keyLifetime)
+}
+
+// successor returns a new key. The old one endorses it, so that the relay gets in even if a new join token turns out to have expired.
+func (i *identity) successor(token relay.JoinToken, now time.Time) *identity {
+	next := &identity{key: relay.NewKey(), history: history{Created: now.UTC().Truncate(time.Second), JoinDigest: relay.Digest(token.Secret)}}
+	if i != nil {
+		chain := append(slices.Clone(i.Endorsements), i.key.Endorse(next.key.Public()))
+		next.Endorsements = chain[max(0, len(chain)-relay.MaxEndorsements):]
+	}
+	return next
+}
+
+// loadIdentity stores a new key before it is used. If both pods make one at once, the loser of the update takes the winner's.
+func (r *Relay) loadIdentity(ctx context.Context, token relay.JoinToken, connected bool) (own identity, _ error) {
+	secrets := r.core.Secrets(r.namespace)
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		secret, err := secrets.Get(ctx, relay.KeySecret, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		stored := readIdentity(secret)
+		if !stored.isDue(token, connected, r.clock.Now()) {
+			own = *stored
+			return nil
+		}
+		own = *stored.successor(token, r.clock.Now())
+		encoded, err := json.Marshal(own.history)
+		if err != nil {
+			return err
+		}
+		secret.Data = map[string][]byte{privateKeyKey: own.key.PEM(), historyKey: encoded}
+		if _, err = secrets.Update(ctx, secret, metav1.UpdateOptions{}); err == nil {
+			log.FromContext(ctx).Info("Made a new key")
+		}
+		return err
+	})
+	if err != nil {
+		return own, fmt.Errorf("keeping the relay's key in the Secret %s: %w", relay.KeySecret, err)
+	}
+	return own, nil
+}
