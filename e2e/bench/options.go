@@ -58,6 +58,7 @@ type sizes struct {
 
 	clusters, fewClusters, manyClusters, passingClusters, deadClusters int
 	fewObjects, manyObjects, secrets, samples                          int
+	dialOutClusters                                                    int
 	services, largeServices, floodWaits                                int
 }
 
@@ -69,6 +70,6 @@ func scaledSizes(scale float64) sizes {
 		scale:    scale,
 		clusters: of(30), fewClusters: of(100), manyClusters: of(1000), passingClusters: of(200), deadClusters: of(10),
 		fewObjects: of(100), manyObjects: of(1000), secrets: of(10_000), samples: of(1500),
-		services: of(20_000), largeServices: of(400), floodWaits: of(1000),
+		services: of(20_000), largeServices: of(400), floodWaits: of(1000), dialOutClusters: of(200),
 	}
 }

@@ -66,29 +66,33 @@ func (b *bench) measureProviderPauses(ctx context.Context, d disturbance) error 
 
 // pauseOf returns an experiment that sets a fleet up, and probes every cluster from before a disturbance until all has settled again.
 func pauseOf(w workload, d disturbance) func(context.Context, *fleet) (pause, error) {
-	return func(ctx context.Context, f *fleet) (result pause, err error) {
+	return func(ctx context.Context, f *fleet) (pause, error) {
 		probes, err := f.establishWorkload(ctx, w, d.replicas)
 		if err != nil {
-			return result, err
+			return pause{}, err
 		}
-		if result.before, err = probes.sampleFor(ctx, w.period, loadWindow); err != nil {
-			return result, err
-		}
-		moves, err := f.hurryOnMoves(ctx, probes)
-		if err != nil {
-			return result, err
-		}
-		result.waits, err = probes.during(ctx, w.period, func(ctx context.Context) error {
-			// The probes start one after another, over one period.
-			if err := observe(ctx, w.period); err != nil {
-				return err
-			}
-			return f.disturb(ctx, d, probes)
-		})
-		result.moves = int(moves.Load())
-		result.calls, result.refused = f.countCalls(w)
+		return f.measurePause(ctx, w, d, probes)
+	}
+}
+
+func (f *fleet) measurePause(ctx context.Context, w workload, d disturbance, probes probes) (result pause, err error) {
+	if result.before, err = probes.sampleFor(ctx, w.period, loadWindow); err != nil {
 		return result, err
 	}
+	moves, err := f.hurryOnMoves(ctx, probes)
+	if err != nil {
+		return result, err
+	}
+	result.waits, err = probes.during(ctx, w.period, func(ctx context.Context) error {
+		// The probes start one after another, over one period.
+		if err := observe(ctx, w.period); err != nil {
+			return err
+		}
+		return f.disturb(ctx, d, probes)
+	})
+	result.moves = int(moves.Load())
+	result.calls, result.refused = f.countCalls(w)
+	return result, err
 }
 
 func (f *fleet) establishWorkload(ctx context.Context, w workload, replicas int) (probes, error) {

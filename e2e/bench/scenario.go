@@ -23,6 +23,7 @@ var scenarios = slices.Concat(cloudflareScenarios, ngrokScenarios, agentScenario
 	hubWritesScenario,
 	isolationScenario,
 	churnScenario,
+	dialOutScenario,
 	clustersScenario,
 	objectsScenario,
 	tracingScenario,

@@ -18,6 +18,8 @@ import (
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
+const operatorAccount = "operator"
+
 // spoke is one cluster: a namespace of a shared API server, and an account there.
 type spoke struct {
 	name      string
@@ -44,7 +46,7 @@ func (s *spoke) open(ctx context.Context) error {
 	if err := s.server.CreateNamespace(ctx, s.namespace); err != nil {
 		return err
 	}
-	user := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "operator"}}
+	user := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: operatorAccount}}
 	if err := s.server.Create(ctx, user); err != nil {
 		return err
 	}

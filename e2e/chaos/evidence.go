@@ -44,6 +44,9 @@ func (w *world) judge(ctx context.Context) (verdict, error) {
 	for _, s := range w.slots {
 		result.failure = errors.Join(result.failure, s.checkAlive(), s.checkNoPanic())
 	}
+	for _, name := range dialOutNames {
+		result.failure = errors.Join(result.failure, w.spokes[name].relay.eachPod((*rig.SpokeRelay).CheckRunning))
+	}
 	return result, nil
 }
 
@@ -129,6 +132,9 @@ func isUngatedOnHub(target *auditv1.ObjectReference) bool {
 		about, _, _ := strings.Cut(target.Name, ".")
 		return about == cloudflareAccountName || about == gatewayAccountName || slices.Contains(gatewayClasses, about) ||
 			strings.HasPrefix(about, ngrokAccountPrefix)
+	}
+	if target.Resource == "secrets" && (target.Name == relayAuthority || slices.Contains(dialOutNames, target.Name)) {
+		return true // A relay joins at whichever replica it lands on.
 	}
 	return slices.Contains([]string{"leases", "customresourcedefinitions", "provideraccounts", "fleetgateways", "accesspolicies"}, target.Resource)
 }

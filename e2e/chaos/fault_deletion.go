@@ -15,7 +15,7 @@ var deletionFaults = []fault{
 	{name: "ownership Lease deleted", weight: 4, part: "Lease", targets: spokeNames, inject: deleteOwnership},
 	{name: "heartbeat Lease deleted", weight: 3, part: "Lease", targets: steadyReplicas, inject: deleteHeartbeat},
 	{name: "all Leases deleted", weight: 1, part: "Lease", targets: theHub, inject: deleteAllLeases},
-	{name: "Secret rotated", weight: 4, part: "Secret", targets: spokeNames, inject: rotateSecret},
+	{name: "Secret rotated", weight: 4, part: "Secret", targets: dialledNames, inject: rotateSecret},
 	{name: "Secret deleted and re-created", weight: 4, part: "Secret", targets: spokeNames, inject: deleteSecret},
 }
 

@@ -18,7 +18,7 @@ var spokeFaults = []fault{
 	{name: "spoke slow", weight: 4, part: "way in", targets: spokeNames, inject: impairSpoke(rig.Impairment{Delay: leaseDuration / 5})},
 	{name: "spoke answers 401", weight: 3, part: "way in", targets: spokeNames, inject: impairSpoke(rig.Impairment{Refuse: http.StatusUnauthorized})},
 	{name: "spoke answers 403", weight: 3, part: "way in", targets: spokeNames, inject: impairSpoke(rig.Impairment{Refuse: http.StatusForbidden})},
-	{name: "spoke unreachable from its owner", weight: 5, part: "way in", targets: spokeNames, outlastsLease: true, inject: blockOwner},
+	{name: "spoke unreachable from its owner", weight: 5, part: "way in", targets: dialledNames, outlastsLease: true, inject: blockOwner},
 	{name: "spoke writes land after a takeover", weight: 5, part: "way in", targets: spokeNames, outlastsLease: true, inject: delayPastTakeover},
 }
 

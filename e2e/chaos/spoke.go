@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,6 +31,8 @@ type spoke struct {
 	// accounts take turns in the Secret.
 	accounts  [2]rig.Account
 	rotations atomic.Int32
+	// relay is nil unless the spoke dials out. The hub then has only the first account.
+	relay *relay
 	// ngrok is the account that the hub grants to this spoke alone.
 	ngrok *ngroksim.Account
 	// cloudflare, with its zone, is the account of the spoke's own token.
@@ -59,6 +62,11 @@ func newSpoke(ctx context.Context, hub *rig.Hub, server *rig.Cluster, name strin
 			return nil, err
 		}
 	}
+	if slices.Contains(dialOutNames, name) {
+		if err := s.prepareRelay(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return s, errors.Join(server.CreateNamespace(ctx, s.namespace), hub.Connectors.RunIn(ctx, server))
 }
 
@@ -83,6 +91,9 @@ func (s *spoke) register(ctx context.Context) error {
 	if err := s.hub.Cluster.Create(ctx, member); err != nil {
 		return err
 	}
+	if s.relay != nil {
+		return s.join(ctx)
+	}
 	return s.storeSecret(ctx)
 }
 
@@ -95,6 +106,9 @@ func (s *spoke) storeSecret(ctx context.Context) error {
 	return rig.Await(ctx, func(ctx context.Context) error {
 		secret := rig.KubeconfigSecret(s.name, kubeconfig)
 		secret.Namespace = s.hub.Namespace
+		if s.relay != nil {
+			secret.Data = s.relay.backup
+		}
 		if err := s.hub.Cluster.Update(ctx, secret); err == nil || client.IgnoreNotFound(err) != nil {
 			return err
 		}

@@ -82,6 +82,7 @@ func newWorld(ctx context.Context, servers servers, name, program string) (w *wo
 		return nil, err
 	}
 	w.hub.Flags = append([]string{"--lease-duration=" + leaseDuration.String(), "--failback-delay=" + leaseDuration.String()}, keyVaultFlags...)
+	w.hub.ListensForRelays = true
 	w.hub.Env = []string{"WARREN_RELEASE_DELAY=" + releaseDelay.String()}
 	for _, replica := range slices.Concat(steadyReplicas, spareReplicas) {
 		if w.slots[replica], err = newSlot(servers.rig, w.hub, w.restores, replica, program); err != nil {
@@ -170,6 +171,9 @@ func (w *world) stop() error {
 	var failures []error
 	for _, replica := range w.hub.RunningReplicas() {
 		failures = append(failures, replica.Kill())
+	}
+	for _, name := range dialOutNames {
+		failures = append(failures, w.spokes[name].relay.eachPod((*rig.SpokeRelay).Kill))
 	}
 	return errors.Join(failures...)
 }

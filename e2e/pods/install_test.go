@@ -23,6 +23,7 @@ func (r *release) install(t *testing.T) {
 	r.helm(t, append([]string{
 		"install", releaseName, packaged("warren"),
 		"--set=image.repository=" + *image,
+		"--set=relay.enabled=true,relay.service.type=ClusterIP",
 		`--set-json=extraEnv=[{"name": "WARREN_RELEASE_DELAY", "value": "2s"}]`,
 		"--set=providers.cloudflareURL=" + r.cloudflare.URL, "--set=providers.ngrokURL=" + r.ngrok.URL,
 		"--set-json=metrics.readers=" + `[{"kind": "ServiceAccount", "namespace": "` + hubNamespace + `", "name": "` + metricsReader + `"}]`,
@@ -43,6 +44,7 @@ func (r *release) registerSpokes(t *testing.T) {
 	t.Log(r.run(t, r.warrenPath, "cluster", "add", r.self.name, "--self", "--namespaces="+r.self.namespace))
 	t.Log(r.run(t, r.warrenPath, "cluster", "add", r.remote.name, "--spoke-kubeconfig="+r.second.KubeconfigPath,
 		"--server="+r.secondURL, "--tls-server-name=127.0.0.1"))
+	r.joinWithTokens(t)
 	r.awaitServedByAllReplicas(t)
 }
 

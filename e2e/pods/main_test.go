@@ -34,6 +34,8 @@ func TestAReleaseFromInstallToUninstall(t *testing.T) {
 		{"the webhooks refuse bad objects", r.refuseBadObjects},
 		{"only readers may scrape", r.guardMetrics},
 		{"an upgrade hands clusters over while objects change", r.upgradeUnderChange},
+		{"a spoke that dials out comes through a cut link", r.cutLink},
+		{"a bad image does not cut a relay off", r.surviveBadImage},
 		{"deleted objects are cleaned up", r.cleanUpDeleted},
 		{"TCP and TLS bytes cross the edge and an agent to a pod", r.carryBytes},
 		{"uninstalling leaves CRDs, routes and connectors", r.uninstall},

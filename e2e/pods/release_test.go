@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,6 +47,11 @@ type release struct {
 	// self is the hub's own cluster, as `warren cluster add` registers it, and
 	// charted is that cluster again, under the spoke chart's roles.
 	self, charted, remote *spoke
+	// depot and hidden dial out. depot is the hub's own cluster once more, with real relay pods. hidden is an API
+	// server on this machine's loopback, to which no pod has a route. It is nil on a cluster that has a route out.
+	depot, hidden *spoke
+	// hiddenLink is the way from hidden's relays to the hub.
+	hiddenLink *link
 }
 
 func prepareRelease(t *testing.T) *release {
@@ -88,6 +94,13 @@ func prepareRelease(t *testing.T) *release {
 	r.charted = &spoke{Cluster: r.hub, name: "charted", namespace: "store", realConnectors: isolated()}
 	r.remote = &spoke{Cluster: r.second, name: "remote", namespace: "shop"}
 
+	r.depot = &spoke{Cluster: r.hub, name: "depot", namespace: "depot", realConnectors: isolated()}
+	if isolated() {
+		hidden, err := fleet.StartClusters(t.Context(), "hidden")
+		require.NoError(t, err)
+		r.hidden, r.hiddenLink = &spoke{Cluster: hidden[0], name: "hidden", namespace: "shop"}, newLink(t)
+	}
+
 	createRestrictedNamespace(t, r.hub, hubNamespace)
 	for _, s := range r.spokes() {
 		createRestrictedNamespace(t, s.Cluster, s.namespace)
@@ -97,7 +110,9 @@ func prepareRelease(t *testing.T) *release {
 	return r
 }
 
-func (r *release) spokes() []*spoke { return []*spoke{r.self, r.charted, r.remote} }
+func (r *release) spokes() []*spoke {
+	return slices.DeleteFunc([]*spoke{r.self, r.charted, r.remote, r.depot, r.hidden}, func(s *spoke) bool { return s == nil })
+}
 
 // command returns a command whose current context is the hub.
 func (r *release) command(t *testing.T, program string, args ...string) *exec.Cmd {

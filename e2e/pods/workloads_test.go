@@ -57,6 +57,10 @@ func (r *release) serveWorkloads(t *testing.T) {
 		r.self.connectors(t.Context(), c)
 		r.charted.connectors(t.Context(), c)
 	})
+	if r.edge != nil {
+		r.depot.startBackends(t, steadyBackend)
+		r.edge.await(t, r.depot.hostname(), "200 "+steadyBackend)
+	}
 }
 
 // connectInPlaceOfPods has the simulator list a connector for a spoke that runs no real one.
@@ -118,7 +122,7 @@ func (r *release) expectOneOfEach(t assert.TestingT, spokes int) {
 }
 
 func (r *release) cleanUpDeleted(t *testing.T) {
-	for _, s := range []*spoke{r.charted, r.remote} {
+	for _, s := range r.spokes()[1:] {
 		objects := []client.Object{
 			&cloudflarev1alpha1.TunnelBinding{ObjectMeta: s.named(serviceName)},
 			&cloudflarev1alpha2.Tunnel{ObjectMeta: s.named(tunnelName)},

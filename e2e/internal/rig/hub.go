@@ -29,6 +29,8 @@ type Hub struct {
 	// Flags and Env are given to each replica that starts from now on.
 	Flags []string
 	Env   []string
+	// ListensForRelays gives each of them a RelayAddress.
+	ListensForRelays bool
 
 	dir string
 

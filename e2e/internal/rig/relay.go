@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"io"
 	"net"
 	"sync"
 )
@@ -47,14 +46,7 @@ func (r *Relay) pass(client net.Conn, to *net.TCPAddr) {
 	if err != nil {
 		return
 	}
-	defer server.Close()
-	ended := make(chan struct{}, 2)
-	go func() { _, _ = io.Copy(server, client); ended <- struct{}{} }()
-	go func() { _, _ = io.Copy(client, server); ended <- struct{}{} }()
-	select {
-	case <-ended:
-	case <-r.closed:
-	}
+	pipe(client, server, r.closed)
 }
 
 // Close cuts every connection and refuses new ones.

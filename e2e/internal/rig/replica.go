@@ -18,6 +18,8 @@ type Replica struct {
 	Name string
 	// MetricsURL serves Prometheus metrics with no authentication.
 	MetricsURL string
+	// RelayAddress is its --relay-bind-address, if it has one.
+	RelayAddress string
 
 	process *process
 }
@@ -68,6 +70,15 @@ func (h *Hub) StartReplica(ctx context.Context, name string, options ReplicaOpti
 	if options.Egress != nil {
 		env = append(env, "HTTPS_PROXY="+options.Egress.url)
 	}
+	var relayAddress string
+	if h.ListensForRelays {
+		addr, err := r.reservePort()
+		if err != nil {
+			return nil, err
+		}
+		relayAddress = addr.String()
+		env = append(env, "WARREN_RELAY_BIND_ADDRESS="+relayAddress)
+	}
 	process, err := r.start(filepath.Join(h.dir, name+".log"), cmp.Or(options.Program, r.warren), append([]string{
 		"hub",
 		"--kubeconfig=" + kubeconfig,
@@ -82,7 +93,7 @@ func (h *Hub) StartReplica(ctx context.Context, name string, options ReplicaOpti
 	if err != nil {
 		return nil, err
 	}
-	replica := &Replica{Name: name, MetricsURL: "http://" + metricsAddr.String() + "/metrics", process: process}
+	replica := &Replica{Name: name, MetricsURL: "http://" + metricsAddr.String() + "/metrics", RelayAddress: relayAddress, process: process}
 	h.mu.Lock()
 	h.replicas = append(h.replicas, replica)
 	h.mu.Unlock()
