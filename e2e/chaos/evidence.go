@@ -130,7 +130,7 @@ func isUngatedOnHub(target *auditv1.ObjectReference) bool {
 	if target.Resource == "events" {
 		// An event's name starts with that of the object that it is about.
 		about, _, _ := strings.Cut(target.Name, ".")
-		return about == cloudflareAccountName || about == gatewayAccountName || slices.Contains(gatewayClasses, about) ||
+		return slices.Contains([]string{cloudflareAccountName, gatewayAccountName, protectedName}, about) || slices.Contains(gatewayClasses, about) ||
 			strings.HasPrefix(about, ngrokAccountPrefix)
 	}
 	if target.Resource == "secrets" && (target.Name == relayAuthority || slices.Contains(dialOutNames, target.Name)) {

@@ -11,7 +11,7 @@ import (
 )
 
 // catalogue is every kind of fault.
-var catalogue = slices.Concat(replicaFaults, hubFaults, spokeFaults, relayFaults, deletionFaults, cloudflareFaults, listingFaults, restoreFaults, copyFaults)
+var catalogue = slices.Concat(replicaFaults, hubFaults, spokeFaults, relayFaults, deletionFaults, cloudflareFaults, accessFaults, listingFaults, restoreFaults, copyFaults)
 
 // chooseKinds returns the kinds whose names match a regular expression in any case. It always
 // includes a restart, because the checker refuses a run in which no cluster changed hands.

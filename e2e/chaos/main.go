@@ -33,7 +33,7 @@ func main() {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "picks the faults, their targets and their times")
 	flag.IntVar(&o.faults, "faults", 200, "how many faults to inject")
-	flag.BoolVar(&o.short, "short", false, "inject one fault of each kind, then show that a build with no gate is caught")
+	flag.BoolVar(&o.short, "short", false, "inject one fault of each kind, then show that a build with known flaws is caught")
 	kinds := flag.String("kinds", "", "inject only restarts and the faults whose names match this regular expression")
 	flag.Parse()
 	if o.faults < 1 || flag.NArg() > 0 {
@@ -83,7 +83,7 @@ func run(o options) (err error) {
 	if err := checkProduct(ctx, servers, o); err != nil || !o.short {
 		return err
 	}
-	return checkGateless(ctx, servers, o.seed)
+	return checkFlawed(ctx, servers, o.seed)
 }
 
 func checkProduct(ctx context.Context, servers servers, o options) error {

@@ -89,5 +89,5 @@ func (w *world) losses() (err error) {
 	for _, name := range spokeNames {
 		err = errors.Join(err, w.spokes[name].serving.err())
 	}
-	return err
+	return errors.Join(err, w.protected.err())
 }

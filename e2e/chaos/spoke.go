@@ -38,9 +38,10 @@ type spoke struct {
 	// cloudflare, with its zone, is the account of the spoke's own token.
 	cloudflare *cloudflaresim.Account
 	zone       *cloudflaresim.Zone
-	// shared, gateways and claimLosses are the same for all spokes.
+	// shared, gateways, protected and claimLosses are the same for all spokes.
 	shared      *sharedZone
 	gateways    *gatewayZone
+	protected   *protectedAccount
 	claimLosses *claimLosses
 
 	// serving and steadyDeployments have what no fault may take away.
@@ -87,6 +88,8 @@ func (s *spoke) register(ctx context.Context) error {
 	member.Spec.Namespaces = s.servedNamespaces()
 	if s.hasGateways() {
 		member.Labels = gatewayLabels
+	} else if s.isProtected() {
+		member.Labels = s.protectedLabels()
 	}
 	if err := s.hub.Cluster.Create(ctx, member); err != nil {
 		return err

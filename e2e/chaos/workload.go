@@ -10,7 +10,7 @@ import (
 // changeEvery is the pause between a workload's changes in one spoke.
 const changeEvery = 300 * time.Millisecond
 
-var workloads = []workload{placeholders{}, ingresses{}, services{}, bindings{}, sharing{}, steady{}, fleetIngresses{}}
+var workloads = []workload{placeholders{}, ingresses{}, services{}, bindings{}, sharing{}, steady{}, fleetIngresses{}, protection{}}
 
 // workload plays the user of one kind of object.
 type workload interface {

@@ -66,6 +66,7 @@ type world struct {
 	listingFaults atomic.Int32
 	claimLosses   *claimLosses
 	restores      *restoreLog
+	protected     *protectedAccount
 }
 
 // newWorld starts no replica. An empty program is the checkout's warren.
@@ -90,12 +91,14 @@ func newWorld(ctx context.Context, servers servers, name, program string) (w *wo
 		}
 	}
 	shared, gateways := newSharedZone(w.hub.Cloudflare, w.claimLosses), newGatewayZone(w.hub.Cloudflare)
+	w.protected = newProtectedAccount(w.hub.Cloudflare)
 	for i, spoke := range spokeNames {
 		server := servers.byName[spokeServerNames[i%len(spokeServerNames)]]
 		if w.spokes[spoke], err = newSpoke(ctx, w.hub, server, spoke); err != nil {
 			return nil, err
 		}
 		w.spokes[spoke].shared, w.spokes[spoke].gateways, w.spokes[spoke].claimLosses = shared, gateways, w.claimLosses
+		w.spokes[spoke].protected = w.protected
 	}
 	w.watchProviders(shared)
 	// Each namespace costs a set of watches, so only one spoke on each server can be copied.
@@ -116,17 +119,17 @@ func (w *world) spokesOn(server string) (spokes []*spoke) {
 
 // try plays the faults against a healthy fleet, lets it settle and judges it.
 func (w *world) try(ctx context.Context, seed uint64, injections []injection) (verdict, error) {
+	if err := w.start(ctx); err != nil {
+		return verdict{}, fmt.Errorf("before the first fault: %w", err)
+	}
 	if err := w.disturb(ctx, seed, injections); err != nil {
 		return verdict{}, err
 	}
 	return w.judge(ctx)
 }
 
-// disturb starts the fleet, and plays the faults against it while users' objects keep changing.
+// disturb plays the faults against the fleet while users' objects keep changing.
 func (w *world) disturb(ctx context.Context, seed uint64, injections []injection) error {
-	if err := w.start(ctx); err != nil {
-		return fmt.Errorf("before the first fault: %w", err)
-	}
 	stopChanges := w.keepChanging(ctx, seed)
 	err := w.play(ctx, injections)
 	stopChanges()
