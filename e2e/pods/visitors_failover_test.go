@@ -17,7 +17,6 @@ import (
 // failOver has both spokes offer one hostname, each from a backend with the spoke's name. East is preferred.
 func (v *visitorStories) failOver(t *testing.T) {
 	const host = "shared.example.com"
-	v.allowSharing(t)
 	for s, priority := range map[*spoke]string{v.east: "1", v.west: "2"} {
 		s.startBackends(t, s.name)
 		s.apply(t, "shared.yaml", map[string]string{"NAME": s.name, "PRIORITY": priority})
@@ -52,8 +51,8 @@ func (v *visitorStories) failOver(t *testing.T) {
 	})
 }
 
-// allowSharing puts a credential on the hub that lets the spokes share hostnames.
-func (v *visitorStories) allowSharing(t *testing.T) {
+// grantHostnames puts a credential on the hub, for the stories whose tunnels have none of their own.
+func (v *visitorStories) grantHostnames(t *testing.T) {
 	t.Helper()
 	cloudflare := v.hub.Cloudflare.Account
 	secret := &corev1.Secret{ObjectMeta: onHub("sharing"), StringData: map[string]string{"CLOUDFLARE_API_TOKEN": cloudflare.Token}}
@@ -62,7 +61,7 @@ func (v *visitorStories) allowSharing(t *testing.T) {
 		ObjectMeta: onHub("sharing"),
 		Spec: warrenv1alpha1.ProviderAccountSpec{
 			Provider: warrenv1alpha1.ProviderCloudflare, AccountID: cloudflare.ID, SecretRef: warrenv1alpha1.SecretReference{Name: secret.Name},
-			Grants: []warrenv1alpha1.Grant{{Hostnames: []string{"shared.example.com"}, AllowSharing: true}},
+			Grants: []warrenv1alpha1.Grant{{Hostnames: []string{"shared.example.com", "grafana.example.com"}, AllowSharing: true}},
 		},
 	}))
 }

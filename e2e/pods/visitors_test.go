@@ -52,6 +52,7 @@ func TestVisitorsThroughTheRealConnector(t *testing.T) {
 		{"access guards a whole local tunnel", v.guardTunnel("guarded-local", local, "required: true,")},
 		{"an audTag alone guards a remote tunnel", v.guardTunnel("tagged-remote", remote, "")},
 		{"an audTag alone guards a local tunnel", v.guardTunnel("tagged-local", local, "")},
+		{"an AccessPolicy protects a hostname", v.protectByPolicy},
 		{"no spelling of a path passes a remote guard", v.guardPath("path-remote", remote)},
 		{"no spelling of a path passes a local guard", v.guardPath("path-local", local)},
 		{"pods that cannot be scheduled show", v.lackNode},
@@ -123,6 +124,7 @@ func prepareVisitors(t *testing.T) *visitorStories {
 		v.warren(t, "cluster", "add", name, "--spoke-kubeconfig="+node.KubeconfigPath, "--namespaces="+namespaces,
 			"--service-account-namespace="+name, "--timeout=1m")
 	}
+	v.grantHostnames(t)
 	v.east.startBackends(t, "web", "api", "admin")
 	return v
 }
