@@ -56,6 +56,14 @@ func TestARefusedCredentialIsLeftAloneForMinutes(t *testing.T) {
 	}
 }
 
+func TestARefusalOfServiceTokensHoldsUpNoOtherCall(t *testing.T) {
+	api := answering(t, http.StatusUnauthorized, `{"errors": [{"code": 10000, "message": "Authentication error"}]}`)
+	_, err := api.ForServiceTokens().ServiceTokens(t.Context(), "account", "")
+	require.Error(t, err)
+	_, _ = api.Zones(t.Context())
+	assert.EqualValues(t, 2, api.calls.Load())
+}
+
 func TestOnlyASuccessfulReplyIsAnAnswer(t *testing.T) {
 	for body, status := range map[string]int{
 		`{"success": false, "result": []}`: http.StatusOK, `{}`: http.StatusOK, `<html>`: http.StatusOK, ``: http.StatusOK,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/internal/failure"
 	"github.com/warren-operator/warren/pkg/internal/hub/providerapi"
+	"github.com/warren-operator/warren/pkg/internal/names"
 )
 
 const (
@@ -39,6 +40,12 @@ type IssuedToken struct {
 type tokenSettings struct {
 	Name     string `json:"name"`
 	Duration string `json:"duration"`
+}
+
+// ForServiceTokens returns a client whose refusals are remembered apart, so that a missing permission for tokens holds up no other call.
+func (c Client) ForServiceTokens() *Client {
+	c.digest = names.Digest(c.digest, "service tokens")
+	return &c
 }
 
 func serviceTokensPath(accountID string) string {

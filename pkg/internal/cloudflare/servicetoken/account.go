@@ -26,7 +26,7 @@ func (r issuer) locate(ctx context.Context, spec v1alpha1.ServiceToken, kept rec
 	}
 	api := r.API.HubClient(secret, r.Env.Clock.Now().Add(-r.Env.SyncPeriod/2))
 	if kept.ProviderAccount = hubAccount.Name; kept.AccountID != "" {
-		return api, kept, nil
+		return api.ForServiceTokens(), kept, nil
 	}
 	zones, err := api.Zones(ctx)
 	if err != nil {
@@ -40,7 +40,7 @@ func (r issuer) locate(ctx context.Context, spec v1alpha1.ServiceToken, kept rec
 		return nil, kept, account.Ambiguous.Stalled("ProviderAccount %s sees zones in %d accounts, and a token is in one; set its spec.accountId", hubAccount.Name, ids.Len())
 	}
 	kept.AccountID, _ = ids.PopAny()
-	return api, kept, nil
+	return api.ForServiceTokens(), kept, nil
 }
 
 // providerAccount returns the Cloudflare account with a name, or with no name the hub's only one.
