@@ -222,7 +222,10 @@ func TestARouteAndAnIngressAreServedOnlyBehindTheirAccessPolicy(t *testing.T) {
 	require.NoError(t, server.List(t.Context(), &endpoints, client.InNamespace(g.namespace)))
 	require.Len(t, endpoints.Items, 2)
 	for _, e := range endpoints.Items {
-		east.await(&e, func(c *assert.CollectT) { assert.Contains(c, e.Status.Admitted.TrafficPolicy, "oauth", e.Spec.URL) })
+		east.await(&e, func(c *assert.CollectT) {
+			require.NotNil(c, e.Status.Admitted, e.Spec.URL)
+			assert.Contains(c, e.Status.Admitted.TrafficPolicy, "oauth", e.Spec.URL)
+		})
 	}
 
 	t.Log("Taking the policy back opens the route.")
@@ -234,4 +237,27 @@ func TestARouteAndAnIngressAreServedOnlyBehindTheirAccessPolicy(t *testing.T) {
 	east.create(annotate(publicIngress("wiki", "wiki.ngrok.app", "admin"), signInAnnotation, "staff"))
 	assert.Equal(t, "AccessPolicy staff protects wiki.ngrok.app", east.awaitEventReason("AccessPolicyInForce"))
 	assert.Equal(t, "302", s.visitNgrok(t, "wiki.ngrok.app", ""))
+}
+
+func TestTheHubEnforcesAnAccessPolicyAtNgrokWhileTheClusterIsOutOfReach(t *testing.T) {
+	t.Parallel()
+	s, east := newNgrokStory(t)
+	proxy := east.newProxy("")
+	east.switchTo(east.account.At(proxy.URL))
+	wiki := agentEndpoint("wiki", "https://wiki.ngrok.app")
+	east.create(wiki, agentEndpoint("shop", "https://shop.ngrok.app"), cloudEndpoint("docs", "https://docs.ngrok.app", answer))
+	s.awaitACL("wiki.ngrok.app", "shop.ngrok.app")
+	s.awaitAtNgrok("docs.ngrok.app", "", "hello")
+
+	reconnect := proxy.Impair(rig.Impairment{Refuse: http.StatusServiceUnavailable})
+	s.hub.create(ngrokPolicy("staff", "wiki.ngrok.app", "docs.ngrok.app"))
+	s.awaitAtNgrok("docs.ngrok.app", "", "302")
+	s.awaitACL("shop.ngrok.app")
+
+	reconnect()
+	s.awaitACL("wiki.ngrok.app", "shop.ngrok.app")
+	east.await(wiki, func(c *assert.CollectT) {
+		require.NotNil(c, wiki.Status.Admitted)
+		assert.Contains(c, wiki.Status.Admitted.TrafficPolicy, "oauth")
+	})
 }

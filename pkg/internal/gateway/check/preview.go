@@ -18,6 +18,7 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/feature"
 	"github.com/warren-operator/warren/pkg/internal/gateway/fleetgateway"
 	"github.com/warren-operator/warren/pkg/internal/gateway/ingress"
+	"github.com/warren-operator/warren/pkg/internal/gateway/signin"
 	"github.com/warren-operator/warren/pkg/internal/gateway/takeover"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 )
@@ -76,6 +77,7 @@ func (c class) preview(ctx context.Context, target feature.Target, own []*networ
 	if in.Forbid, err = c.readGrants(ctx, target); err != nil {
 		return err
 	}
+	in.SignIn = signInAsAsked(own)
 	var outcomes []ingress.Outcome
 	if p := c.predecessor; p != nil {
 		in.Dialects = map[string]ingress.Dialect{c.name: p.Dialect}
@@ -97,6 +99,19 @@ func (c class) preview(ctx context.Context, target feature.Target, own []*networ
 		found.Add(checkIngress, result, "Ingress %s of class %s is %s", client.ObjectKeyFromObject(outcomes[i].Ingress), c.name, verdict)
 	}
 	return nil
+}
+
+// signInAsAsked takes the AccessPolicy that each host asks for to be in force, as it will be once the host is published.
+func signInAsAsked(all []*networkingv1.Ingress) signin.Publications {
+	published := signin.Publications{}
+	for _, ing := range all {
+		for _, rule := range ing.Spec.Rules {
+			if policy := signin.Asked(ing.Annotations); policy != "" && published[rule.Host].Asked == "" {
+				published[rule.Host] = signin.Publication{Asked: policy, InForce: policy}
+			}
+		}
+	}
+	return published
 }
 
 func describe(o *ingress.Outcome) (feature.Result, string) {
