@@ -11,9 +11,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +37,8 @@ import (
 const (
 	retryPeriod  = 2 * time.Second
 	pollInterval = 5 * time.Millisecond
+	// quietPeriod is how long after the last load the memory of earlier tables is returned to the system.
+	quietPeriod = time.Second
 )
 
 // Config holds a proxy's flags.
@@ -64,6 +63,7 @@ type proxy struct {
 	Config
 
 	router    *router.Router
+	collector *gcTuner
 	decoder   snapshot.Decoder
 	ports     *ports
 	endpoints *endpoints
@@ -78,12 +78,14 @@ func Run(ctx context.Context, config Config) error {
 	// Snapshots and endpoints are watched until the last request has drained.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	defer tuneGC()()
+	collector := startGCTuner()
+	defer collector.stop()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p := &proxy{
-		Config: config,
-		router: router.New(log.FromContext(ctx), registry, config.Tracer),
+		Config:    config,
+		collector: collector,
+		router:    router.New(log.FromContext(ctx), registry, config.Tracer),
 		endpoints: &endpoints{
 			client: config.Client.DiscoveryV1().RESTClient(), namespaces: map[string]*namespace{}, onLoopback: net.ParseIP(config.BindHost).IsLoopback(),
 		},
@@ -155,7 +157,7 @@ func (p *proxy) watchSnapshots(ctx context.Context) {
 		case <-changed:
 		case <-retry:
 		case <-freeMemory:
-			debug.FreeOSMemory()
+			p.collector.settle()
 			continue
 		}
 		found, _ := secrets.List() // The cache logs its errors, and signals when it has recovered.
@@ -217,27 +219,4 @@ func (p *proxy) drain(ctx context.Context) {
 		logger.Info("Cutting off requests that outlasted the drain", "requests", p.router.Active())
 	}
 	p.router.FlushAccessLog(ctx)
-}
-
-const (
-	// ballast is the size of an allocation that is never touched, and so never resident. Without it
-	// the proxy's small heap would be collected every few hundred requests.
-	ballast = 24 << 20
-	// gcPercent is low because a large heap is mostly the routing table, which produces no garbage.
-	gcPercent = 40
-
-	// quietPeriod is how long after the last load the memory of earlier tables is returned to the system.
-	quietPeriod = time.Second
-)
-
-// tuneGC sets the garbage collector's pace until release is called. It does nothing if GOGC is set.
-func tuneGC() (release func()) {
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	allocation, previous := make([]byte, ballast), debug.SetGCPercent(gcPercent)
-	return func() {
-		debug.SetGCPercent(previous)
-		runtime.KeepAlive(allocation)
-	}
 }
