@@ -146,7 +146,7 @@ func (r *Router) checkOverHTTP(ctx context.Context, x *exchange, filter authFilt
 	if req.Header["User-Agent"] == nil {
 		req.Header.Set("User-Agent", "") // Otherwise Go would send its own.
 	}
-	res, answer, err := r.sendToAuthServer(ctx, req, body, filter.server)
+	res, answer, err := r.sendToAuthServer(ctx, req, body, filter.server) //nolint:bodyclose // It has been read and closed.
 	switch {
 	case err != nil:
 		return nil, err

@@ -64,8 +64,7 @@ func (t *Table) transportsFor(spec snapshot.BackendTLSPolicy) (*transports, erro
 		}
 	}
 	if key.altNames != "" {
-		// Go's own verification would insist on ServerName.
-		config.InsecureSkipVerify = true
+		config.InsecureSkipVerify = true //nolint:gosec // Go's own verification would insist on ServerName, so verifyAltNames takes its place.
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			return verifyAltNames(state.PeerCertificates, config.RootCAs, &spec)
 		}

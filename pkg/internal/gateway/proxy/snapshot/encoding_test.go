@@ -85,7 +85,7 @@ func TestAFieldOfALaterReleaseIsRefused(t *testing.T) {
 	const route = `{"rules": [{"filters": {"authenticate": true}}]}`
 	for _, plain := range []string{`{"routes": [` + route + `]}`, "{\"routes\":[\n" + route + "\n]}", "{\"authenticate\":true,\"routes\":[\n{}\n]}"} {
 		_, err := Decode(compress(t, plain))
-		assert.ErrorContains(t, err, "authenticate", plain)
+		require.ErrorContains(t, err, "authenticate", plain)
 	}
 }
 
