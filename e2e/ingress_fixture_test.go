@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/warren-operator/warren/e2e/internal/rig"
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
@@ -41,6 +42,7 @@ type ingressProxy struct {
 	place
 
 	address netip.AddrPort
+	pod     *rig.Replica
 }
 
 func (p place) runIngressProxy() ingressProxy {
@@ -60,7 +62,7 @@ func (p place) runIngressProxy() ingressProxy {
 			p.t.Logf("Log of the proxy in %s:\n%s", p.namespace, pod.LogTail())
 		}
 	})
-	return ingressProxy{p, plain}
+	return ingressProxy{p, plain, pod}
 }
 
 // awaitAnswer takes the name of the pod that is to answer for a host, or else the status code.

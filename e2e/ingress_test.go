@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -53,6 +54,15 @@ func TestIngressesAreServedByTheirNamespacesGrants(t *testing.T) {
 	shop.runBackend("api")
 	proxy.awaitAnswer(hostnameOf("api"), "api")
 
+	t.Log("The proxy's two replicas have a budget, and log requests when asked to.")
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: named(publicProxy)}
+	proxy.awaitPresent(budget)
+	s.hub.edit(gateway, func() { gateway.Spec.AccessLog = true })
+	eventually(t, func(c *assert.CollectT) {
+		proxy.awaitAnswer(hostnameOf("api"), "api")
+		assert.Contains(c, proxy.pod.LogTail(), "HTTPRoute/"+shop.namespace+"/api")
+	})
+
 	t.Log("Another class is a deletion.")
 	blog.edit(posts, func() { posts.Spec.IngressClassName = new("nginx") })
 	blog.await(posts, func(c *assert.CollectT) {
@@ -61,7 +71,7 @@ func TestIngressesAreServedByTheirNamespacesGrants(t *testing.T) {
 	})
 
 	s.hub.delete(gateway)
-	proxy.awaitGone(deployment(publicProxy), &networkingv1.IngressClass{ObjectMeta: named(publicClass)})
+	proxy.awaitGone(deployment(publicProxy), budget, &networkingv1.IngressClass{ObjectMeta: named(publicClass)})
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, append(s.namesInZone(), s.tunnelNames()...)) })
 }
 
