@@ -113,11 +113,8 @@ func (l *Listener) welcomeRelay(raw *meteredConn, caller *relay.Caller) error {
 	if !l.directory.addSession(name, s) {
 		return relay.ErrUnknown
 	}
-	go func() {
-		l.verify(log.IntoContext(raw.ctx, logger), name, s)
-		<-s.CloseChan()
-		l.directory.removeSession(name, s)
-	}()
+	context.AfterFunc(raw.ctx, func() { l.directory.removeSession(name, s) })
+	go l.verify(log.IntoContext(raw.ctx, logger), name, s)
 	return relay.Send(caller, relay.Welcome{})
 }
 

@@ -259,3 +259,35 @@ func FuzzKubeconfigFor(f *testing.F) {
 		assert.Empty(t, config.BearerToken)
 	})
 }
+
+func TestAHandshakeThatIsCutAnywhereLeavesNothingBehind(t *testing.T) {
+	f := newFixture(t)
+	key, first := f.join("east")
+	require.NoError(t, first.Close())
+	link, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer link.Close()
+	dialer := relay.Dialer{Address: link.Addr().String(), Key: key, Authority: relay.Digest(f.authority.Load().key.Public())}
+
+	for passed, connected := int64(0), false; !connected; passed += 37 {
+		hub := f.dial()
+		go func() {
+			defer hub.Close()
+			if spoke, err := link.Accept(); err == nil {
+				defer spoke.Close()
+				go func() { _, _ = io.Copy(hub, spoke) }()
+				_, _ = io.CopyN(spoke, hub, passed)
+			}
+		}()
+		session, err := dialer.Connect(t.Context(), relay.Hello{Cluster: "east", Verified: true})
+		if connected = err == nil; connected {
+			require.NoError(t, session.Close())
+			_ = hub.Close()
+		}
+	}
+	require.Eventually(t, func() bool {
+		f.socket.strangers.mu.Lock()
+		defer f.socket.strangers.mu.Unlock()
+		return len(f.socket.strangers.waiting)+len(f.directory.allSessions()) == 0
+	}, patience, 10*time.Millisecond)
+}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/warren-operator/warren/pkg/internal/relay"
@@ -67,32 +67,38 @@ func (i *identity) successor(token relay.JoinToken, now time.Time) *identity {
 	return next
 }
 
-// loadIdentity stores a new key before it is used. If both pods make one at once, the loser of the update takes the winner's.
-func (r *Relay) loadIdentity(ctx context.Context, token relay.JoinToken, connected bool) (own identity, _ error) {
-	secrets := r.core.Secrets(r.namespace)
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		secret, err := secrets.Get(ctx, relay.KeySecret, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		stored := readIdentity(secret)
-		if !stored.isDue(token, connected, r.clock.Now()) {
-			own = *stored
-			return nil
-		}
-		own = *stored.successor(token, r.clock.Now())
-		encoded, err := json.Marshal(own.history)
-		if err != nil {
-			return err
-		}
-		secret.Data = map[string][]byte{privateKeyKey: own.key.PEM(), historyKey: encoded}
-		if _, err = secrets.Update(ctx, secret, metav1.UpdateOptions{}); err == nil {
-			log.FromContext(ctx).Info("Made a new key")
-		}
-		return err
-	})
-	if err != nil {
-		return own, fmt.Errorf("keeping the relay's key in the Secret %s: %w", relay.KeySecret, err)
+// loadIdentity returns the pods' key. If both pods make one at once, the loser of the update takes the winner's.
+func (r *Relay) loadIdentity(ctx context.Context, token relay.JoinToken, connected bool) (identity, error) {
+	own, err := r.readOrRenewIdentity(ctx, token, connected)
+	if apierrors.IsConflict(err) {
+		own, err = r.readOrRenewIdentity(ctx, token, connected)
 	}
-	return own, nil
+	if err != nil {
+		return identity{}, fmt.Errorf("keeping the relay's key in the Secret %s: %w", relay.KeySecret, err)
+	}
+	return *own, nil
+}
+
+// readOrRenewIdentity stores a new key before it returns it, so that the hub never learns of a key that could be lost.
+func (r *Relay) readOrRenewIdentity(ctx context.Context, token relay.JoinToken, connected bool) (*identity, error) {
+	secrets := r.core.Secrets(r.namespace)
+	secret, err := secrets.Get(ctx, relay.KeySecret, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	stored := readIdentity(secret)
+	if !stored.isDue(token, connected, r.clock.Now()) {
+		return stored, nil
+	}
+	next := stored.successor(token, r.clock.Now())
+	encoded, err := json.Marshal(next.history)
+	if err != nil {
+		return nil, err
+	}
+	secret.Data = map[string][]byte{privateKeyKey: next.key.PEM(), historyKey: encoded}
+	if _, err := secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
+		return nil, err
+	}
+	log.FromContext(ctx).Info("Made a new key")
+	return next, nil
 }

@@ -1,12 +1,15 @@
 package spoke
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/warren-operator/warren/pkg/internal/relay"
 )
@@ -38,6 +41,15 @@ func TestAHubFromAYearsOldBackupStillAdmitsTheRelay(t *testing.T) {
 	}
 	require.NoError(t, admit(relay.MaxEndorsements))
 	require.ErrorIs(t, admit(relay.MaxEndorsements+1), relay.ErrUnknown)
+}
+
+func TestAnAPIServerThatDoesNotAnswerInTimeGivesNoKey(t *testing.T) {
+	pod, err := New(&rest.Config{Host: "https://127.0.0.1:1"}, "relay", clock.RealClock{})
+	require.NoError(t, err)
+	late, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	_, err = pod.loadIdentity(late, relay.JoinToken{}, false)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func FuzzSettings(f *testing.F) {

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"reflect"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,8 @@ import (
 	"github.com/warren-operator/warren/pkg/internal/flagvalue"
 	"github.com/warren-operator/warren/pkg/internal/relay"
 )
+
+const loadTimeout = 10 * time.Second
 
 // settings are what the Secret relay.Name says.
 type settings struct {
@@ -55,7 +58,7 @@ func (s settings) proxyFunc() func(*http.Request) (*url.URL, error) {
 
 // load reads both Secrets, and makes or renews the key if that is due.
 func (r *Relay) load(ctx context.Context, connected bool) (settings, identity, error) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	secret, err := r.core.Secrets(r.namespace).Get(ctx, relay.Name, metav1.GetOptions{})
 	if err != nil {
