@@ -23,6 +23,13 @@ const Path = "/warren/relay/v1"
 // HandshakeTimeout is the time from a TCP connection to its Welcome.
 const HandshakeTimeout = 10 * time.Second
 
+const (
+	// The caller's pings keep the mappings of NATs and load balancers alive. One that goes unanswered ends the session.
+	pingInterval, pingTimeout = 15 * time.Second, 10 * time.Second
+	// MaxSilence is how long the hub may hear nothing from a caller that is still there.
+	MaxSilence = pingInterval + pingTimeout
+)
+
 // ErrWrongHub says that whatever answers at an address does not have the key that the join token pins.
 var ErrWrongHub = errors.New("it is not the hub that made the join token, or that hub has lost its Secret " + AuthoritySecret)
 
@@ -147,9 +154,12 @@ func Accept(w http.ResponseWriter, r *http.Request, authority tls.Certificate) (
 	return caller, nil
 }
 
-// Serve starts the hub's end of a session. conn is a Caller that has been welcomed, or reads from one.
+// Serve starts the hub's end of a session. conn is a Caller that has been welcomed, or reads from one. It must fail after
+// MaxSilence, because this end sends no pings: they would cost a goroutine for each relay pod.
 func Serve(conn io.ReadWriteCloser) (*yamux.Session, error) {
-	return yamux.Server(conn, sessionConfig())
+	config := sessionConfig()
+	config.EnableKeepAlive = false
+	return yamux.Server(conn, config)
 }
 
 // Conn is the inner TLS connection of a session.
@@ -168,8 +178,7 @@ func bytesOf(ctx context.Context, socket *websocket.Conn) net.Conn {
 
 func sessionConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
-	// Pings keep the mappings of NATs and load balancers alive. One that goes unanswered for 10 s ends the session.
-	config.KeepAliveInterval = 15 * time.Second
+	config.KeepAliveInterval, config.ConnectionWriteTimeout = pingInterval, pingTimeout
 	config.StreamOpenTimeout, config.StreamCloseTimeout = 20*time.Second, 10*time.Second
 	config.LogOutput = io.Discard
 	return config

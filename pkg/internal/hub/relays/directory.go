@@ -41,9 +41,11 @@ func (s *session) route(ctx context.Context, request relay.Request) (relay.Answe
 	return relay.Ask(ctx, s.Session, request)
 }
 
-func (s *session) askToLeave(ctx context.Context) {
+// askToLeave asks the relay to open another session, after a delay. Only the first call counts.
+func (s *session) askToLeave(ctx context.Context, delay time.Duration) {
 	s.leaving.Do(func() {
-		go relay.Route(s.route).Call(ctx, relay.OpReconnect) //nolint:errcheck // A relay that does not answer is gone already.
+		// A relay that does not answer is gone already.
+		time.AfterFunc(delay, func() { _, _ = relay.Route(s.route).Call(ctx, relay.OpReconnect) })
 	})
 }
 
@@ -113,7 +115,7 @@ func (d *directory) put(ctx context.Context, secret *corev1.Secret) {
 		case s.key.Equal(record.Key):
 			return false
 		case record.Joined():
-			s.askToLeave(ctx)
+			s.askToLeave(ctx, 0)
 			time.AfterFunc(formerKeyGrace, s.end)
 		default:
 			s.end()

@@ -48,7 +48,9 @@ const (
 	drainTimeout = 5 * time.Second
 	// cutOffAfter is how long a replica may be unable to renew its heartbeat before it sends its relays to the others.
 	cutOffAfter = 3 * time.Second
-	tick        = 250 * time.Millisecond
+	// leavePace spreads the relays' handshakes out, so that they do not hold up reconciles on the other replicas.
+	leavePace = 10 * time.Millisecond
+	tick      = 250 * time.Millisecond
 )
 
 // Options configure a Listener.
@@ -199,8 +201,8 @@ func (l *Listener) run(ctx, caller context.Context, hub cache.Cache, owner *supe
 // shed asks each relay to open a session elsewhere. Its session here serves until it has.
 func (l *Listener) shed() {
 	l.accepting.Store(false)
-	for _, s := range l.directory.allSessions() {
-		s.askToLeave(l.ctx)
+	for i, s := range l.directory.allSessions() {
+		s.askToLeave(l.ctx, time.Duration(i)*leavePace)
 	}
 }
 

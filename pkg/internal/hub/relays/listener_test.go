@@ -201,6 +201,8 @@ type endless struct {
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
+func (endless) SetReadDeadline(time.Time) error { return nil }
+
 func (e endless) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(e.from), Port: 1} }
 
 func newEndless(t *testing.T, from string) *meteredConn {

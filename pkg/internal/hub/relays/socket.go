@@ -129,6 +129,9 @@ func (c *meteredConn) admit(allowance *rate.Limiter) {
 }
 
 func (c *meteredConn) Read(p []byte) (int, error) {
+	if c.allowance.Load() != nil {
+		_ = c.SetReadDeadline(time.Now().Add(relay.MaxSilence))
+	}
 	n, err := c.Conn.Read(p[:min(len(p), maxHandshakeBytes/2)])
 	// The allowance is not charged for what may be data that still waits in the buffers of TLS.
 	excess := c.overhead.Add(int64(n)) - maxHandshakeBytes
