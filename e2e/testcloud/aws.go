@@ -23,7 +23,12 @@ const (
 	HubRole = "arn:aws:iam::111122223333:role/warren"
 	// SpokeRole trusts HubRole, and may describe clusters.
 	SpokeRole = "arn:aws:iam::444455556666:role/spoke"
+	// PartnerRole trusts HubRole only if that gives ExternalID.
+	PartnerRole = "arn:aws:iam::777788889999:role/partner"
 )
+
+// ExternalID is the one that PartnerRole's trust policy asks for.
+const ExternalID = "warren-4711"
 
 // AWS stands in for STS, the EKS Pod Identity agent and EKS's API.
 type AWS struct {
@@ -97,6 +102,7 @@ func (a *AWS) serveSTS(w http.ResponseWriter, r *http.Request) {
 	form, _ := url.ParseQuery(string(body))
 	action, role := form.Get("Action"), form.Get("RoleArn")
 	caller, _, unsigned := a.caller(r, body, "sts")
+	trustsHub := role == SpokeRole || (role == PartnerRole && form.Get("ExternalId") == ExternalID)
 	switch {
 	case form.Get("Version") != "2011-06-15" || len(form.Get("RoleSessionName")) < 2 || (action != "AssumeRole" && action != "AssumeRoleWithWebIdentity"):
 		refuse(http.StatusBadRequest, "ValidationError")
@@ -104,7 +110,7 @@ func (a *AWS) serveSTS(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusBadRequest, "InvalidIdentityToken")
 	case action == "AssumeRole" && unsigned != nil:
 		refuse(http.StatusForbidden, "SignatureDoesNotMatch")
-	case action == "AssumeRole" && (role != SpokeRole || caller.role != HubRole), action != "AssumeRole" && role != HubRole:
+	case action == "AssumeRole" && (!trustsHub || caller.role != HubRole), action != "AssumeRole" && role != HubRole:
 		refuse(http.StatusForbidden, "AccessDenied")
 	default:
 		life, err := time.ParseDuration(form.Get("DurationSeconds") + "s")

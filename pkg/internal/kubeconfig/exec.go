@@ -2,10 +2,12 @@ package kubeconfig
 
 import (
 	"fmt"
+	"net"
 	"path"
 	"slices"
 	"strings"
 
+	"golang.org/x/net/publicsuffix"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
@@ -38,14 +40,18 @@ func ParseExecRule(text string) (ExecRule, error) {
 
 func (r ExecRule) allows(host string, plugin *clientcmdapi.ExecConfig) bool {
 	for _, variable := range plugin.Env {
-		if !slices.ContainsFunc(r.env, func(pattern string) bool {
-			name, value, _ := strings.Cut(pattern, "=")
-			return name == variable.Name && matches(value, variable.Value)
-		}) {
+		if !r.allowsVariable(variable) {
 			return false
 		}
 	}
 	return matches(r.host, host) && r.command == plugin.Command && slices.EqualFunc(r.args, plugin.Args, matches)
+}
+
+func (r ExecRule) allowsVariable(variable clientcmdapi.ExecEnvVar) bool {
+	return slices.ContainsFunc(r.env, func(pattern string) bool {
+		name, value, _ := strings.Cut(pattern, "=")
+		return name == variable.Name && matches(value, variable.Value)
+	})
 }
 
 // matches reports whether a word fits a pattern. A * never stands for an option, which could change what the plugin does.
@@ -59,13 +65,40 @@ func matches(pattern, word string) bool {
 	return ok && !strings.Contains(word, "\x00")
 }
 
-// coversStrangers reports whether anybody could get a host that the rule matches: by registering a domain, or by making a
-// cluster in a domain that a cloud shares among its customers.
-func (r ExecRule) coversStrangers() bool {
+// requiresMore reports whether the rule has a variable that the stanza leaves out, and for which an empty value would not do.
+func (r ExecRule) requiresMore(plugin *clientcmdapi.ExecConfig) bool {
+	return slices.ContainsFunc(r.env, func(pattern string) bool {
+		name, _, _ := strings.Cut(pattern, "=")
+		isSet := slices.ContainsFunc(plugin.Env, func(variable clientcmdapi.ExecEnvVar) bool { return variable.Name == name })
+		return !isSet && !r.allowsVariable(clientcmdapi.ExecEnvVar{Name: name})
+	})
+}
+
+// isExact reports whether the rule has no *.
+func (r ExecRule) isExact() bool {
+	return !strings.Contains(r.host+strings.Join(r.env, "")+strings.Join(r.args, ""), "*")
+}
+
+// sharedDomains are those in which any customer of a cloud, or anybody at all, can get a host. The public suffix list lacks
+// them, or has only parts of them.
+var sharedDomains = []string{
+	"amazonaws.com", "amazonaws.com.cn", "api.aws",
+	"azmk8s.io", "azk8s.cn", "azure.com", "azure.us",
+	"gke.goog", "googleapis.com", "googleusercontent.com",
+	"nip.io", "sslip.io",
+}
+
+// couldBeAStrangers reports whether anybody could have got this host, which the rule matches. A host is the administrator's
+// only if the rule writes it out, or writes out the whole of a registered domain that it lies in.
+func (r ExecRule) couldBeAStrangers(host string) bool {
 	star := strings.LastIndex(r.host, "*")
 	if star < 0 {
 		return false
 	}
-	fixed := strings.TrimSuffix(r.host[star+1:], ".")
-	return strings.Count(fixed, ".") < 2 || strings.HasSuffix(fixed, ".azmk8s.io") || strings.HasSuffix(fixed, ".gke.goog")
+	host, writtenOut := strings.TrimSuffix(host, "."), strings.TrimSuffix(r.host[star+1:], ".")
+	if net.ParseIP(host) != nil || slices.ContainsFunc(sharedDomains, func(domain string) bool { return strings.HasSuffix(host, "."+domain) }) {
+		return true
+	}
+	registered, err := publicsuffix.EffectiveTLDPlusOne(host)
+	return err != nil || !strings.HasSuffix(writtenOut, "."+registered)
 }

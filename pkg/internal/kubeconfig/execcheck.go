@@ -26,7 +26,9 @@ func (p Policy) checkExec(cluster *clientcmdapi.Cluster, plugin *clientcmdapi.Ex
 		return nil, errors.New("with proxy-url or insecure-skip-tls-verify, an exec plugin's token could reach any server; remove that setting")
 	}
 	host := strings.ToLower(server.Hostname())
-	stanza, unanswerable := cloudplugin.Parse(plugin, host)
+	// Pulumi's kubeconfigs set this variable. It has no effect, because client-go overwrites it.
+	plugin.Env = slices.DeleteFunc(plugin.Env, func(variable clientcmdapi.ExecEnvVar) bool { return variable.Name == "KUBERNETES_EXEC_INFO" })
+	request, unanswerable := cloudplugin.Parse(plugin, host)
 	if !slices.ContainsFunc(p.Exec, func(rule ExecRule) bool { return rule.allows(host, plugin) }) {
 		return nil, notAllowed(host, plugin, unanswerable)
 	}
@@ -37,7 +39,7 @@ func (p Policy) checkExec(cluster *clientcmdapi.Cluster, plugin *clientcmdapi.Ex
 		return nil, fmt.Errorf("the hub cannot sign in as the exec plugin %q would, because %w; correct the kubeconfig, or add the program to the hub's image",
 			path.Base(plugin.Command), unanswerable)
 	}
-	return p.checkRecipient(host, strings.ToLower(cluster.TLSServerName), plugin, stanza)
+	return p.checkRecipient(host, strings.ToLower(cluster.TLSServerName), plugin, request)
 }
 
 func isInstalled(command string) bool {
@@ -46,32 +48,34 @@ func isInstalled(command string) bool {
 }
 
 // checkRecipient keeps an allowed stanza from leading one of the hub's tokens to a cluster that it is not meant for.
-func (p Policy) checkRecipient(host, tlsName string, plugin *clientcmdapi.ExecConfig, stanza cloudplugin.Stanza) (cloudplugin.Request, error) {
+func (p Policy) checkRecipient(host, tlsName string, plugin *clientcmdapi.ExecConfig, request cloudplugin.Request) (cloudplugin.Request, error) {
+	rules := p.rulesFor(host, plugin)
+	if len(rules) == 0 {
+		return nil, fmt.Errorf("the rule for this exec plugin has a variable that the kubeconfig leaves out, which could choose another identity; set that variable%s",
+			orAllow(host, plugin, true))
+	}
 	// Where clusters share an address, the name in the TLS handshake chooses among them.
-	if tlsName != "" && tlsName != host && !p.pins(tlsName, plugin, stanza) {
+	if tlsName != "" && tlsName != host && !slices.ContainsFunc(p.rulesFor(tlsName, plugin), ExecRule.isExact) {
 		return nil, fmt.Errorf("with tls-server-name, an exec plugin's token could reach another cluster; remove that setting%s", orAllow(tlsName, plugin, true))
 	}
-	if eks, ok := stanza.Request.(cloudplugin.EKS); ok {
-		if !p.pins(host, plugin, stanza) {
+	if eks, ok := request.(cloudplugin.EKS); ok {
+		// A * for the role or the profile is enough to ask for the token of another account's cluster that has the same name.
+		if !slices.ContainsFunc(rules, ExecRule.isExact) {
 			eks.VerifyHost = host
 		}
 		return eks, nil
 	}
-	if !slices.ContainsFunc(p.Exec, func(rule ExecRule) bool { return rule.allows(host, plugin) && !rule.coversStrangers() }) {
+	if !slices.ContainsFunc(rules, func(rule ExecRule) bool { return !rule.couldBeAStrangers(host) }) {
 		return nil, fmt.Errorf("a token from %s works in all of the hub's clusters there, and the rule that allows this exec plugin matches strangers' hosts too; %s%s",
-			stanza.Request.Cloud(), useInline, orAllow(host, plugin, true))
+			request.Cloud(), useInline, orAllow(host, plugin, true))
 	}
-	return stanza.Request, nil
+	return request, nil
 }
 
-// pins reports whether a rule allows the stanza with no * in its host, and none in the name of an EKS cluster.
-func (p Policy) pins(host string, plugin *clientcmdapi.ExecConfig, stanza cloudplugin.Stanza) bool {
-	return slices.ContainsFunc(p.Exec, func(rule ExecRule) bool {
-		if !rule.allows(host, plugin) || strings.Contains(rule.host, "*") {
-			return false
-		}
-		return stanza.ClusterArgument < 0 || !strings.Contains(rule.args[stanza.ClusterArgument], "*")
-	})
+// rulesFor returns the rules under which the hub may answer a stanza. The stanza must have their variables: one that left out
+// AZURE_CLIENT_ID or AWS_PROFILE would get a token of the hub's own identity, in place of the one that the rule names.
+func (p Policy) rulesFor(host string, plugin *clientcmdapi.ExecConfig) []ExecRule {
+	return slices.DeleteFunc(slices.Clone(p.Exec), func(rule ExecRule) bool { return !rule.allows(host, plugin) || rule.requiresMore(plugin) })
 }
 
 // notAllowed returns the error for a stanza that no rule allows. unanswerable is what cloudplugin.Parse said of it.

@@ -136,21 +136,48 @@ func TestNoRuleLetsASecretChooseAnEndpointAnAuthorityAScopeOrAFile(t *testing.T)
 	}
 }
 
-func TestEKSMustVouchForAHostUnlessARuleNamesBothItAndTheCluster(t *testing.T) {
+func TestEKSMustVouchForAHostUnlessItsRuleHasNoWildcard(t *testing.T) {
 	t.Setenv("PATH", "")
-	const host, stanza = "abc.gr7.eu-west-1.eks.amazonaws.com", "aws-iam-authenticator token -s east -i east"
+	const host, stanza = "abc.gr7.eu-west-1.eks.amazonaws.com", "AWS_PROFILE=shop aws-iam-authenticator token -i east -r " + role
+	const exact = "https://" + host + " " + stanza
 	text := strings.Replace(withStanza(stanza), "east.example.com", strings.ToUpper(host), 1)
-	for rule, verified := range map[string]string{
-		"https://" + host + " " + stanza:                                "",
-		"https://" + host + " aws-iam-authenticator token -s * -i east": "",
-		"https://" + host + " aws-iam-authenticator token -s east -i *": host,
-		"https://" + host + " aws-iam-authenticator token -s * -i e*":   host,
-		"https://*.eks.amazonaws.com " + stanza:                         host,
-	} {
+	want := cloudplugin.EKS{Cluster: "east", Region: "eu-west-1", Profile: "shop", RoleARN: role, VerifyHost: host}
+	for _, part := range []string{"abc", "east", "ast", "111122223333", "shop"} {
+		rule := strings.Replace(exact, part, "*", 1)
 		_, asked, err := parseWith(t, text, "https://other.example.com "+stanza, rule)
 		require.NoError(t, err, rule)
-		assert.Equal(t, cloudplugin.EKS{Cluster: "east", Region: "eu-west-1", SessionName: "east", VerifyHost: verified}, asked, rule)
+		assert.Equal(t, want, asked, rule)
 	}
+
+	want.VerifyHost = ""
+	_, asked, err := parseWith(t, text, "https://*.amazonaws.com "+stanza, exact)
+	require.NoError(t, err)
+	assert.Equal(t, want, asked)
+}
+
+func TestLeavingOutARulesVariableDoesNotGetTheHubsOwnIdentity(t *testing.T) {
+	t.Setenv("PATH", "")
+	for stanza, variable := range map[string]string{"argocd-k8s-auth azure": "AZURE_CLIENT_ID=" + guid, getToken: "AWS_PROFILE=team-*"} {
+		_, asked, refusal := parseWith(t, withStanza(stanza), "https://east.example.com "+variable+" "+stanza)
+		require.ErrorContains(t, refusal, "a variable that the kubeconfig leaves out")
+		assert.Nil(t, asked)
+		assert.Equal(t, "https://east.example.com "+stanza, ruleIn(t, refusal))
+	}
+
+	_, _, err := parseWith(t, withStanza(getToken), "https://east.example.com AWS_PROFILE=* "+getToken)
+	require.NoError(t, err, "a lone * leaves the choice to the Secret")
+	_, _, err = parseWith(t, withStanza("AWS_PROFILE=b "+getToken), "https://east.example.com AWS_PROFILE=a AWS_PROFILE=b "+getToken)
+	require.NoError(t, err, "a rule may offer several values")
+}
+
+func TestPulumisKubeconfigWorksAsItIs(t *testing.T) {
+	t.Setenv("PATH", "")
+	text := withUser(`exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: aws, args: [eks, get-token, --cluster-name, east], ` +
+		`env: [{name: KUBERNETES_EXEC_INFO, value: '{"apiVersion": "client.authentication.k8s.io/v1beta1"}'}]}`)
+	_, _, refusal := parseWith(t, text)
+	_, asked, err := parseWith(t, text, ruleIn(t, refusal))
+	require.NoError(t, err)
+	assert.Equal(t, cloudplugin.EKS{Cluster: "east"}, asked)
 }
 
 func TestATokenThatWorksInEveryClusterGoesToNoHostThatAStrangerCouldHave(t *testing.T) {
@@ -158,6 +185,9 @@ func TestATokenThatWorksInEveryClusterGoesToNoHostThatAStrangerCouldHave(t *test
 	for pattern, host := range map[string]string{
 		"*": "east.example.com", "*example.com": "east.example.com", "10.0.*": "10.0.0.1",
 		"*.hcp.westeurope.azmk8s.io": "east.hcp.westeurope.azmk8s.io", "*.gke.goog": "gke-1.europe-west1.gke.goog",
+		"*.co.uk": "east.example.co.uk", "*example.co.uk": "an-example.co.uk", "*.0.0.2": "34.0.0.2", "*.nip.io": "34.0.0.2.nip.io",
+		"*.azure.us": "east.hcp.usgovvirginia.cx.aks.containerservice.azure.us", "*.service.azk8s.cn": "east.hcp.chinaeast2.cx.prod.service.azk8s.cn",
+		"*.cloudapp.azure.com": "east.westeurope.cloudapp.azure.com", "*.elb.amazonaws.com": "east.eu-west-1.elb.amazonaws.com", "*.github.io": "east.github.io",
 	} {
 		text := strings.Replace(withStanza(kubelogin), "east.example.com", host, 1)
 		_, _, refusal := parseWith(t, text, "https://"+pattern+" "+kubelogin)
@@ -165,8 +195,12 @@ func TestATokenThatWorksInEveryClusterGoesToNoHostThatAStrangerCouldHave(t *test
 		_, _, err := parseWith(t, text, "https://"+pattern+" "+kubelogin, ruleIn(t, refusal))
 		require.NoError(t, err, pattern)
 	}
-	_, _, err := parseWith(t, withStanza(kubelogin), "https://*.example.com "+kubelogin)
-	require.NoError(t, err)
+	for pattern, host := range map[string]string{
+		"*.example.com": "east.example.com", "aks-*.example.co.uk": "aks-1.example.co.uk", "*-api.corp.internal": "east-api.corp.internal",
+	} {
+		_, _, err := parseWith(t, strings.Replace(withStanza(kubelogin), "east.example.com", host, 1), "https://"+pattern+" "+kubelogin)
+		require.NoError(t, err, pattern)
+	}
 }
 
 func TestAnotherNameInTheTLSHandshakeNeedsARuleOfItsOwn(t *testing.T) {

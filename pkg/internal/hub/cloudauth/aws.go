@@ -125,7 +125,7 @@ func eksURL(own aws.Config, stsURL string) string {
 // verifyHost fails unless EKS says that the cluster's API server has this host. It asks as the identity that signs the token,
 // so the answer is about the cluster of that name in that identity's account.
 func (e eksAPI) verifyHost(ctx context.Context, cluster, host string) error {
-	const orPin = "or write an --allow-exec rule with no * in the host or the cluster's name"
+	const orPin = "or write an --allow-exec rule with no *"
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, e.url+"/clusters/"+url.PathEscape(cluster), nil)
 	if err != nil {
 		return explainAWS(err)

@@ -55,7 +55,8 @@ func (c *cachedToken) get(ctx context.Context) (string, error) {
 		return value, err
 	case <-ctx.Done():
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return "", noAnswer(c.cloud)
+			// A refusal that is slow in coming stays the cause, or a cluster's status would change at each attempt.
+			return "", err
 		}
 		return "", ctx.Err()
 	}

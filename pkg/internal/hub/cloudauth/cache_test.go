@@ -169,3 +169,21 @@ func TestARefusedTokenIsReplacedAtMostOnceAMinute(t *testing.T) {
 		assert.EqualValues(t, 3, cloud.calls.Load())
 	})
 }
+
+func TestAFailureThatIsSlowInComingIsReportedTheSameWayEachTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud := newFakeCloud()
+		cloud.delay.Store(int64(7 * time.Second))
+		cloud.down.Store(true)
+		_, err := cloud.probe(t.Context(), east)
+		require.Equal(t, noAnswer("AWS"), err)
+
+		for range 20 {
+			pass(10 * time.Second)
+			_, err := cloud.probe(t.Context(), east)
+			require.ErrorContains(t, err, "HTTP 503")
+		}
+		pass(fetchTimeout)
+		assert.Greater(t, cloud.calls.Load(), int64(5))
+	})
+}

@@ -131,9 +131,13 @@ func TestEKSAcceptsTheTokenForEachToolsStanza(t *testing.T) {
 	east.expectUser(hub+" prod eu-west-1", "AWS_PROFILE=prod AWS_STS_REGIONAL_ENDPOINTS=regional aws eks get-token --output json --cluster-name east --region eu-west-1")
 	east.expectUser(spoke+" ops ap-south-1", "AWS_DEFAULT_REGION=ap-south-1 aws-iam-authenticator token -i east -s ops -r "+spoke)
 	east.expectUser(spoke+" warren us-east-2", "argocd-k8s-auth aws --cluster-name east --role-arn "+spoke)
+	const asPartner = "aws-iam-authenticator token -i east -r " + testcloud.PartnerRole
+	east.expectUser(testcloud.PartnerRole+" warren us-east-2", asPartner+" --external-id "+testcloud.ExternalID)
 
 	for stanza, mention := range map[string]string{
-		"aws eks get-token --cluster-name west":                                "the cluster does not accept the hub's token",
+		asPartner:                               "HTTP 403 (AccessDenied)",
+		asPartner + " -e another":               "HTTP 403 (AccessDenied)",
+		"aws eks get-token --cluster-name west": "the cluster does not accept the hub's token",
 		"aws eks get-token --cluster-name east --role-arn " + spoke + "-admin": "HTTP 403 (AccessDenied); check that the role's trust policy allows the hub's AssumeRole",
 		"AWS_PROFILE=laptop aws eks get-token --cluster-name east":             `no AWS profile "laptop"`,
 	} {
@@ -244,8 +248,10 @@ func TestACloudThatIsDownIsNoRefusal(t *testing.T) {
 	setenv(t, testcloud.NewAWS(t).IRSA()...)
 	setenv(t, testcloud.NewEntra(t).WorkloadIdentity()...)
 	setenv(t, "AWS_ENDPOINT_URL_STS=http://"+closed, "AWS_MAX_ATTEMPTS=1", "AZURE_AUTHORITY_HOST=https://"+closed, "GCE_METADATA_HOST="+closed)
-	for _, request := range []cloudplugin.Request{cloudplugin.EKS{Cluster: "east"}, cloudplugin.GKE{}, cloudplugin.AKS{}} {
+	for request, want := range map[cloudplugin.Request]error{
+		cloudplugin.EKS{Cluster: "east"}: noAnswer("AWS"), cloudplugin.GKE{}: errNoMetadataServer, cloudplugin.AKS{}: noAnswer("Microsoft Entra"),
+	} {
 		_, err := fetch(t.Context(), request)
-		assert.Equal(t, noAnswer(request.Cloud()), err)
+		assert.Equal(t, want, err)
 	}
 }

@@ -37,10 +37,11 @@ func isolated(t *testing.T) bool {
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}
 	output, err := cmd.CombinedOutput()
-	if err != nil && cmd.ProcessState == nil {
+	// CI must not pass without these tests.
+	if err != nil && cmd.ProcessState == nil && os.Getenv("CI") != "true" {
 		t.Skip("this machine lets no user make a network namespace:", err)
 	}
-	require.NoError(t, err, "%s", output)
+	require.NoError(t, err, "running the test in a network namespace of its own:\n%s", output)
 	require.Contains(t, string(output), "--- PASS: "+t.Name())
 	return false
 }

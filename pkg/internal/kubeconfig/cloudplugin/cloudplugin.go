@@ -18,7 +18,7 @@ type EKS struct {
 	Profile string
 	// RoleARN is a role for the hub to assume, with SessionName and ExternalID.
 	RoleARN, SessionName, ExternalID string
-	// VerifyHost is set if no rule ties Cluster to the server's host. EKS must then confirm that this host is that cluster's.
+	// VerifyHost is set if the rule that allows the stanza has a *. EKS must then confirm that this host is that cluster's.
 	VerifyHost string
 }
 

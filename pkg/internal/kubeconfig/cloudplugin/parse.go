@@ -13,46 +13,29 @@ import (
 // ErrOtherProgram is the error for a stanza whose command is not a cloud's plugin.
 var ErrOtherProgram = errors.New("the hub does not stand in for this program")
 
-// Stanza is an exec stanza that the hub can answer.
-type Stanza struct {
-	Request Request
-	// ClusterArgument is the index of the argument that names an EKS cluster, and -1 for the other clouds.
-	ClusterArgument int
-}
-
-// value is what a stanza gives for a setting.
-type value struct {
-	// name is that of the option or the variable.
-	name, text string
-	// argument is the index of the argument that holds the text, and -1 for a variable.
-	argument int
-}
+// value is what a stanza gives for a setting, and the name of the option or the variable that gives it.
+type value struct{ name, text string }
 
 type values map[*setting]value
 
 // Parse reads the stanza of a kubeconfig whose server has the given host. An error says what the hub does not take from
 // a Secret. It may name an option or a variable, but never quotes a value, which may be a credential.
-func Parse(plugin *clientcmdapi.ExecConfig, host string) (Stanza, error) {
+func Parse(plugin *clientcmdapi.ExecConfig, host string) (Request, error) {
 	p, err := programOf(plugin)
 	if err != nil {
-		return Stanza{}, err
+		return nil, err
 	}
 	given := values{}
 	if err := given.readArguments(p, plugin.Args); err != nil {
-		return Stanza{}, err
+		return nil, err
 	}
 	if err := given.readVariables(p, plugin.Env); err != nil {
-		return Stanza{}, err
+		return nil, err
 	}
-	stanza := Stanza{ClusterArgument: -1}
-	if cluster, isEKS := given[eksCluster]; isEKS {
-		stanza.ClusterArgument = cluster.argument
-		if _, stated := given[awsRegion]; !stated {
-			given[awsRegion] = value{text: regionIn(host)}
-		}
+	if _, stated := given[awsRegion]; !stated {
+		given[awsRegion] = value{text: regionIn(host)}
 	}
-	stanza.Request, err = p.request(given)
-	return stanza, err
+	return p.request(given)
 }
 
 func programOf(plugin *clientcmdapi.ExecConfig) (program, error) {
@@ -89,7 +72,7 @@ func (v values) readArguments(p program, args []string) error {
 			i++
 			text = args[i]
 		}
-		if err := v.set(s, value{name: name, text: text, argument: i}); err != nil {
+		if err := v.set(s, value{name: name, text: text}); err != nil {
 			return err
 		}
 	}
@@ -108,7 +91,7 @@ func (v values) readVariables(p program, variables []clientcmdapi.ExecEnvVar) er
 		if variable.Value == "" {
 			continue // A template leaves a variable empty to mean that it is not set.
 		}
-		if err := v.set(s, value{name: variable.Name, text: variable.Value, argument: -1}); err != nil {
+		if err := v.set(s, value{name: variable.Name, text: variable.Value}); err != nil {
 			return err
 		}
 	}
