@@ -55,6 +55,12 @@ func TestTheHubRenewsTheTokenFromClusterAddUntilThatIsRevoked(t *testing.T) {
 	_, err = coreclient.NewForConfigOrDie(config).ServiceAccounts("warren-system").CreateToken(t.Context(), "default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	assert.True(t, apierrors.IsForbidden(err), "asking for another account's token: %v", err)
 
+	assert.NotContains(t, u.succeed("status").Stdout, "MemberCluster")
+	sp.askForRenewal("soon")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Regexp(c, `east +MemberCluster \S+ +RenewalFailed +the token cannot be renewed`, u.succeed("status").Stdout)
+	})
+
 	u.succeed("cluster", "remove", sp.name, "--context", sp.server.Name)
 	awaitRevoked(t, renewed)
 }
@@ -76,6 +82,15 @@ func TestClusterAddWarnsWhereTokensAreCapped(t *testing.T) {
 	registration := secret(sp.name)
 	s.hub.get(registration)
 	assert.NotContains(t, registration.Annotations, warrenv1alpha1.RenewTokenAnnotation)
+}
+
+// askForRenewal sets the lifetime that the hub is to renew its token for.
+func (sp *spoke) askForRenewal(lifetime string) {
+	sp.t.Helper()
+	registration := secret(sp.name)
+	sp.story.hub.edit(registration, func() {
+		metav1.SetMetaDataAnnotation(&registration.ObjectMeta, warrenv1alpha1.RenewTokenAnnotation, lifetime)
+	})
 }
 
 // renewNow puts the hub's token back in time, so that it is due, and returns its renewal.

@@ -123,6 +123,9 @@ func (n *night) makeMistakes() {
 	broken := &warrenv1alpha1.OperatorSpec{ConfigMapExpressions: []warrenv1alpha1.DestinationExpression{{Name: "broken", Key: "value", Value: "self.status."}}}
 	n.east.edit(n.east.tunnel, func() { n.east.tunnel.Spec.OperatorSpec = broken })
 
+	n.east.askForRenewal("soon")
+	n.west.askForRenewal("3650d")
+
 	vault := vaultSpoke{spoke: n.east.spoke}
 	vault.create(serviceAccount("default", nil), tlsClass("tls"))
 	vault.mount(vault.schedulePod("tls"), "1")
@@ -131,6 +134,7 @@ func (n *night) makeMistakes() {
 	n.prometheus.awaitFiring("WarrenCredentialRefused", `cluster="east", kind="Tunnel"`)
 	n.prometheus.awaitFiring("WarrenObjectsStalled", `cluster="east", reason="InvalidPolicy"`)
 	n.prometheus.awaitFiring("WarrenCertificateExpiring", `cluster="east", secret="tls"`)
+	n.prometheus.awaitFiring("WarrenTokenNotRenewed", `cluster="east"`)
 }
 
 func (n *night) loseBothClustersOfAHostname() {

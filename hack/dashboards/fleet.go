@@ -38,6 +38,12 @@ var fleet = definition{
 	}, {
 		title: "Refused writes", unit: perSecond, description: "Writes that the gate held back. A few go with each handover; a steady rate means that a replica cannot reach the hub.",
 		query: rate("instance", "warren_writes_refused_total"), legend: "{{instance}}",
+	}}}, {"The hub's tokens", []panel{{
+		form: list, title: "Tokens not renewed", unit: count, description: "The hub is locked out when such a token expires. `warren status CLUSTER` gives the cause.",
+		query: `max by (cluster) (warren_cluster_token_renewal_failing{cluster=~"$cluster"}) == 1`, links: []link{rowToCluster},
+	}, {
+		form: list, title: "Time left", unit: seconds, description: "The ten tokens that expire soonest. Each is renewed when two thirds of its life are left.",
+		query: `bottomk(10, max by (cluster) (warren_cluster_token_expiration_timestamp_seconds{cluster=~"$cluster"}) - time())`, links: []link{rowToCluster},
 	}}}, {"Work", []panel{{
 		title: "Reconciles", unit: perSecond, description: "By outcome. Transient ones are retried, and logged as errors.",
 		query: rate("outcome", `warren_reconciles_total{cluster=~"$cluster"}`), legend: "{{outcome}}",

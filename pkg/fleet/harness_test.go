@@ -30,6 +30,7 @@ import (
 	"github.com/warren-operator/warren/e2e/testcluster"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/crds"
 )
 
 // One API server is the hub and the spoke of every test, each of which has namespaces of its own. The first test that
@@ -38,8 +39,13 @@ var (
 	stopServer  = func() error { return nil }
 	startServer = sync.OnceValues(func() (*testcluster.Cluster, error) {
 		server, stop, err := testcluster.Start(context.Background())
-		if err == nil {
-			stopServer = stop
+		if err != nil {
+			return nil, err
+		}
+		stopServer = stop
+		// A test may register a cluster before it starts a replica, and must pass when it is run alone.
+		for _, crd := range crds.RequiredOnHub() {
+			err = errors.Join(err, crds.Install(context.Background(), server, server, crd))
 		}
 		return server, err
 	})

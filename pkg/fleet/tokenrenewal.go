@@ -23,6 +23,11 @@ const (
 	// renewalInterval is the longest wait after a failed renewal. It also follows a successful one, so that a spoke whose
 	// tokens are due as soon as they are issued cannot keep the hub writing.
 	renewalInterval = time.Minute
+
+	// A restore of the hub may put a renewed token back once. At the third renewal of one token, a tool is keeping the Secret in sync.
+	futileRenewals = 3
+	// futileFor is how long that is reported after the latest of them. Such tools sync as seldom as once an hour.
+	futileFor = 2 * time.Hour
 )
 
 // tokenRenewal is how the attempts to renew a cluster's token have gone. Only the worker's loop touches it.
@@ -33,6 +38,10 @@ type tokenRenewal struct {
 	annotation, token string
 	// failure is empty unless the last attempt failed.
 	failure string
+	// replaced is the token that was last renewed, at replacedAt. replacements counts how often in a row that has been done.
+	replaced     renewable
+	replacedAt   time.Time
+	replacements int
 }
 
 // renewToken starts a renewal if one is due, and returns how the token stands. It returns nil if the Secret asks for none.
@@ -67,20 +76,38 @@ func (w *clusterWorker) renewToken(term *gate.LeaseTerm, secret *clusterSecret) 
 		state.failure = r.failure
 		w.start(&r.job, func() func() {
 			err := w.renew(term, conn, current, lifetime)
-			return func() { r.onResult(w.fleet.clock.Now(), current.value, err) }
+			return func() { r.onResult(w.fleet.clock.Now(), current, err) }
 		})
 	case s.failure != nil:
 		state.failure = "the hub is not connected to the cluster"
 	}
+	// Each renewal works, yet the hub will be locked out when the token that keeps coming back expires.
+	if until := r.futileUntil(current.claims.Identity); !state.expired && state.failure == "" && !w.isDue(until) {
+		state.expires = r.replaced.claims.Expires
+		state.failure = "something keeps putting it back into the Secret; stop that tool from syncing the Secret, or give it a token that lasts and remove the annotation " +
+			v1alpha1.RenewTokenAnnotation
+	}
 	return state
 }
 
-func (r *tokenRenewal) onResult(now time.Time, token string, err error) {
+// futileUntil returns until when to report that renewals are being undone, or the zero time if they are not.
+func (r *tokenRenewal) futileUntil(identity satoken.Identity) time.Time {
+	if r.replacements < futileRenewals || r.replaced.claims.Identity != identity {
+		return time.Time{}
+	}
+	return r.replacedAt.Add(futileFor)
+}
+
+func (r *tokenRenewal) onResult(now time.Time, token renewable, err error) {
 	switch {
 	case err == nil:
+		if token.value != r.replaced.value {
+			r.replaced, r.replacements = token, 0
+		}
+		r.replacedAt, r.replacements = now, r.replacements+1
 		r.attempts, r.notBefore, r.failure = 0, now.Add(renewalInterval), ""
 		return
-	case token == r.token && !isInterruption(err) && !isLostRace(err):
+	case token.value == r.token && !isInterruption(err) && !isLostRace(err):
 		r.failure = err.Error()
 	}
 	r.backOff(now, renewalInterval)

@@ -19,6 +19,7 @@ import (
 	"github.com/warren-operator/warren/e2e/testcluster"
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
+	"github.com/warren-operator/warren/pkg/internal/satoken"
 )
 
 // aged returns an account whose token lasts three hours, and so is due once it is an hour old.
@@ -173,5 +174,37 @@ func TestATokenThatIsDueIsReportedWhileTheClusterIsAwayAndOnceItHasExpired(t *te
 	current := f.aged(account, 0)
 	f.editSecret(func(s *corev1.Secret) { s.Data[v1alpha1.KubeconfigKey] = current.Kubeconfig() })
 	f.awaitReason("east", v1alpha1.ReasonConnected)
+	f.awaitRenewal(v1alpha1.ReasonRenewalScheduled, "will be renewed at")
+}
+
+func TestAToolThatKeepsPuttingTheOldTokenBackIsReportedBeforeThatExpires(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	inGit := f.aged(f.newAdmin(), 2*time.Hour)
+	f.register("east", inGit)
+	f.startReplica(fleet.Options{})
+	claims, err := satoken.Parse(inGit.Token)
+	require.NoError(t, err)
+
+	// Each sync spells the lifetime differently, which spares the test the minute between two renewals.
+	syncFromGit := func(lifetime string) {
+		f.editSecret(func(s *corev1.Secret) {
+			s.Data[v1alpha1.KubeconfigKey] = inGit.Kubeconfig()
+			metav1.SetMetaDataAnnotation(&s.ObjectMeta, v1alpha1.RenewTokenAnnotation, lifetime)
+		})
+		eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, inGit.Token, f.storedToken(c)) })
+	}
+	for _, lifetime := range []string{"3h", "180m"} {
+		syncFromGit(lifetime)
+		renewed, err := satoken.Parse(f.storedToken(t))
+		require.NoError(t, err)
+		f.awaitRenewal(v1alpha1.ReasonRenewalScheduled, renewed.Expires.UTC().Format(time.RFC3339))
+	}
+	syncFromGit("10800s")
+	f.awaitRenewal(v1alpha1.ReasonRenewalFailed, claims.Expires.UTC().Format(time.RFC3339)+" and cannot be renewed: something keeps putting it back")
+
+	// Registering the cluster anew ends the report at once.
+	other := f.aged(f.newAdmin(), 0)
+	f.editSecret(func(s *corev1.Secret) { s.Data[v1alpha1.KubeconfigKey] = other.Kubeconfig() })
 	f.awaitRenewal(v1alpha1.ReasonRenewalScheduled, "will be renewed at")
 }

@@ -96,6 +96,7 @@ func (f Fleet) Status(ctx context.Context) (*Status, error) {
 	}
 	status.addHub(replicas, accounts)
 	status.addWithheldGrants(members, accounts)
+	status.addFailingRenewals(members)
 	for _, description := range f.Features {
 		rows := []feature.Row{}
 		for i, byFeature := range summaries {
@@ -138,6 +139,17 @@ func (s *Status) addWithheldGrants(members []v1alpha1.MemberCluster, accounts []
 			s.Failing = append(s.Failing, feature.Failing{
 				Cluster: member.Name, Kind: "MemberCluster", Namespace: member.Namespace, Name: member.Name,
 				Reason: account.NotGranted.Reason, Message: strings.ReplaceAll(err.Error(), "\n", "; "),
+			})
+		}
+	}
+}
+
+// addFailingRenewals lists the clusters whose token the hub cannot renew. They stay Ready until it expires.
+func (s *Status) addFailingRenewals(members []v1alpha1.MemberCluster) {
+	for _, member := range members {
+		if renewal := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionTokenRenewal); renewal != nil && renewal.Status == metav1.ConditionFalse {
+			s.Failing = append(s.Failing, feature.Failing{
+				Cluster: member.Name, Kind: "MemberCluster", Namespace: member.Namespace, Name: member.Name, Reason: renewal.Reason, Message: renewal.Message,
 			})
 		}
 	}
