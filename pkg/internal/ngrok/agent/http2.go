@@ -62,19 +62,37 @@ func (r *route) reverseProxy(transport http.RoundTripper, m *metrics) http.Handl
 		defer cancel()
 		proxy := httputil.ReverseProxy{
 			Rewrite: r.rewrite, Transport: transport, FlushInterval: -1, ErrorLog: noLog,
-			ModifyResponse: func(response *http.Response) error {
-				response.Body = cancelOnClose{response.Body, cancel}
-				return keepTrailers(response)
-			},
 			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
 				m.failures.WithLabelValues("upstream").Inc()
 				w.WriteHeader(http.StatusBadGateway)
 			},
 		}
+		proxy.ModifyResponse = func(response *http.Response) error {
+			response.Body = cancelOnClose{response.Body, cancel}
+			// A gRPC error may be a head that also ends the response. Flushed ahead of that end, it would lose its status.
+			if response.ContentLength == 0 {
+				proxy.FlushInterval = 0
+			}
+			return keepTrailers(response)
+		}
 		_ = http.NewResponseController(w).EnableFullDuplex() // This fails only for HTTP/2, which is full duplex anyway.
-		proxy.ServeHTTP(w, request.WithContext(ctx))
+		proxy.ServeHTTP(interimCopier{w}, request.WithContext(ctx))
 	}
 }
+
+// interimCopier makes Go's HTTP/2 server copy the header of a 1xx response. ReverseProxy clears the map right
+// afterwards, which would crash the process if the client had reset its stream and the server were still reading it.
+type interimCopier struct{ http.ResponseWriter }
+
+func (w interimCopier) WriteHeader(status int) {
+	if status < http.StatusOK {
+		w.Header()["Content-Length"] = nil // The server takes a copy in order to remove this key.
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap is for http.ResponseController.
+func (w interimCopier) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // cancelOnClose is a response's body that cancels the request when it is closed. A gRPC server may end a stream
 // while the request is still open, and closing the response would otherwise wait for the client's next message.
