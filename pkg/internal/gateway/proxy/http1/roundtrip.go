@@ -93,10 +93,10 @@ func (k *call) closeWrite() {
 	_ = k.conn.closeWrite()
 }
 
-// readHead returns the final response, or a 101.
+// readHead returns the final response, or a 101. Any 1xx responses that no hook takes count towards the size of its head.
 func (c *conn) readHead(req *http.Request) (*http.Response, error) {
+	c.readLimit = maxHeadBytes
 	for {
-		c.readLimit = maxHeadBytes
 		res, err := http.ReadResponse(c.reader, req)
 		switch {
 		case err != nil:
@@ -111,6 +111,7 @@ func (c *conn) readHead(req *http.Request) (*http.Response, error) {
 			if err := trace.Got1xxResponse(res.StatusCode, textproto.MIMEHeader(res.Header)); err != nil {
 				return nil, err
 			}
+			c.readLimit = maxHeadBytes
 		}
 	}
 }

@@ -2,7 +2,7 @@
 //
 // It takes the place of http.Transport, which hands each request to two more goroutines, cannot pass
 // on a client's half-close, and may lose the answer of a backend that refuses an upload and hangs up.
-// Unlike http.Transport it does not check a request's method, so the caller must.
+// Unlike http.Transport it does not check a request's method, or whether its context has ended already, so the caller must.
 package http1
 
 import (

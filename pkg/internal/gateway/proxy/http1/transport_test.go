@@ -213,10 +213,11 @@ func TestAHeadThatCannotBeForwardedIsAnError(t *testing.T) {
 	inBothSchemes(t, raw(func(conn net.Conn, _ *bufio.Reader, r *http.Request) {
 		_, _ = io.WriteString(conn, map[string]string{
 			"/large":  "HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxHeadBytes+1<<16) + "\r\n\r\n",
+			"/hints":  strings.Repeat("HTTP/1.1 103 Early Hints\r\nX: "+strings.Repeat("x", maxHeadBytes/2)+"\r\n\r\n", 3) + okAnswer,
 			"/status": "HTTP/1.1 099 Odd\r\n\r\n" + okAnswer,
 		}[r.URL.Path])
 	}), func(t *testing.T, f *fixture) {
-		for _, path := range []string{"/large", "/status"} {
+		for _, path := range []string{"/large", "/hints", "/status"} {
 			_, err := f.send(t.Context(), http.MethodGet, path, nil)
 			require.Error(t, err, path)
 		}

@@ -102,8 +102,12 @@ func (x *exchange) isMalformed() bool {
 	if x.URL.Opaque != "" || !strings.HasPrefix(x.path, "/") || len(x.host) > maxHostLength || x.Method == http.MethodConnect {
 		return true
 	}
-	// Go's HTTP/1 server has made these checks. A method has the syntax of a header's name.
-	return x.ProtoMajor == 2 && (!httpguts.ValidHeaderFieldName(x.Method) || !httpguts.ValidHostHeader(x.Host) || strings.Contains(x.URL.RawQuery, " "))
+	// Go's HTTP/1 server has made the checks below, unless the host comes from a target that is a whole URL.
+	if x.ProtoMajor == 1 && x.URL.Host == "" {
+		return false
+	}
+	// A method has the syntax of a header's name.
+	return !httpguts.ValidHeaderFieldName(x.Method) || !httpguts.ValidHostHeader(x.Host) || strings.Contains(x.URL.RawQuery, " ")
 }
 
 // scheme returns the scheme that the client used, and whether a tunnel reported it.
@@ -167,6 +171,14 @@ func (x *exchange) writeHeader(status int) {
 	x.status = status
 	x.filterResponse(x.writer.Header())
 	x.writer.WriteHeader(status)
+}
+
+// abort ends the handler, and cuts the client's connection or stream.
+func (x *exchange) abort() {
+	if x.isUploading() {
+		x.body.interrupt() // The server would wait for the rest of the body before it hung up.
+	}
+	panic(http.ErrAbortHandler)
 }
 
 // grpcStatus is empty until the response has ended, and for anything but gRPC.

@@ -29,9 +29,11 @@ func (r *Router) forward(ctx context.Context, x *exchange) {
 	}()
 	if x.target.h2c {
 		x.limitHalfClose(r.unsignalledLimit)
+		x.interim.hooks.Got1xxResponse = x.queueInterim
+	} else {
+		x.interim.hooks.Got1xxResponse = x.relayInterim
 	}
 	ctx = context.WithValue(ctx, exchangeKey{}, x)
-	x.interim.hooks.Got1xxResponse = x.relayInterim
 	ctx = httptrace.WithClientTrace(ctx, &x.interim.hooks)
 
 	res, err := r.RoundTrip(r.outgoing(ctx, x))
@@ -93,7 +95,7 @@ func (x *exchange) outgoingHeader() http.Header {
 
 func (r *Router) attachBody(x *exchange, out *http.Request) {
 	if x.ContentLength == 0 {
-		out.Body = nil
+		out.Body, out.Trailer = nil, nil // An HTTP/2 backend would wait for ever for trailers that were announced.
 		return
 	}
 	if x.body != nil {
@@ -107,14 +109,9 @@ func (r *Router) attachBody(x *exchange, out *http.Request) {
 		out.Header["Expect"] = []string{"100-continue"}
 		out.Body = x.holdUntilContinue(out.Context(), out.Body, r.continueTimeout)
 	}
-	switch {
-	case len(x.Trailer) > 0:
-		// An HTTP/2 request may have both a length and trailers. In HTTP/1.1 only a chunked one has trailers.
-		out.TransferEncoding = []string{"chunked"}
-	case x.ProtoMajor == 1 && x.ContentLength < 0:
-		// The server adds trailers to this map at the end of the body, even if they were not announced.
-		x.Trailer = http.Header{}
-		out.Trailer = x.Trailer
+	// A chunked request may have trailers that it has not announced.
+	if len(x.Trailer) > 0 || (x.ProtoMajor == 1 && x.ContentLength < 0) {
+		x.attachTrailers(out)
 	}
 }
 
@@ -152,7 +149,7 @@ func (r *Router) respondToFailure(ctx context.Context, x *exchange, err error) {
 		x.respondError(noEndpoints)
 	case errors.Is(ctx.Err(), context.Canceled):
 		// The client has gone. Returning would send a success with no body.
-		panic(http.ErrAbortHandler)
+		x.abort()
 	case errors.Is(err, errBackendTimeout), errors.Is(err, context.DeadlineExceeded) && (!isDialError(err) || ctx.Err() != nil):
 		x.respondError(timedOut)
 	default:

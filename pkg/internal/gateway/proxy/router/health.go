@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -13,14 +15,44 @@ const (
 	// maxFailures is how many tries in a row an endpoint may fail before it is avoided.
 	maxFailures = 5
 	avoidPeriod = 30 * time.Second
+	// recentPeriod is how long after its last try a visitor counts as using a pool.
+	recentPeriod = 5 * time.Second
 )
 
 // health is what a Pool has seen of one endpoint.
 type health struct {
 	// failures counts those since the last success. It outlasts avoidPeriod, so that one more failure starts another.
 	failures atomic.Int32
-	// readmit is nil unless the endpoint is avoided. The Pool's mutex guards it.
+
+	// The Pool's mutex guards the rest. firstFailed is the visitor of the first of those failures, and confirmed is set if another had one too.
+	firstFailed netip.Prefix
+	confirmed   bool
+	// readmit is nil unless the endpoint is avoided.
 	readmit *time.Timer
+}
+
+// recentVisitors tells whether a pool is used by several visitors.
+type recentVisitors struct {
+	mu     sync.Mutex
+	latest netip.Prefix
+	// latestSeen is the time of the latest try, and otherSeen of the latest by any other visitor.
+	latestSeen, otherSeen time.Time
+}
+
+func (v *recentVisitors) add(visitor netip.Prefix) {
+	now := time.Now()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if visitor != v.latest {
+		v.latest, v.otherSeen = visitor, v.latestSeen
+	}
+	v.latestSeen = now
+}
+
+func (v *recentVisitors) areSeveral() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return time.Since(v.otherSeen) < recentPeriod
 }
 
 func (p *Pool) healthOf(address string) *health {
@@ -37,14 +69,22 @@ func (p *Pool) succeeded(address string) {
 }
 
 // failed reports whether this failure has made the pool avoid the endpoint.
-func (p *Pool) failed(address string) (avoided bool) {
+//
+// While others use the pool, one visitor's failures are not enough. Any visitor who knows
+// of a request that always fails could otherwise drive all their traffic to one endpoint.
+func (p *Pool) failed(address string, visitor netip.Prefix) (avoided bool) {
 	h := p.healthOf(address)
-	if h == nil || h.failures.Add(1) < maxFailures {
+	if h == nil {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if h.readmit != nil {
+	failures := h.failures.Add(1)
+	if failures == 1 {
+		h.firstFailed, h.confirmed = visitor, false
+	}
+	h.confirmed = h.confirmed || visitor != h.firstFailed
+	if failures < maxFailures || h.readmit != nil || (!h.confirmed && p.visitors.areSeveral()) {
 		return false
 	}
 	h.readmit = time.AfterFunc(avoidPeriod, func() {
@@ -80,6 +120,9 @@ func (p *Pool) publish(m members) {
 
 // judgeTry counts a try that has failed by the time of its response's head. Any other is judged at its end.
 func (x *exchange) judgeTry(req *http.Request, res *http.Response, err error) {
+	if pool := x.target.pool; pool.healthOf(req.URL.Host) != nil {
+		pool.visitors.add(x.visitorNetwork())
+	}
 	switch {
 	case err == nil:
 		if isFailure(res.StatusCode) {
@@ -120,7 +163,10 @@ func (x *exchange) clientMayBeAtFault(try context.Context) bool {
 
 // blame counts a failure, unless the client has closed. A backend that hears of that may well give up with an error.
 func (x *exchange) blame(address string) {
-	if x.Context().Err() == nil && x.target.pool.failed(address) {
+	if x.Context().Err() == nil && x.target.pool.failed(address, x.visitorNetwork()) {
 		x.avoided++
 	}
 }
+
+// visitorNetwork tells visitors apart as rate limits do.
+func (x *exchange) visitorNetwork() netip.Prefix { return clientOf(x, x.visitor()).network }

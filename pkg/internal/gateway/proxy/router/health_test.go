@@ -3,6 +3,8 @@ package router
 import (
 	"io"
 	"net/http"
+	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
 
 func TestAnEndpointThatKeepsFailingIsAvoided(t *testing.T) {
@@ -81,6 +85,63 @@ func TestAClientsOwnFaultsDoNotCountAgainstAnEndpoint(t *testing.T) {
 	assert.Zero(t, testutil.ToFloat64(f.metrics.avoided))
 }
 
+func TestOneVisitorCannotDriveOthersFromAnEndpoint(t *testing.T) {
+	f, s := newFixture(t), snapshotOf(ruleTo("shop"))
+	for range 2 {
+		f.backend("shop", func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/bug" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+	}
+	s.Tunnel.Peers = []snapshot.Source{{Service: "connectors"}}
+	f.pool(s.Tunnel.Peers[0]).Set([]string{"127.0.0.1:9"})
+	f.load(s)
+
+	f.get("/", "X-Forwarded-For", "203.0.113.7")
+	visitors := &f.pools["shop"].visitors
+	visitors.mu.Lock()
+	visitors.latestSeen = visitors.latestSeen.Add(time.Hour) // That visit stays recent, however slowly the test runs.
+	visitors.mu.Unlock()
+	for i := range 2*maxFailures - 1 {
+		f.get("/bug", "X-Forwarded-For", "2001:db8::"+strconv.Itoa(i))
+	}
+	require.Eventually(t, func() bool { return f.Active() == 0 }, waitLimit, time.Millisecond)
+	assert.Zero(t, testutil.ToFloat64(f.metrics.avoided))
+
+	f.get("/bug", "X-Forwarded-For", "203.0.113.7")
+	assert.Eventually(t, func() bool { return testutil.ToFloat64(f.metrics.avoided) == 1 }, waitLimit, time.Millisecond)
+}
+
+func TestOneVisitorsFailuresCountOnceTheOthersHaveGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const a, b = "10.0.0.1:80", "10.0.0.2:80"
+		pool, visitor := &Pool{}, netip.MustParsePrefix("192.0.2.1/32")
+		pool.Set([]string{a, b})
+		pool.visitors.add(netip.MustParsePrefix("192.0.2.2/32"))
+		pool.visitors.add(visitor)
+		for range 2 * maxFailures {
+			require.False(t, pool.failed(a, visitor))
+		}
+		<-time.After(recentPeriod)
+		pool.visitors.add(visitor)
+		assert.True(t, pool.failed(a, visitor))
+	})
+}
+
+func TestARequestWhoseTimeRanOutBeforeItsTryIsNotSent(t *testing.T) {
+	f, rule := newFixture(t), ruleTo("shop")
+	first, second := f.echo("shop"), f.echo("shop")
+	rule.Timeout = time.Nanosecond
+	f.serveRules(rule)
+	for range 2 * maxFailures {
+		require.Equal(t, http.StatusGatewayTimeout, f.get("/").status)
+	}
+	require.Eventually(t, func() bool { return f.Active() == 0 }, waitLimit, time.Millisecond)
+	assert.Zero(t, len(first)+len(second))
+	assert.Zero(t, testutil.ToFloat64(f.metrics.avoided))
+}
+
 func TestHowLongAnEndpointIsAvoided(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const a, b, c = "10.0.0.1:80", "10.0.0.2:80", "10.0.0.3:80"
@@ -88,7 +149,7 @@ func TestHowLongAnEndpointIsAvoided(t *testing.T) {
 		pool.Set([]string{a, b, c})
 		fail := func(address string, times int) {
 			for range times {
-				pool.failed(address)
+				pool.failed(address, netip.MustParsePrefix("192.0.2.1/32"))
 			}
 		}
 		turns := func(failed ...string) map[string]int {

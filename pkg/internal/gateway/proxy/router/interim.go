@@ -10,19 +10,29 @@ import (
 	"net/textproto"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // continueTimeout is how long a backend has to accept or refuse a body. Some ignore Expect, so clients such as curl wait as long.
 const continueTimeout = time.Second
 
-var errBodyRefused = errors.New("the backend did not ask for the body")
+// maxQueuedInterim is how many 1xx responses of an HTTP/2 backend may wait for the client to take them.
+const maxQueuedInterim = 64
+
+var (
+	errBodyRefused    = errors.New("the backend did not ask for the body")
+	errTooManyInterim = errors.New("the backend sends 1xx responses faster than the client takes them")
+)
 
 // interim is the state of a request's 1xx responses. They arrive on a transport's goroutine, or on a timer's.
 type interim struct {
 	hooks httptrace.ClientTrace
 	// held is nil unless the client waits for 100 Continue.
 	held *heldBody
+	// queued counts the responses that queueInterim has yet to relay. lastRelayed is closed once it has relayed the latest.
+	queued      atomic.Int32
+	lastRelayed atomic.Pointer[chan struct{}]
 
 	mu sync.Mutex
 	// ended is set once the final response is due, after which the writer belongs to the handler alone.
@@ -42,6 +52,29 @@ func (x *exchange) expectsContinue() bool {
 	}
 	field := body.FieldByName("needsContinue")
 	return field.Kind() == reflect.Bool && field.Bool()
+}
+
+// queueInterim calls relayInterim in order, without waiting for it. An HTTP/2 backend's 1xx responses arrive
+// on the goroutine that reads the connection, so a client that reads nothing would hold up all who share that.
+func (x *exchange) queueInterim(status int, received textproto.MIMEHeader) error {
+	if status == http.StatusSwitchingProtocols {
+		return errUnexpectedSwitch
+	}
+	if x.interim.queued.Add(1) > maxQueuedInterim {
+		x.interim.queued.Add(-1)
+		return errTooManyInterim
+	}
+	relayed := make(chan struct{})
+	previous := x.interim.lastRelayed.Swap(&relayed)
+	go func() {
+		if previous != nil {
+			<-*previous
+		}
+		_ = x.relayInterim(status, received)
+		x.interim.queued.Add(-1)
+		close(relayed)
+	}()
+	return nil
 }
 
 // relayInterim passes a 1xx response on to the client.
@@ -65,6 +98,9 @@ func (x *exchange) relayInterim(status int, received textproto.MIMEHeader) error
 	final := maps.Clone(header)
 	clear(header)
 	copyEndToEnd(header, http.Header(received))
+	// Go's HTTP/2 server may still be reading the map after WriteHeader, if the client resets
+	// the stream just then. Clearing it would crash the process. This key makes the server take a copy.
+	header["Content-Length"] = nil
 	x.writer.WriteHeader(status)
 	clear(header)
 	maps.Copy(header, final)
@@ -73,6 +109,9 @@ func (x *exchange) relayInterim(status int, received textproto.MIMEHeader) error
 
 // endInterim is called with the final response, or with nil if there is none.
 func (x *exchange) endInterim(res *http.Response) {
+	if relayed := x.interim.lastRelayed.Load(); relayed != nil {
+		<-*relayed
+	}
 	x.interim.mu.Lock()
 	x.interim.ended = true
 	x.interim.mu.Unlock()

@@ -12,6 +12,8 @@ import (
 type Pool struct {
 	members atomic.Pointer[members]
 	turn    atomic.Uint64
+	// visitors is kept up only while there are several endpoints.
+	visitors recentVisitors
 	// mu is held to replace members.
 	mu sync.Mutex
 }

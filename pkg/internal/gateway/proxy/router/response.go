@@ -19,6 +19,9 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // relayResponse sends a backend's final response to the client.
 func (r *Router) relayResponse(x *exchange, res *http.Response) {
+	if res.ContentLength < 0 {
+		delete(res.Header, "Content-Length") // An HTTP/2 backend may have sent several, or one that is no number.
+	}
 	header := x.acceptResponse(res)
 	// Go adds these unless their keys are there. It may add Content-Length: 0, which keeps a gRPC error in one piece on a later HTTP/1.1 hop.
 	for _, name := range [...]string{"Content-Type", "Date"} {
@@ -39,8 +42,7 @@ func (r *Router) relayResponse(x *exchange, res *http.Response) {
 		defer context.AfterFunc(x.target.permit.ctx, x.cancel)()
 	}
 	if err := r.relayBody(x, res); err != nil {
-		// The client must not take what it has got for the whole response.
-		panic(http.ErrAbortHandler)
+		x.abort() // The client must not take what it has got for the whole response.
 	}
 	for name, values := range res.Trailer {
 		delete(header, name) // The server would repeat a header of the same name.

@@ -99,6 +99,10 @@ type readTimeoutBody struct {
 	// unfinishedRead is set during a read, and stays set if that fails.
 	unfinishedRead atomic.Bool
 
+	// reading is held during a read. It guards released, which is set if the handler returns before the body has ended.
+	reading  sync.Mutex
+	released bool
+
 	mu sync.Mutex
 	// control is nil once the handler has returned, after which it must not be used.
 	control *http.ResponseController
@@ -112,6 +116,11 @@ func newReadTimeoutBody(w http.ResponseWriter, body io.ReadCloser, limit time.Du
 }
 
 func (b *readTimeoutBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	if b.released {
+		return 0, http.ErrBodyReadAfterClose
+	}
 	b.timer.Reset(b.limit)
 	b.unfinishedRead.Store(true)
 	n, err := b.ReadCloser.Read(p)
@@ -140,8 +149,22 @@ func (b *readTimeoutBody) interrupt() {
 func (b *readTimeoutBody) release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.ended.Load() && !b.stalled.Load() {
-		_ = b.control.SetReadDeadline(time.Now().Add(b.limit))
+	if !b.ended.Load() {
+		b.endReads()
+		if !b.stalled.Load() {
+			_ = b.control.SetReadDeadline(time.Now().Add(b.limit))
+		}
 	}
 	b.control = nil
+}
+
+// endReads returns once a transport can no longer read the body. If the HTTP/1 server found a read under
+// way, it would clear the deadline as it ended that, and then wait for ever for a client that sends no more.
+func (b *readTimeoutBody) endReads() {
+	if !b.reading.TryLock() {
+		_ = b.control.SetReadDeadline(time.Unix(1, 0))
+		b.reading.Lock()
+	}
+	b.released = true
+	b.reading.Unlock()
 }

@@ -56,6 +56,10 @@ func newTransport(enable func(*http.Protocols, bool), dial dialFunc) *http.Trans
 
 // send makes one try at an endpoint. A request of the proxy's own, such as a mirror's copy, has no exchange in its context.
 func (t transports) send(req *http.Request, to target) (*http.Response, error) {
+	// The time may have run out while a slow client's body was read ahead. The endpoint must get neither the request nor the blame.
+	if err := req.Context().Err(); err != nil {
+		return nil, err
+	}
 	x, forwarded := req.Context().Value(exchangeKey{}).(*exchange)
 	if !forwarded {
 		return t.roundTrip(req, to, nil)

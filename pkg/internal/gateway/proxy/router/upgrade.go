@@ -39,7 +39,7 @@ func (r *Router) relayUpgrade(ctx context.Context, x *exchange, res *http.Respon
 	header["Connection"], header["Upgrade"] = res.Header["Connection"], res.Header["Upgrade"]
 	client, buffered, err := http.NewResponseController(x.writer).Hijack()
 	if err != nil {
-		panic(http.ErrAbortHandler)
+		x.abort()
 	}
 	closeBoth := func() { _, _ = backend.Close(), client.Close() }
 	defer closeBoth()
