@@ -51,7 +51,7 @@ func readManual(t *testing.T) map[string]string {
 func TestEveryManifestOfTheManualAndTheSamplesApplies(t *testing.T) {
 	t.Parallel()
 	server := startServer(t)
-	require.NoError(t, server.InstallGatewayAPI(t.Context()))
+	require.NoError(t, server.InstallGatewayAPI(t.Context(), "backendtlspolicies", "listenersets"))
 	require.NoError(t, server.ApplyYAML(t.Context(), "", rig.SecretProviderClassCRD))
 	for _, definition := range readAll(t, "config/crd/*.yaml") {
 		require.NoError(t, server.ApplyYAML(t.Context(), "", []byte(definition)))

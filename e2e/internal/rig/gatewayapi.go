@@ -13,10 +13,10 @@ import (
 // ServiceImportCRD is the one that multi-cluster Services publishes.
 var ServiceImportCRD = mcscrd.ServiceImportCRD
 
-// InstallGatewayAPI applies the five CRDs that Warren needs, from the standard
-// channel of the release in go.mod, and waits until they are served.
-func (c *Cluster) InstallGatewayAPI(ctx context.Context) error {
-	for _, resource := range []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants"} {
+// InstallGatewayAPI applies the five CRDs that Warren needs, from the standard channel of the
+// release in go.mod, and waits until they are served. It also applies those of any further resources.
+func (c *Cluster) InstallGatewayAPI(ctx context.Context, further ...string) error {
+	for _, resource := range append([]string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants"}, further...) {
 		crd, err := programs.ReadFromModule(ctx, "sigs.k8s.io/gateway-api", "config/crd/standard/gateway.networking.k8s.io_"+resource+".yaml")
 		if err != nil {
 			return err

@@ -87,6 +87,7 @@ var keys = func() map[string]entry {
 	add("", entry{kinds: []string{"TunnelBinding", Infrastructure}}, v1alpha1.CNAMEInPlaceAnnotation)
 	add("", entry{kinds: []string{"TunnelBinding", Infrastructure, "Ingress"}}, v1alpha1.FailoverPriorityAnnotation)
 	add("", entry{kinds: []string{"Service"}}, v1alpha1.OperatorSpecAnnotation)
+	add("", entry{kinds: []string{"a cluster's Secret on the hub"}}, v1alpha1.RenewTokenAnnotation)
 	add("", entry{generated: true}, v1alpha1.NoReadyBackendAnnotation, v1alpha1.FleetGatewayAnnotation, v1alpha1.OnBehalfOfAnnotation, v1alpha1.WithdrawAtAnnotation)
 	add("", entry{generated: true}, v1alpha1.AdoptRecordAnnotation)
 	const warren = warrenDomain + "/"
