@@ -159,15 +159,16 @@ func TestASpokeThatDialsOutIsServedLikeAnyOther(t *testing.T) {
 	assert.Regexp(t, `east +True +\w+ +\S+ +2 `, user.succeed("status", "east").Stdout, "the command counts the spoke's objects through the hub")
 
 	t.Log("The replica in the middle stops, and the owner's watches go on")
+	opened := tunnelWatches()
 	east.balancer.SendTo()
 	s.terminate(others[0])
 	s.awaitRoute(east.publish("store", tunnel))
-	assert.Equal(t, 1, tunnelWatches())
+	assert.Equal(t, opened, tunnelWatches())
 
 	t.Log("The owner stops, and its successor has warmed its caches once")
 	s.terminate(owner)
 	s.awaitRoute(east.publish("blog", tunnel))
-	assert.Equal(t, 2, tunnelWatches())
+	assert.Equal(t, opened+1, tunnelWatches())
 
 	t.Log("The link is cut, and mended")
 	mend := east.balancer.Cut()
@@ -335,6 +336,28 @@ func TestRelaysGetANewImageOneClusterAtATime(t *testing.T) {
 
 	upgrade("b", "c", fixed).reportRollout(appsv1.DeploymentStatus{Replicas: 2, UpdatedReplicas: 2, ReadyReplicas: 2, AvailableReplicas: 2})
 	eventually(t, func(c *assert.CollectT) { assert.Len(c, running(c, fixed), 2) })
+}
+
+func TestAClusterTurnsFromBeingDialledToDiallingOutAndBack(t *testing.T) {
+	t.Parallel()
+	s := openStory(t, hubServer)
+	s.ListensForRelays = true
+	s.startReplicas("a")
+	user, east := s.terminal(), s.newDialingSpoke("east", eastServer)
+	user.add(east.spoke, "--service-account-namespace", east.home.namespace)
+
+	user.succeed(east.addArgs("--wait=false")...)
+	east.expectServed() // It is still dialled, since no relay has joined.
+	east.startPod()
+	east.awaitRelayStatus(true)
+	assert.Empty(t, east.storedAccount().Token)
+	east.expectServed()
+
+	user.add(east.spoke, "--dial-out=false")
+	east.home.awaitGone(deployment(rig.RelayName), secret(rig.RelayKeySecret))
+	east.awaitSessions(0)
+	eventually(t, func(c *assert.CollectT) { assert.Nil(c, reread(c, s.hub, memberCluster("east")).Status.Relay) })
+	east.expectServed()
 }
 
 // reportRollout acts for the Deployment controller.

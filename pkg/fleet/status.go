@@ -104,6 +104,9 @@ func (s clusterState) featuresSettled() bool {
 func (s clusterState) status(owner string, epoch int32, now time.Time) v1alpha1.MemberClusterStatus {
 	status := *s.memberCluster.Status.DeepCopy()
 	status.Owner, status.Epoch, status.Namespaces = owner, epoch, s.namespaces
+	if s.secret == nil || s.secret.relay == nil {
+		status.Relay = nil // Whoever provides Options.Relay keeps this field, but only while the cluster dials out.
+	}
 	if s.conn != nil {
 		status.KubernetesVersion = s.conn.version
 		if id := string(s.conn.id); status.ClusterID != id {

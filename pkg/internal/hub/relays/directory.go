@@ -58,6 +58,11 @@ type registration struct {
 	outdated chan struct{}
 }
 
+// isActive reports whether the fleet reaches the cluster through its relay.
+func (r registration) isActive() bool {
+	return r.record.Joined() && r.secret.Labels[v1alpha1.KubeconfigLabel] == "true"
+}
+
 // directory has every cluster that dials out, whichever replica owns it, and their sessions on this replica.
 type directory struct {
 	mu       sync.Mutex
@@ -188,12 +193,12 @@ func (d *directory) allSessions() []*session {
 	return slices.Concat(slices.Collect(maps.Values(d.sessions))...)
 }
 
-// joined returns the names of the clusters whose relays have joined.
-func (d *directory) joined() (names []string) {
+// active returns the names of the clusters that the fleet reaches through their relays.
+func (d *directory) active() (names []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for name, known := range d.clusters {
-		if known.record.Joined() {
+		if known.isActive() {
 			names = append(names, name)
 		}
 	}

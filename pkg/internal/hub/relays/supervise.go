@@ -52,7 +52,7 @@ type supervisor struct {
 }
 
 func (s *supervisor) startOwned(ctx context.Context) {
-	for _, name := range s.listener.directory.joined() {
+	for _, name := range s.listener.directory.active() {
 		term, owned := s.replica.Owning(name)
 		if !owned {
 			continue
@@ -84,7 +84,7 @@ func (c *supervised) run(ctx context.Context) {
 	defer telemetry.RelayConnected.Observe(c.reportConnected)()
 	defer telemetry.RelayLastSeen.Observe(c.reportLastSeen)()
 	for {
-		if known, _ := c.listener.directory.get(c.name); !known.record.Joined() {
+		if known, _ := c.listener.directory.get(c.name); !known.isActive() {
 			return
 		}
 		period := busyPeriod
