@@ -12,9 +12,12 @@ import (
 	warrenv1alpha1 "github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 )
 
+// signInCreationTime is about how long kubectl takes to apply that many objects to a distant cluster.
+const signInCreationTime = 2500 * time.Millisecond
+
 var signInScenario = scenario{
 	name: "sign-in",
-	method: "one replica, a ready Tunnel and an AccessPolicy for a wildcard that nothing uses yet; bindings for names under it are created one after another. " +
+	method: "one replica, a ready Tunnel and an AccessPolicy for a wildcard that nothing uses yet; bindings for names under it are created one after another, over 2.5 s. " +
 		"Cloudflare is simulated, and answers at once. The time ends when every hostname admits a member of staff and refuses a stranger. " +
 		"All calls to Cloudflare are counted, until every binding is Ready and the hub has fallen quiet.",
 	run: func(ctx context.Context, b *bench) error { return b.withFleet(ctx, warren{}, publishBehindSignIn) },
@@ -36,7 +39,10 @@ func publishBehindSignIn(ctx context.Context, f *fleet) error {
 	site, count := sites[0], f.bench.sizes.fewObjects
 
 	started, callsBefore := time.Now(), len(f.hub.Cloudflare.Calls())
+	pace := time.NewTicker(signInCreationTime / time.Duration(count))
+	defer pace.Stop()
 	for i := range count {
+		<-pace.C
 		binding := site.binding(siteName(i), "web")
 		binding.Subjects[0].Spec.Target = "http://web:80"
 		if err := site.server.Create(ctx, binding); err != nil {

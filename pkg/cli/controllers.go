@@ -57,7 +57,9 @@ func (c *hubConfig) addControllers(ctx context.Context, replica *fleet.Fleet, id
 			Hub: local.GetClient(), HubAPI: local.GetAPIReader(), Namespace: c.options.Namespace, ReadsFleetGateways: readsFleetGateways,
 			Providers: features.All.Providers(), Grace: c.shared.GrantGracePeriod,
 		},
-		Policies: accesspolicy.Policies{Hub: local.GetClient(), Namespace: c.options.Namespace, Readable: readsPolicies, Owning: replica.Owning},
+		Policies: accesspolicy.Policies{
+			Hub: local.GetClient(), HubAPI: local.GetAPIReader(), Namespace: c.options.Namespace, Readable: readsPolicies, Owning: replica.Owning,
+		},
 		Rollouts: rollout.New(local.GetClient(), replica.HubClient(), c.options.Namespace),
 	}
 	if c.relay.listener != nil {

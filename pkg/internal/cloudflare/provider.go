@@ -32,6 +32,9 @@ func (p hubProvider) Withdraw(ctx context.Context, w provider.Withdrawal) (next 
 	if w.Claim = p.tunnelToReview(w); w.Claim == nil {
 		return next, nil
 	}
+	if w.Suspended {
+		return next, p.router.RecordPolicies(ctx, targetOf(w))
+	}
 	due := slices.ContainsFunc(w.Claim.Rules, func(rule v1alpha1.ClaimedRule) bool {
 		return rule.WithdrawAt != nil || (rule.Hostname != "" && w.Grants.Allows(rule.Grantee(), rule.Hostname) != nil)
 	})
@@ -74,8 +77,7 @@ func (p hubProvider) tunnelToReview(w provider.Withdrawal) *claim.Spec {
 // lacksProtection makes no call on a hub that has no use for AccessPolicies. Otherwise it shares the listings of the tunnel's own reconciles.
 func (p hubProvider) lacksProtection(ctx context.Context, w provider.Withdrawal) (bool, error) {
 	policies, err := p.router.Policies.Load(ctx)
-	hasRecord := len(w.Claim.DerivedRules) > 0 || slices.ContainsFunc(w.Claim.Rules, func(rule v1alpha1.ClaimedRule) bool { return rule.AccessPolicy.Name != "" })
-	if err != nil || (policies.IsEmpty() && !hasRecord && w.Holder.Candidate == nil) {
+	if err != nil || (policies.IsEmpty() && !claim.RecordsAccessPolicy(w.Claim) && w.Holder.Candidate == nil) {
 		return false, err
 	}
 	t, err := p.target(ctx, w, p.router.Clock.Now().Add(-p.syncPeriod/2))
@@ -85,14 +87,21 @@ func (p hubProvider) lacksProtection(ctx context.Context, w provider.Withdrawal)
 	return p.router.LacksProtection(ctx, t)
 }
 
+// targetOf returns the claim's tunnel, with no way to reach Cloudflare.
+func targetOf(w provider.Withdrawal) routing.Target {
+	t := routing.Target{Tunnel: cloudflareapi.Tunnel{AccountID: w.Claim.Scope, ID: w.Claim.Name}, Holder: w.Holder, Grants: w.Grants}
+	t.Holder.Shared, t.Holder.Candidate = false, nil
+	return t
+}
+
 // target returns the claim's tunnel, with a client whose reads are no older than since.
 func (p hubProvider) target(ctx context.Context, w provider.Withdrawal, since time.Time) (t routing.Target, _ error) {
 	access, err := w.Open(ctx)
 	if err != nil {
 		return t, err
 	}
-	t = routing.Target{API: p.HubClient(access.Secret, since), Holder: w.Holder, Grants: w.Grants}
-	t.Holder.Shared, t.Holder.Candidate = false, nil
+	t = targetOf(w)
+	t.API = p.HubClient(access.Secret, since)
 	if t.Tunnel, err = t.API.Tunnel(ctx, w.Claim.Scope, w.Claim.Name); err != nil {
 		return t, err
 	}

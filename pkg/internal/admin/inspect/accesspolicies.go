@@ -25,7 +25,7 @@ func (f Fleet) checkAccessPolicies(ctx context.Context, accounts []v1alpha1.Prov
 		return
 	}
 	for _, policy := range list.Items {
-		if ready := readyOf(policy.Status.Conditions); ready.Status == metav1.ConditionFalse {
+		if ready := readyOf(policy.Status.Conditions); ready.Status != metav1.ConditionTrue {
 			found.Add(feature.CheckAccessPolicies, feature.Failed, "AccessPolicy %s: %s", policy.Name, ready.Message)
 		}
 	}

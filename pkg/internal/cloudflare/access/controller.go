@@ -69,6 +69,8 @@ type reconciler struct {
 type memory struct {
 	// credentials are the ProviderAccounts that were last seen in use. A deleted policy's applications are removed with them.
 	credentials []string
+	// working is the one of them with which Access was last not refused.
+	working string
 	// writerSince is zero unless this replica is the writer. What it listed before then, another may have changed.
 	writerSince time.Time
 	// uses and generations are as they were last seen, and changedAt is when uses last changed.
@@ -93,12 +95,8 @@ func (c Config) Controllers() []fleet.Controller {
 	}}
 }
 
-func hasProtectedRule(spec *claim.Spec) bool {
-	return slices.ContainsFunc(spec.Rules, func(rule v1alpha1.ClaimedRule) bool { return rule.AccessPolicy.Name != "" })
-}
-
 func accountOfClaim(_ context.Context, _ client.Reader, changed client.Object) []types.NamespacedName {
-	if spec := &changed.(*v1alpha1.FleetClaim).Spec; hasProtectedRule(spec) {
+	if spec := &changed.(*v1alpha1.FleetClaim).Spec; claim.HasProtectedRule(spec) {
 		return []types.NamespacedName{{Name: spec.Scope}}
 	}
 	return nil
@@ -109,7 +107,7 @@ func (r *reconciler) accountsOfPolicy(_ context.Context, _ client.Reader, change
 		accounts = append(accounts, types.NamespacedName{Name: used.AccountID})
 	}
 	for _, spec := range r.Claims.OfType(v1alpha1.ClaimTunnel) {
-		if key := (types.NamespacedName{Name: spec.Scope}); !slices.Contains(accounts, key) && hasProtectedRule(spec) {
+		if key := (types.NamespacedName{Name: spec.Scope}); !slices.Contains(accounts, key) && claim.HasProtectedRule(spec) {
 			accounts = append(accounts, key)
 		}
 	}
@@ -195,14 +193,23 @@ func (r *reconciler) sync(ctx context.Context, in *inputs, m *memory) (p plan, c
 	if m.writerSince.IsZero() {
 		m.writerSince = now
 	}
-	for _, credential = range m.credentials {
-		s := &syncer{in: in, now: now, recordsSince: m.changedAt}
-		if s.zonesAPI, err = r.open(ctx, credential, now.Add(-r.Env.SyncPeriod/2)); err != nil {
+	var all []openedAccount
+	for _, name := range m.credentials {
+		opened := openedAccount{name: name}
+		if opened.api, opened.err = r.open(ctx, name, now.Add(-r.Env.SyncPeriod/2)); name == m.working {
+			all = slices.Insert(all, 0, opened)
+		} else {
+			all = append(all, opened)
+		}
+	}
+	for _, opened := range all {
+		if credential, err = opened.name, opened.err; err != nil {
 			continue
 		}
-		s.api = s.zonesAPI.Since(m.writerSince).Since(m.retriedAt)
+		s := &syncer{in: in, api: opened.api.Since(m.writerSince).Since(m.retriedAt), accounts: all, now: now, recordsSince: m.changedAt}
 		p, err = s.converge(ctx)
 		if !providerapi.CredentialRefused(errors.Join(append(slices.Collect(maps.Values(in.failed)), err)...)) {
+			m.working = credential
 			break
 		}
 	}

@@ -29,22 +29,27 @@ type demand struct {
 	uses map[string][]use
 	// policies are the names of those that some hostname is under, and credentials those of the ProviderAccounts of its tunnels.
 	policies, credentials sets.Set[string]
-	// accounts are the ProviderAccounts of all the tunnels, and zoneIDs the zones in which they have records.
-	accounts, zoneIDs sets.Set[string]
+	// accounts are the ProviderAccounts of all the tunnels, and zoneIDs has the zones in which each has records.
+	accounts sets.Set[string]
+	zoneIDs  map[string]sets.Set[string]
 }
 
 // demandOf reads tunnels' claims. hostnamesOf returns a holder's claims on hostnames.
 func demandOf(accountID string, tunnels []*claim.Spec, hostnamesOf func(claim.Holder) []*claim.Spec) demand {
-	d := demand{uses: map[string][]use{}, policies: sets.New[string](), credentials: sets.New[string](), accounts: sets.New[string](), zoneIDs: sets.New[string]()}
+	d := demand{uses: map[string][]use{}, policies: sets.New[string](), credentials: sets.New[string](), accounts: sets.New[string](), zoneIDs: map[string]sets.Set[string]{}}
 	for _, spec := range slices.SortedFunc(slices.Values(tunnels), func(a, b *claim.Spec) int { return cmp.Compare(a.Name, b.Name) }) {
 		if spec.Scope != accountID || len(spec.Holders) == 0 || spec.Holders[0].Account == "" {
 			continue
 		}
-		d.accounts.Insert(spec.Holders[0].Account)
+		account := spec.Holders[0].Account
+		if !d.accounts.Has(account) {
+			d.accounts.Insert(account)
+			d.zoneIDs[account] = sets.New[string]()
+		}
 		held := sets.New[string]()
 		for _, hostname := range hostnamesOf(spec.Holders[0]) {
 			held.Insert(hostname.Name)
-			d.zoneIDs.Insert(hostname.Scope)
+			d.zoneIDs[account].Insert(hostname.Scope)
 		}
 		for _, rule := range spec.Rules {
 			if u := (use{rule.AccessPolicy, held.Has(rule.Hostname)}); rule.Hostname != "" && !slices.Contains(d.uses[rule.Hostname], u) {
@@ -52,7 +57,7 @@ func demandOf(accountID string, tunnels []*claim.Spec, hostnamesOf func(claim.Ho
 			}
 			if rule.AccessPolicy.Name != "" {
 				d.policies.Insert(rule.AccessPolicy.Name)
-				d.credentials.Insert(spec.Holders[0].Account)
+				d.credentials.Insert(account)
 			}
 		}
 	}

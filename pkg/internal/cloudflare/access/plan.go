@@ -23,7 +23,9 @@ type inputs struct {
 	applications              []cloudflareapi.Application
 	reusable                  []cloudflareapi.AccessPolicy
 	groups, identityProviders []cloudflareapi.Named
-	zones                     []cloudflareapi.Zone
+	// zones are those that the ProviderAccounts see. After a zonesErr some may be missing.
+	zones    []cloudflareapi.Zone
+	zonesErr error
 	// records has the DNS records of the zones that zonesToRead names, by zone ID. A zone that could not be listed is absent.
 	records map[string][]cloudflareapi.Record
 
@@ -151,7 +153,7 @@ func (in *inputs) zonesToRead() []string {
 func (in *inputs) recordsAround(name string) (records []cloudflareapi.Record, known bool) {
 	zone, inAccount := cloudflareapi.ZoneOf(name, in.zones)
 	records, known = in.records[zone.ID]
-	return records, known || !inAccount
+	return records, known || (!inAccount && in.zonesErr == nil)
 }
 
 // mayBeServed reports whether a hostname has, or may have, a record that leads to a tunnel.

@@ -55,8 +55,10 @@ func (p *policyPlanner) checkHostname(name string) error {
 		return accesspolicy.NotEnforceable.Stalled("the annotation counts only where Warren keeps the hostname's DNS record; list the hostname in the policy's spec.hostnames")
 	case winner.Name != p.name:
 		return accesspolicy.Conflict.Stalled("another tunnel has the hostname under AccessPolicy %s; name the same policy in each", winner.Name)
-	case !inZone:
+	case !inZone && p.in.zonesErr == nil:
 		return accesspolicy.NotEnforceable.Stalled("the hostname is in no zone of the account that the credential can see")
+	case !inZone && !p.ownURIs.Has(name):
+		return p.in.zonesErr
 	case isTaken:
 		return foreignApplication.Stalled("the hostname has the application %q, which Warren did not make; "+
 			"remove it at Cloudflare, or name it in the policy's spec.cloudflare.application", other.Name)

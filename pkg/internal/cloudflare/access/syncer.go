@@ -1,11 +1,13 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
@@ -22,12 +24,20 @@ const (
 	maxAgeToChange = 10 * time.Second
 )
 
+// openedAccount is a ProviderAccount's client, or the reason why there is none.
+type openedAccount struct {
+	name string
+	api  *cloudflareapi.Client
+	err  error
+}
+
 // syncer reads a plan's inputs and applies its steps, for one account with one credential.
 type syncer struct {
 	in *inputs
-	// zonesAPI reads zones and records, in the listings that the tunnels' reconciles share. api reads more freshly.
-	api, zonesAPI *cloudflareapi.Client
-	now           time.Time
+	// api calls Access. accounts read zones and records, in the listings that the tunnels' reconciles share.
+	api      *cloudflareapi.Client
+	accounts []openedAccount
+	now      time.Time
 	// recordsSince is when the claims last changed. A record is deleted before its claim, so a listing from then on shows that.
 	recordsSince time.Time
 	probes       int
@@ -105,15 +115,33 @@ func isUsed(policy *accesspolicy.Policy, d demand, accountID string) bool {
 	return d.policies.Has(policy.Name) || lastStatus(policy, accountID).ProviderAccount != ""
 }
 
+// readZones asks every ProviderAccount, since each token may see only its own zones. One that fails holds up no other's hostnames.
 func (s *syncer) readZones(ctx context.Context) error {
-	zones, err := s.zonesAPI.ZonesWith(ctx, s.in.demand.zoneIDs.UnsortedList())
-	if err != nil {
-		return err
+	in, readers := s.in, map[string]*cloudflareapi.Client{}
+	in.zones, in.zonesErr, in.records = nil, nil, map[string][]cloudflareapi.Record{}
+	for _, opened := range s.accounts {
+		var zones []cloudflareapi.Zone
+		err := opened.err
+		if err == nil {
+			zones, err = opened.api.ZonesWith(ctx, sets.List(in.demand.zoneIDs[opened.name]))
+		}
+		if failure.IsInterrupted(err) {
+			return err
+		}
+		in.zonesErr = cmp.Or(in.zonesErr, err)
+		for _, zone := range cloudflareapi.ZonesIn(zones, in.accountID) {
+			if readers[zone.ID] == nil {
+				in.zones = append(in.zones, zone)
+			}
+			// A token may see a zone and not its records. One with which Warren writes records there sees both.
+			if readers[zone.ID] == nil || in.demand.zoneIDs[opened.name].Has(zone.ID) {
+				readers[zone.ID] = opened.api
+			}
+		}
 	}
-	s.in.zones, s.in.records = cloudflareapi.ZonesIn(zones, s.in.accountID), map[string][]cloudflareapi.Record{}
-	for _, id := range s.in.zonesToRead() {
-		if records, err := s.zonesAPI.Since(s.recordsSince).Records(ctx, id); err == nil {
-			s.in.records[id] = records
+	for _, id := range in.zonesToRead() {
+		if records, err := readers[id].Since(s.recordsSince).Records(ctx, id); err == nil {
+			in.records[id] = records
 		}
 	}
 	return nil

@@ -358,9 +358,10 @@ func (s *syncer) isolateRules(ctx context.Context, wanted cloudflareapi.Config, 
 	return bisection[cloudflareapi.Rule]{try: try, blamesItem: isBadRequest, refuse: refuse, probes: new(maxProbes)}.run(changed, err)
 }
 
-// withRulesHeldBack leaves some rules of a configuration as they were. A rule that was to gain protection is closed instead.
+// withRulesHeldBack leaves some rules of a configuration as they were. A rule that was to gain protection is closed instead,
+// and so is a new one with a check, whose requests might otherwise fall to a wildcard or the catch-all.
 func withRulesHeldBack(wanted cloudflareapi.Config, old ruleSet, heldBack sets.Set[match]) cloudflareapi.Config {
-	config := wanted
+	config, hasBroadRule := wanted, slices.ContainsFunc(wanted.Ingress, isBroad)
 	config.Ingress = nil
 	for _, rule := range wanted.Ingress {
 		if was, existed := old[matchOf(rule)]; !heldBack.Has(matchOf(rule)) {
@@ -369,6 +370,8 @@ func withRulesHeldBack(wanted cloudflareapi.Config, old ruleSet, heldBack sets.S
 			config.Ingress = append(config.Ingress, *was)
 		} else if existed {
 			config.Ingress = append(config.Ingress, closedRule(*was))
+		} else if rule.Path == "" && rule.Origin.ChecksAccess() && hasBroadRule {
+			config.Ingress = append(config.Ingress, closedRule(rule))
 		}
 	}
 	return config

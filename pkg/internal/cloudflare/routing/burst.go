@@ -2,12 +2,15 @@ package routing
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/warren-operator/warren/pkg/apis/cloudflare/v1alpha1"
+	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 )
 
 const (
@@ -15,6 +18,8 @@ const (
 	quietPeriod, longestBurst = 150 * time.Millisecond, time.Second
 	// Where a write restarts the connectors, it is worth waiting for longer.
 	restartingQuietPeriod, restartingLongestBurst = 2 * time.Second, 30 * time.Second
+	// So it is for new hostnames under an AccessPolicy, where each round costs two writes of the rules and one for each application.
+	signInQuietPeriod, signInLongestBurst = 400 * time.Millisecond, 4 * time.Second
 )
 
 // burst gathers changes to a tunnel's bindings, so that they cost one plan and one write.
@@ -22,6 +27,8 @@ type burst struct {
 	// bindings and routes are as they were last seen. Each is zero until it has been.
 	bindings, routes fingerprint
 	began, changed   time.Time
+	// awaitsSignIn says that the last plan would only have added hostnames that have yet to get their Access application.
+	awaitsSignIn bool
 }
 
 // noteBindings starts the quiet period again if the bindings have changed.
@@ -48,8 +55,31 @@ func (b *burst) wait(now time.Time, restarts bool) time.Duration {
 	quiet, longest := quietPeriod, longestBurst
 	if restarts {
 		quiet, longest = restartingQuietPeriod, restartingLongestBurst
+	} else if b.awaitsSignIn {
+		quiet, longest = signInQuietPeriod, signInLongestBurst
 	}
 	return min(b.changed.Add(quiet).Sub(now), b.began.Add(longest).Sub(now))
+}
+
+// onlyAwaitsSignIn reports whether all that a plan adds is the 503 rules of new hostnames that have
+// yet to get their Access application. Putting that off leaves nothing open, and holds up no public hostname.
+func (p *plan) onlyAwaitsSignIn() bool {
+	if p.config == nil || !p.onlyAdds() || len(p.recordsArriving) > 0 || p.rules.signIn.isUnused() {
+		return false
+	}
+	current, pending := p.rules.in.config, sets.New[match]()
+	hasBroadRule := slices.ContainsFunc(current.Ingress, isBroad)
+	for _, route := range p.admitted {
+		needed := p.rules.signIn.of(route.rule.Hostname)
+		// The hub keeps a policy's own hostnames out of a wildcard by itself. One that opts in has only this plan for that.
+		isExposed := p.rules.routed.Has(route.rule.Hostname) || (hasBroadRule && needed.InForce.Pattern == "")
+		if route.hasRule() && needed.closed != nil && !isExposed && !p.rules.derived.has(route.rule) {
+			pending.Insert(matchOf(route.rule))
+		}
+	}
+	rest := *p.config
+	rest.Ingress = slices.DeleteFunc(slices.Clone(rest.Ingress), func(rule cloudflareapi.Rule) bool { return pending.Has(matchOf(rule)) })
+	return rest.Equal(*current)
 }
 
 // fingerprint changes with each change that a burst should gather. It decides only when a plan is made, never what is in it.

@@ -66,6 +66,8 @@ type desiredState struct {
 	askedPolicies map[string][]askedPolicy
 	// shownPolicies has the policy that a binding's status shows to be in force, by hostname.
 	shownPolicies map[string]string
+	// arriving has the hostnames of the bindings that are moving here, by the tunnel that they are leaving.
+	arriving map[Ref][]string
 
 	// leavesTunnel says that Warren is removing all of its rules, including those that it derived for AccessPolicies.
 	leavesTunnel bool
@@ -102,7 +104,7 @@ func (v spokeView) desiredState() desiredState {
 	bindings := v.ownBindings()
 	slices.SortFunc(bindings, oldestFirst)
 	d.routes, d.namedRequests, d.tenancy = make([]desiredRoute, 0, len(bindings)), make(sets.Set[match], len(bindings)), v.tenancy
-	d.askedPolicies, d.shownPolicies = map[string][]askedPolicy{}, map[string]string{}
+	d.askedPolicies, d.shownPolicies, d.arriving = map[string][]askedPolicy{}, map[string]string{}, map[Ref][]string{}
 	d.readSettings(v)
 	for _, binding := range bindings {
 		key, deleting := client.ObjectKeyFromObject(binding), binding.DeletionTimestamp != nil
@@ -110,6 +112,7 @@ func (v spokeView) desiredState() desiredState {
 		if !deleting {
 			d.addAskedPolicy(v, binding)
 			d.addShownPolicies(v, binding)
+			d.addArriving(v, binding)
 			d.addProtectedSubjects(v, binding, v.paused.Has(key) || !hasFinalizer)
 		}
 		switch {

@@ -10,6 +10,7 @@
 //	plan_rules.go     decides which rules the tunnel gets (pure)
 //	rules.go          orders them; protection.go closes those that lack their protection (pure)
 //	signin.go         gives a hostname its AccessPolicy's check; signin_rules.go adds the rules that this calls for (pure)
+//	signin_sync.go    holds new hostnames back while the hub may have an AccessPolicy that the cache lacks
 //	plan_records.go   decides each hostname's claim and DNS record (pure)
 //	plan_shared.go    decides them for a hostname that clusters share, also for Router.FailOver (pure)
 //	apply.go          applies the first step of the plan, and has the syncer plan again; new hostnames' claims and rules are one step

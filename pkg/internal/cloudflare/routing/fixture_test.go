@@ -58,6 +58,8 @@ type testCluster struct {
 	hubOnly bool
 	// unreachable has the revocation controller plan for it.
 	unreachable bool
+	// podsOutdated says that its tunnel is configured by a file, which no ready pod has.
+	podsOutdated bool
 	// listsNothing says that Cloudflare gives it an empty listing of the zone, and answers no lookup.
 	listsNothing bool
 }
@@ -132,6 +134,12 @@ func (s *testCluster) plan() *plan {
 		if key.Type == warrenv1alpha1.ClaimHostname && claim.Find(spec, s.holder()) != nil {
 			in.held = append(in.held, spec)
 		}
+	}
+	in.podsOutdated = s.podsOutdated
+	in.tunnelClaimsOf = func(h claim.Holder) []*claim.Spec {
+		return slices.DeleteFunc(slices.Collect(maps.Values(s.claims)), func(spec *claim.Spec) bool {
+			return spec.Type != warrenv1alpha1.ClaimTunnel || claim.Find(spec, h) == nil
+		})
 	}
 	for _, other := range s.clusters {
 		if other.unanswered {

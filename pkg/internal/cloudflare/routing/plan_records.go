@@ -88,7 +88,7 @@ func newRecordPlanners(in *inputs, routes []desiredRoute, rules *rulePlanner) (p
 	for _, key := range keys {
 		r := newRecordPlanner(in, key, wantedBy[key]...)
 		r.dnsDisabled, r.hasRule, r.lastRecordID = dnsDisabled[key.Name], rules.routed.Has(key.Name), rules.recordID(key.Name)
-		r.hasRule, r.accessPolicy = r.hasRule && rules.signIn.isEnforced(key.Name), rules.signIn.of(key.Name).InForce
+		r.hasRule, r.accessPolicy = r.hasRule && rules.signIn.isEnforced(key.Name) && !rules.signIn.awaitsPods(r.claim), rules.signIn.of(key.Name).InForce
 		r.kept = len(r.routes) == 0 && rules.keepsHostname(key.Name)
 		planners = append(planners, r)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	cloudflareapi "github.com/warren-operator/warren/pkg/internal/cloudflare/api"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 )
@@ -55,7 +56,7 @@ type signInPlanner struct {
 	in    *inputs
 	rules *rulePlanner
 
-	// last has the tunnel's own records, and peers those of the tunnels that share a hostname or that it is moving from.
+	// last has the policy that the claims record for each of the tunnel's hostnames, and peers what they record for the tunnels that share one.
 	last  map[string]v1alpha1.PolicyInForce
 	peers map[string][]v1alpha1.PolicyInForce
 
@@ -82,6 +83,7 @@ func newSignInPlanner(rules *rulePlanner) *signInPlanner {
 			s.last[entry.Hostname] = entry.AccessPolicy
 		}
 	}
+	s.inheritRecords()
 	s.recoverRecords()
 	for _, held := range in.held {
 		s.addCandidates(held)
@@ -89,9 +91,6 @@ func newSignInPlanner(rules *rulePlanner) *signInPlanner {
 	for _, route := range in.desired.routes {
 		if route.isShareable() {
 			s.addCandidates(in.claimOn(hostnameKey(route.zone.ID, route.rule.Hostname)))
-		}
-		if route.isMoving() {
-			s.addFormerTunnel(*route.movingFrom, route.rule.Hostname)
 		}
 	}
 	return s
@@ -121,16 +120,41 @@ func (s *signInPlanner) addCandidates(spec *claim.Spec) {
 	}
 }
 
-func (s *signInPlanner) addFormerTunnel(from Ref, name string) {
-	former := s.in.self
-	former.Kind, former.Namespace, former.Name = from.Kind(), from.Namespace, from.Name
-	for _, spec := range s.in.tunnelClaimsOf(former) {
-		for _, entry := range spec.Rules {
-			if inForce := entry.AccessPolicy; entry.Hostname == name && inForce.Name != "" {
-				inForce.Retained = true // The binding's annotation is read here.
-				s.peers[name] = append(s.peers[name], inForce)
-			}
+// inheritRecords keeps hostnames under their policies when they come to this tunnel from
+// another: from one that the object had before, or from one that their binding is leaving.
+func (s *signInPlanner) inheritRecords() {
+	if s.isHubOnly() {
+		return
+	}
+	for _, spec := range s.in.tunnelClaimsOf(s.in.self) {
+		if spec.Name != s.in.tunnel.ID {
+			s.inherit(spec, func(string) bool { return true })
 		}
+	}
+	for from, arriving := range s.in.desired.arriving {
+		former := s.in.self
+		former.Kind, former.Namespace, former.Name = from.Kind(), from.Namespace, from.Name
+		for _, spec := range s.in.tunnelClaimsOf(former) {
+			// A wildcard brings along the protected names that were kept out of it.
+			s.inherit(spec, func(name string) bool {
+				return slices.ContainsFunc(arriving, func(moved string) bool { return hostname.Covers(moved, name) })
+			})
+		}
+	}
+}
+
+// inherit takes another tunnel's records for the selected names, unless this tunnel has decided them for itself.
+func (s *signInPlanner) inherit(from *claim.Spec, selects func(name string) bool) {
+	add := func(name string, inForce v1alpha1.PolicyInForce) {
+		if inForce.Name != "" && s.last[name].Name == "" && len(s.rules.claimedByHostname[name]) == 0 && selects(name) {
+			s.last[name] = inForce
+		}
+	}
+	for _, entry := range from.Rules {
+		add(entry.Hostname, entry.AccessPolicy)
+	}
+	for _, derived := range from.DerivedRules {
+		add(derived.Hostname, derived.AccessPolicy)
 	}
 }
 
@@ -315,6 +339,17 @@ func (s *signInPlanner) isEnforced(name string) bool {
 	}))
 }
 
+// awaitsPods reports whether a locally configured tunnel's pods may still serve a hostname without its check. A
+// candidate that has had the check is not affected, or every restart of its pods would move the hostname.
+func (s *signInPlanner) awaitsPods(held *claim.Spec) bool {
+	needed := s.of(held.Name)
+	if !s.in.podsOutdated || needed.IsPublic() {
+		return false
+	}
+	self := claim.Find(held, s.in.self)
+	return self == nil || self.Candidate == nil || !self.Candidate.Routed || self.Candidate.AccessPolicy.Name != needed.InForce.Name
+}
+
 // noteRecords stores each hostname's policy with its rules. own has the rules that the tunnel is to have.
 func (s *signInPlanner) noteRecords(claimed map[match]v1alpha1.ClaimedRule, own ruleSet) {
 	for m, entry := range claimed {
@@ -329,58 +364,4 @@ func (s *signInPlanner) noteRecords(claimed map[match]v1alpha1.ClaimedRule, own 
 			claimed[m] = noted
 		}
 	}
-}
-
-// recordsAreOutdated reports whether the tunnel's claim has a hostname under another policy than it is under now.
-func (s *signInPlanner) recordsAreOutdated() bool {
-	for m, entry := range s.rules.claimed {
-		if s.of(m.hostname).InForce != entry.AccessPolicy {
-			return true
-		}
-	}
-	return false
-}
-
-// planCandidacies keeps the tunnel from being elected for a shared hostname whose rules lack their check.
-// It is for the hostnames that no route updates: those of failing bindings, and all of an unreachable spoke's.
-func (s *signInPlanner) planCandidacies(p *plan) {
-	planned := make(map[claim.Key]bool, len(p.claims))
-	for _, change := range p.claims {
-		planned[change.key] = true
-	}
-	for _, held := range s.in.held {
-		self := claim.Find(held, s.in.self)
-		if self == nil || self.Candidate == nil || planned[claim.KeyOf(held)] || s.in.claimErrs[held.Name] != nil {
-			continue
-		}
-		was, inForce := self.Candidate, s.of(held.Name).InForce
-		enforced := s.isEnforced(held.Name)
-		if s.in.config == nil {
-			enforced = inForce.Name == "" || inForce.Name == was.AccessPolicy.Name // The rules are in the spoke.
-		}
-		if inForce.Name == "" && was.AccessPolicy.Name != "" {
-			enforced = false // The rules still check for an application that is about to go.
-		}
-		if inForce == was.AccessPolicy && (enforced || !was.Routed) {
-			continue
-		}
-		p.changeClaim(claim.KeyOf(held), func(spec *claim.Spec) error {
-			self := claim.Find(spec, s.in.self)
-			if self == nil || self.Candidate == nil {
-				return failure.ErrStale
-			}
-			self.Candidate.AccessPolicy, self.Candidate.Routed = inForce, self.Candidate.Routed && enforced
-			return nil
-		})
-	}
-}
-
-// lacksProtection reports whether a plan that keeps every hostname would change a rule, a candidacy or a record of a policy.
-func lacksProtection(in *inputs) bool {
-	p, rules := newPlan(), newRulePlanner(in)
-	if rules.signIn.planCandidacies(p); len(p.claims) > 0 || rules.signIn.recordsAreOutdated() {
-		return true
-	}
-	rules.plan(p, nil)
-	return p.config != nil && len(in.config.Ingress) > 0 // A tunnel that has yet to get its first rules serves nothing.
 }

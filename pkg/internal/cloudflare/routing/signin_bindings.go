@@ -34,6 +34,19 @@ func (d *desiredState) addShownPolicies(v spokeView, binding *v1alpha1.TunnelBin
 	}
 }
 
+// addArriving notes the hostnames that a binding brings from another tunnel, whether or not Warren keeps their DNS records.
+func (d *desiredState) addArriving(v spokeView, binding *v1alpha1.TunnelBinding) {
+	from := CurrentTunnel(binding)
+	if from == v.tenancy.tunnel {
+		return
+	}
+	for _, name := range v.hostnamesOf(binding) {
+		if v.admitHostname(binding, name) == nil {
+			d.arriving[from] = append(d.arriving[from], name)
+		}
+	}
+}
+
 // checkAnnotations returns a binding's annotations that are not served. A hub that cannot read AccessPolicies may also
 // have the FleetClaim CRD of an earlier release, which could not store one, so there the annotation itself is not served.
 func (v spokeView) checkAnnotations(binding *v1alpha1.TunnelBinding) annotations.Findings {

@@ -53,6 +53,8 @@ type syncer struct {
 	// zoneWriteErrs has the zones that take no more writes, and retriedZones those that have had a second attempt.
 	zoneWriteErrs map[string]error
 	retriedZones  sets.Set[string]
+	// policiesErr is why new hostnames are held back: the hub may have an AccessPolicy that the inputs lack.
+	policiesErr error
 }
 
 func (r *Router) newSyncer(ctx context.Context, t Target, scope *reconcile.Scope) (_ *syncer, unlock func(), err error) {
@@ -128,8 +130,9 @@ func (s *syncer) syncBindings(ctx context.Context, view *spokeView, cached []*cl
 	s.memory.burst.noteBindings(seen, s.router.Clock.Now())
 
 	// An edit of a binding nearly always calls for a write, so a plan from the cache would only have to be made
-	// again. Where a write may restart the connectors that plan is needed, to tell how long the burst may last.
-	expectsWrite := s.memory.plannedBindings != 0 && seen != s.memory.plannedBindings && s.target.PodsOutdated == nil
+	// again. Where a burst may last longer than usual that plan is needed, to tell whether it still may.
+	mayLastLonger := s.target.PodsOutdated != nil || s.memory.burst.awaitsSignIn
+	expectsWrite := s.memory.plannedBindings != 0 && seen != s.memory.plannedBindings && !mayLastLonger
 	if wait := s.memory.burst.wait(s.router.Clock.Now(), false); expectsWrite && gathers && wait > 0 {
 		return nil, failure.Defer(wait)
 	}
@@ -145,6 +148,7 @@ func (s *syncer) syncBindings(ctx context.Context, view *spokeView, cached []*cl
 	}
 
 	s.memory.burst.noteRoutes(fingerprintOfRoutes(view.tunnel.Generation, s.in.desired.routes), s.router.Clock.Now())
+	s.memory.burst.awaitsSignIn = p.onlyAwaitsSignIn()
 	restarts := s.target.PodsOutdated != nil && p.config != nil
 	if wait := s.memory.burst.wait(s.router.Clock.Now(), restarts); gathers && wait > 0 {
 		return nil, failure.Defer(wait)
@@ -160,25 +164,36 @@ func (s *syncer) syncBindings(ctx context.Context, view *spokeView, cached []*cl
 	return p, err
 }
 
-// planConfirmedBindings plans for the bindings as the spoke's API server has them, in case the cache is behind.
+// planConfirmedBindings plans for the bindings as the spoke's API server has them, and for the
+// AccessPolicies as the hub's has them, in case a cache is behind.
 func (s *syncer) planConfirmedBindings(ctx context.Context, view *spokeView, cached []*cloudflarev1alpha1.TunnelBinding) (*plan, error) {
 	current, err := currentBindings(ctx, s.scope.APIReader, bindingNamespaces(s.scope, view.tunnel.Namespace), cached)
 	if err != nil {
 		return nil, err
 	}
-	return s.planBindings(ctx, view, current)
+	if err := s.readDesired(ctx, view, current); err != nil {
+		return nil, err
+	}
+	if err := s.confirmPolicies(ctx); err != nil {
+		return nil, err
+	}
+	return s.planRoutes(ctx)
 }
 
 // planBindings makes what some bindings ask for the desired state, and plans for it.
 func (s *syncer) planBindings(ctx context.Context, view *spokeView, bindings []*cloudflarev1alpha1.TunnelBinding) (*plan, error) {
-	if err := view.read(ctx, s.scope, bindings, s.in.config.Ingress); err != nil {
-		return nil, err
-	}
-	s.in.desired = view.desiredState()
-	if err := readEndpoints(ctx, s.scope, s.in.desired.routes); err != nil {
+	if err := s.readDesired(ctx, view, bindings); err != nil {
 		return nil, err
 	}
 	return s.planRoutes(ctx)
+}
+
+func (s *syncer) readDesired(ctx context.Context, view *spokeView, bindings []*cloudflarev1alpha1.TunnelBinding) error {
+	if err := view.read(ctx, s.scope, bindings, s.in.config.Ingress); err != nil {
+		return err
+	}
+	s.in.desired = view.desiredState()
+	return readEndpoints(ctx, s.scope, s.in.desired.routes)
 }
 
 // planRoutes reads the claims, zones and health that bear on the desired routes, and decides.
@@ -192,6 +207,9 @@ func (s *syncer) planRoutes(ctx context.Context) (*plan, error) {
 	}
 	moving, err := s.readHealth(ctx, claims)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.readPodsForSignIn(ctx); err != nil {
 		return nil, err
 	}
 	p := decide(s.in)
@@ -218,6 +236,9 @@ func (s *syncer) planRoutes(ctx context.Context) (*plan, error) {
 	zoneFailed := slices.ContainsFunc(slices.Collect(maps.Values(s.in.zones)), func(z *zoneState) bool { return z.listErr != nil || z.writeErr != nil })
 	if len(p.conflicts) > 0 || zoneFailed {
 		p.recheckAt(s.in.now.Add(conflictRecheck))
+	}
+	if s.policiesErr != nil {
+		p.recheckAt(s.in.now.Add(policiesRecheck))
 	}
 	for name := range s.in.refused {
 		p.recheckAt(s.memory.refusals[name].until)

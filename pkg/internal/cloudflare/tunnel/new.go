@@ -3,6 +3,7 @@ package tunnel
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -86,8 +87,9 @@ func (r *reconciler) createTunnel(ctx context.Context, t routing.Target, stored 
 	if taken && t.Grants.Account == "" {
 		return tunnel, cmp.Or(r.Claims.EndIntent(ctx, intentOf(t.Holder)), nameTaken(name))
 	}
-	// Any tunnel that the object still claims has been deleted at Cloudflare.
-	if err := r.release(ctx, r.tunnelClaims()); err != nil {
+	// Any tunnel that the object still claims has been deleted at Cloudflare. A claim that
+	// says which names are under an AccessPolicy stays until the new tunnel's has taken that over.
+	if err := r.release(ctx, slices.DeleteFunc(r.tunnelClaims(), claim.RecordsAccessPolicy)); err != nil {
 		return tunnel, err
 	}
 	// An earlier attempt may yet land, so its secret is kept.
@@ -102,6 +104,9 @@ func (r *reconciler) createTunnel(ctx context.Context, t routing.Target, stored 
 	}
 
 	limit := t.Grants.Limit(v1alpha1.ClaimTunnel, r.ref.Namespace, "")
+	if slices.ContainsFunc(r.tunnelClaims(), claim.RecordsAccessPolicy) && limit != claim.NoLimit {
+		limit++ // The deleted tunnel's claim must not take the place of its replacement.
+	}
 	err := r.Claims.Create(ctx, intentOf(t.Holder), limit, r.scope.Now(), func() (err error) {
 		// After a field conflict the tunnel's secret may not be stored, and nothing would prove whose the tunnel is.
 		if err := cmp.Or(r.scope.Apply(ctx, pending.object(r.object)), r.scope.ChildProblem()); err != nil {

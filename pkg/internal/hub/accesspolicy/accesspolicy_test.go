@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/failure"
@@ -114,12 +115,17 @@ func TestAPolicyIsNotReadyWhileANameThatItCoversIsPublicOrHasNoApplication(t *te
 		Holders: []v1alpha1.ClaimHolder{{Cluster: "east", Account: "main"}},
 		Rules:   []v1alpha1.ClaimedRule{{}, {Hostname: "shop.example.com"}, {Hostname: "a.corp.example.com"}},
 	}
-	check := func() error { return checkInForce(policy, set, []*v1alpha1.FleetClaimSpec{tunnel}) }
+	check := func(suspended ...string) error {
+		return checkInForce(policy, set, []*v1alpha1.FleetClaimSpec{tunnel}, sets.New(suspended...))
+	}
 	require.EqualError(t, check(), "the policy is not yet in force for a.corp.example.com in cluster east")
 	tunnel.Rules[2].AccessPolicy.Name = "staff"
 	require.Error(t, check())
 	policy.Status.Cloudflare = []v1alpha1.CloudflareAccessStatus{{Applications: []v1alpha1.AccessApplication{{Hostnames: []string{"a.corp.example.com"}}}}}
 	require.NoError(t, check())
+	require.Error(t, check("east"), "the rule of a suspended cluster lacks the check")
+	tunnel.Rules[2].AUD = "aud"
+	require.NoError(t, check("east"))
 }
 
 func FuzzAnExemptPathMatchesNothingThatResolvesElsewhere(f *testing.F) {

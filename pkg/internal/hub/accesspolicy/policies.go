@@ -4,6 +4,7 @@
 // Decision's record in the name's claim before it serves anything, and passes that record to the next
 // Decide. So a name stays protected when its policy or its annotation goes, until someone unprotects it.
 // While a Decision has an error, the name must not be served, not even as it was served before.
+// Before it publishes a name for the first time, the controller also calls Policies.Confirm.
 //
 // The policy's status lists what it protects from those records; see Policies.Controllers.
 package accesspolicy
@@ -26,7 +27,9 @@ import (
 // Policies reads a hub's AccessPolicies. In the zero value there are none.
 type Policies struct {
 	// Hub reads from the hub's cache. Its writes are not gated, and are only for the policies' statuses.
-	Hub       client.Client
+	Hub client.Client
+	// HubAPI reads from the hub's API server.
+	HubAPI    client.Reader
 	Namespace string
 	// Readable is false on a hub that lacks the CRD, or the permission to read the kind.
 	Readable bool

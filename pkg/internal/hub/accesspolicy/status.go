@@ -48,13 +48,31 @@ func (p Policies) Controllers(env reconcile.Env, claims *claim.Claims) []fleet.C
 			if err != nil {
 				return err
 			}
+			suspended, err := p.suspendedClusters(ctx)
+			if err != nil {
+				return err
+			}
 			tunnels := claims.OfType(v1alpha1.ClaimTunnel)
 			protected := protectedBy(policy.Name, slices.Concat(tunnels, claims.OfType(v1alpha1.ClaimURL)))
 			policy.Status.ProtectedCount = int32(len(protected)) //nolint:gosec // Each is an object in memory.
 			policy.Status.Protected = protected[:min(len(protected), maxListed)]
-			return cmp.Or(problemsOf(&Policy{policy}, all), checkInForce(&Policy{policy}, all, tunnels))
+			return cmp.Or(problemsOf(&Policy{policy}, all), checkInForce(&Policy{policy}, all, tunnels, suspended))
 		},
 	})}
+}
+
+func (p Policies) suspendedClusters(ctx context.Context) (sets.Set[string], error) {
+	var list v1alpha1.MemberClusterList
+	if err := p.Hub.List(ctx, &list, client.InNamespace(p.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing MemberClusters: %w", err)
+	}
+	suspended := sets.New[string]()
+	for i := range list.Items {
+		if list.Items[i].Spec.Suspend {
+			suspended.Insert(list.Items[i].Name)
+		}
+	}
+	return suspended, nil
 }
 
 // protectedBy returns the names whose claims record a policy, in order.
@@ -112,8 +130,9 @@ func problemsOf(policy *Policy, all Set) error {
 	return errors.Join(errs...)
 }
 
-// checkInForce names the tunnels' hostnames that the policy covers and has yet to reach, as in a suspended cluster, or that lack their application.
-func checkInForce(policy *Policy, all Set, tunnels []*claim.Spec) error {
+// checkInForce names the tunnels' hostnames that the policy covers and has yet to reach,
+// that lack their application, or whose rules cannot get its check because their cluster is suspended.
+func checkInForce(policy *Policy, all Set, tunnels []*claim.Spec, suspended sets.Set[string]) error {
 	hasApplication, waiting := sets.New[string](), sets.New[string]()
 	for _, account := range policy.Status.Cloudflare {
 		for _, app := range account.Applications {
@@ -127,7 +146,8 @@ func checkInForce(policy *Policy, all Set, tunnels []*claim.Spec) error {
 		for _, rule := range spec.Rules {
 			isRecorded := rule.AccessPolicy.Name == policy.Name
 			isDue := !isRecorded && len(policy.Spec.Hostnames) > 0 && all.Decide(Request{Hostname: rule.Hostname, Last: rule.AccessPolicy}).InForce.Name == policy.Name
-			if isDue || (isRecorded && !hasApplication.Has(rule.Hostname)) {
+			lacksCheck := rule.AUD == "" && suspended.Has(spec.Holders[0].Cluster)
+			if isDue || (isRecorded && (lacksCheck || !hasApplication.Has(rule.Hostname))) {
 				waiting.Insert(rule.Hostname + " in cluster " + spec.Holders[0].Cluster)
 			}
 		}

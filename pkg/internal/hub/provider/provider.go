@@ -48,6 +48,8 @@ type Withdrawal struct {
 	Holder claim.Holder
 	// Grants are those that the account gives the holder's cluster now.
 	Grants account.Grants
+	// Suspended says that nothing may be written to the provider for the holder's cluster, and that no grace period may start.
+	Suspended bool
 	// Open reads the account's credential.
 	Open func(context.Context) (account.Access, error)
 }

@@ -118,7 +118,7 @@ func (r Reconciler) review(ctx context.Context, spec *claim.Spec, holder claim.H
 		return next, nil
 	}
 	member := &v1alpha1.MemberCluster{}
-	if err := r.Accounts.Hub.Get(ctx, client.ObjectKey{Namespace: r.Accounts.Namespace, Name: holder.Cluster}, member); err != nil || member.Spec.Suspend {
+	if err := r.Accounts.Hub.Get(ctx, client.ObjectKey{Namespace: r.Accounts.Namespace, Name: holder.Cluster}, member); err != nil {
 		return next, client.IgnoreNotFound(err)
 	}
 	hubAccount, err := r.Accounts.Get(ctx, holder.Account)
@@ -142,7 +142,7 @@ func (r Reconciler) review(ctx context.Context, spec *claim.Spec, holder claim.H
 	gated, cancel := context.WithTimeout(log.IntoContext(owning, log.FromContext(ctx).WithValues("cluster", holder.Cluster)), withdrawTimeout)
 	defer cancel()
 	return from.Withdraw(gated, provider.Withdrawal{
-		Claim: spec, Holder: holder, Grants: grants,
+		Claim: spec, Holder: holder, Grants: grants, Suspended: member.Spec.Suspend,
 		Open: func(ctx context.Context) (account.Access, error) {
 			access, err := r.Accounts.Open(ctx, hubAccount, cluster)
 			access.Grants = grants

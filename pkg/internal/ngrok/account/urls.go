@@ -102,10 +102,22 @@ func (c *Client) ClaimURL(ctx context.Context, url EndpointURL) error {
 	if err == nil {
 		err = c.checkNotServedForOthers(ctx, url)
 	}
+	if err == nil && c.Access.Hub != nil && !c.Holds(c.URLKey(url)) {
+		err = c.confirmPolicies(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	return c.Claim(ctx, c.URLKey(url), options)
+}
+
+// confirmPolicies keeps a new URL from being claimed while the hub may have an AccessPolicy that the cache lacks.
+func (c *Client) confirmPolicies(ctx context.Context) error {
+	loaded, err := c.manager.Policies.Load(ctx)
+	if err != nil {
+		return err
+	}
+	return c.manager.Policies.Confirm(ctx, loaded)
 }
 
 // checkPrivate lets only an API key that ngrok accepts claim a private URL. Such a URL has no reservation, so after a change

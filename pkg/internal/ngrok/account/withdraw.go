@@ -26,6 +26,9 @@ func (*Manager) Info() providerapi.Info { return ngrokapi.Info }
 
 // Withdraw implements provider.Provider.
 func (m *Manager) Withdraw(ctx context.Context, w provider.Withdrawal) (time.Time, error) {
+	if w.Suspended {
+		return time.Time{}, nil
+	}
 	graceEnds, withdrawErr := m.withdrawUngranted(ctx, w)
 	next, protectErr := m.enforceProtection(ctx, w)
 	if next.IsZero() || (!graceEnds.IsZero() && graceEnds.Before(next)) {

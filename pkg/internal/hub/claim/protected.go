@@ -1,0 +1,17 @@
+package claim
+
+import (
+	"slices"
+
+	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
+)
+
+// HasProtectedRule reports whether a tunnel's claim has a hostname under an AccessPolicy.
+func HasProtectedRule(spec *Spec) bool {
+	return slices.ContainsFunc(spec.Rules, func(rule v1alpha1.ClaimedRule) bool { return rule.AccessPolicy.Name != "" })
+}
+
+// RecordsAccessPolicy is HasProtectedRule, and also counts the protected names that are only kept out of the tunnel's wildcards.
+func RecordsAccessPolicy(spec *Spec) bool {
+	return len(spec.DerivedRules) > 0 || HasProtectedRule(spec)
+}
