@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -401,6 +403,33 @@ func (p place) label(key, value string) {
 	p.edit(namespace, func() { metav1.SetMetaDataLabel(&namespace.ObjectMeta, key, value) })
 }
 
+// outdatedProxySkipsTheRollout replaces replica b with one whose image has failed in another cluster.
+func outdatedProxySkipsTheRollout(s *story, g *gatewayFixture) {
+	const image = "localhost/warren:later"
+	s.terminate("b")
+	stopped := &warrenv1alpha1.FleetRollout{
+		ObjectMeta: named(fmt.Sprintf("proxy-%.8x", sha256.Sum256([]byte(image)))),
+		Spec:       warrenv1alpha1.FleetRolloutSpec{Workload: "proxy", Image: image},
+		Status: warrenv1alpha1.FleetRolloutStatus{Wave: []warrenv1alpha1.RolloutDeployment{
+			{Cluster: "west", Namespace: "shop", Name: edgeProxy, Progress: warrenv1alpha1.RolloutFailed, Since: metav1.Now()},
+		}},
+	}
+	s.hub.create(stopped)
+	s.Flags = append(s.Flags, "--image="+image)
+	s.startReplicas("c")
+	workload := deployment(edgeProxy)
+	g.await(workload, func(c *assert.CollectT) { assert.Contains(c, workload.Annotations["warren.dev/rollout"], image) })
+	require.NotEqual(g.t, image, workload.Spec.Template.Spec.Containers[0].Image)
+
+	refusal := client.RawPatch(types.MergePatchType, []byte(`{"data": {"earlier": "{\"error\": \"reading the snapshot: json: unknown field\"}"}}`))
+	g.await(workload, func(c *assert.CollectT) {
+		// A running pod restores its report too.
+		if !assert.Equal(c, image, workload.Spec.Template.Spec.Containers[0].Image) {
+			assert.NoError(c, g.server.Patch(g.t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: g.namespace, Name: edgeProxy}}, refusal))
+		}
+	})
+}
+
 func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	t.Parallel()
 	s, server := newStory(t, "a"), startServer(t)
@@ -460,6 +489,7 @@ func TestAGatewayIsQuietAndOutlivesItsHubAndItsCRDs(t *testing.T) {
 	require.Len(t, s.rollouts(t), 1, "a new image comes in a wave")
 	assert.Equal(t, upgraded, s.rollouts(t)[0].Spec.Image)
 	g.await(stored, func(c *assert.CollectT) { assert.NotEqual(c, "damaged", string(stored.Data["snapshot.json.gz"])) })
+	outdatedProxySkipsTheRollout(s, g)
 	g.remove(crd("httproutes.gateway.networking.k8s.io"))
 	east.awaitFeature("gateway", warrenv1alpha1.FeatureCRDMissing)
 	g.awaitFinalizers(nil, &gatewayv1.Gateway{ObjectMeta: named("edge")})

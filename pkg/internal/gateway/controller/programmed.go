@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -56,10 +57,10 @@ func programmed(result *translate.Result, state proxyState, hasAddress bool, err
 	}
 }
 
-// proxyFault returns why the proxy can take no request, or "" if it can.
+// proxyFault returns why the proxy cannot serve its routes, or "" if it can.
 func (r *reconciliation) proxyFault() string {
 	if r.noReadyPod == "" && r.service() == nil {
 		return fmt.Sprintf("the Gateway has no Service %s; see its condition Programmed", r.proxy.ProxyName())
 	}
-	return r.noReadyPod
+	return cmp.Or(r.noReadyPod, r.proxy.Outdated())
 }

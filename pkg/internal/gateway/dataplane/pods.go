@@ -112,6 +112,20 @@ func (p *Proxy) DropReports(ctx context.Context, state Pods) error {
 	return p.scope.Client.Update(ctx, reports)
 }
 
+// Outdated returns the error of a pod whose release lacks a feature that the snapshot uses, or "". Such a
+// pod may serve an earlier snapshot, without the checks that have been asked for since.
+func (p *Proxy) Outdated() string {
+	configMap := Child[*corev1.ConfigMap](p, p.ProxyName())
+	if configMap == nil {
+		return ""
+	}
+	reports := readReports(configMap)
+	if i := slices.IndexFunc(reports.Live, snapshot.Report.NeedsUpgrade); i >= 0 {
+		return fmt.Sprintf("pod %s needs a newer image: %s", reports.LivePods[i], reports.Live[i].Error)
+	}
+	return ""
+}
+
 // Diagnose returns why the proxy has no ready pod, or "" if it has one.
 func (p *Proxy) Diagnose(ctx context.Context) string {
 	name := p.ProxyName()

@@ -94,7 +94,7 @@ func (p *Proxy) ApplyWorkload(ctx context.Context, pods PodSpec, applyService fu
 }
 
 func (p *Proxy) applyDeployment(ctx context.Context, pods PodSpec) error {
-	proxy := rollout.Workload{Name: "proxy", Container: containerName, Defaults: p.settings.Pods}
+	proxy := rollout.Workload{Name: "proxy", Container: containerName, Defaults: p.settings.Pods, Urgent: p.Outdated() != ""}
 	staged, err := p.settings.Rollouts.Stage(ctx, p.scope, proxy, func(s workload.Settings) (*appsv1.Deployment, error) {
 		return p.deployment(s.With(pods.Settings), pods), nil
 	})

@@ -119,7 +119,7 @@ func (r *reconciliation) observe(ctx context.Context) (_ *observed, err error) {
 	if seen.shared, seen.routes, err = r.gatherRoutes(ctx); err != nil || seen.routes == nil {
 		return seen, err
 	}
-	seen.routes.ProxyFault = seen.noReadyPod
+	seen.routes.ProxyFault = cmp.Or(seen.noReadyPod, r.proxy.Outdated())
 	for name, existing := range seen.published {
 		if existing.hasReported {
 			seen.routes.Publications[name] = *dataplane.ReadyOf(existing.object)

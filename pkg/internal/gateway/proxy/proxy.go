@@ -199,7 +199,7 @@ func (p *proxy) load(ctx context.Context, stored []byte, report *snapshot.Report
 	err = p.ports.listenOn(ctx, table.Ports())
 	p.serving.Store(true)
 	if route, found := next.RouteWithUnknownProtection(); found {
-		err = errors.Join(err, fmt.Errorf("%s is closed, because this proxy is too old to enforce its protection", route))
+		err = errors.Join(err, fmt.Errorf("%s is closed, because %s to enforce its protection", route, snapshot.TooOld))
 	}
 	return err
 }

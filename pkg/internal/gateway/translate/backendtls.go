@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +39,8 @@ type backendTLS struct {
 	attached map[Reference][]policyTarget
 	// last has the policy of each backend in Input.LastSnapshot.
 	last map[snapshot.Source]string
+	// refusesUnknown is set while policies cannot be read, if the Gateway's backends are known to have some.
+	refusesUnknown bool
 }
 
 type tlsPolicy struct {
@@ -105,11 +108,23 @@ func (t *translation) readBackendTLS() {
 	if t.LastSnapshot == nil {
 		return
 	}
+	b.refusesUnknown = len(t.LastSnapshot.BackendTLSPolicies) > 0 || slices.ContainsFunc(t.Routes, reportsBadBackendTLS)
 	for _, route := range t.LastSnapshot.Routes {
-		for _, target := range route.Targets() {
-			b.last[target.Source] = cmp.Or(b.last[target.Source], target.TLSPolicy)
+		// No policy applies to an Ingress, so its backends say nothing of them.
+		if strings.HasPrefix(route.Name, string(HTTPRoute)) || route.IsGRPC() {
+			for _, target := range route.Targets() {
+				b.last[target.Source] = cmp.Or(b.last[target.Source], target.TLSPolicy)
+			}
 		}
 	}
+}
+
+// reportsBadBackendTLS finds the only trace of a policy that could not be used, since a snapshot leaves out its backends.
+func reportsBadBackendTLS(route *Route) bool {
+	return slices.ContainsFunc(route.Status.Parents, func(entry gatewayv1.RouteParentStatus) bool {
+		return entry.ControllerName == ControllerName &&
+			slices.ContainsFunc(entry.Conditions, func(c metav1.Condition) bool { return c.Reason == reasonBadBackendTLS })
+	})
 }
 
 func (t *translation) readPolicy(spec *gatewayv1.BackendTLSPolicy) *tlsPolicy {
@@ -147,13 +162,16 @@ func (b *backendTLS) policyFor(backend Reference, source snapshot.Source) (strin
 	if i < 0 {
 		i = slices.IndexFunc(attached, func(t policyTarget) bool { return t.port == "" })
 	}
-	name, why := b.last[source], (*problem)(nil)
+	var why *problem
+	name, known := b.last[source]
 	if i >= 0 {
 		name, why = attached[i].name, attached[i].refusal
 	} else if i = slices.IndexFunc(attached, func(t policyTarget) bool { return t.isMissing }); i >= 0 {
 		name, why = attached[i].name, attached[i].misdirected
 	}
 	switch {
+	case b.refusesUnknown && !known:
+		return "", problemOf(reasonBadBackendTLS, "%s may have a BackendTLSPolicy that Warren cannot read; see the Gateway's condition %s", backend, ConditionKindsWatched)
 	case why != nil:
 		return "", problemOf(reasonBadBackendTLS, "BackendTLSPolicy %s cannot be used: %s", name, why.message)
 	case name != "" && b.badClient != nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,20 +60,61 @@ func (l *listener) preference() int {
 }
 
 func (t *translation) chooseListeners() map[string]origin {
-	origins := map[string]origin{}
+	// owners has, for each hostname, the first of the listeners so far that names it.
+	origins, owners := map[string]origin{}, map[string]*listener{}
 	for _, l := range t.listeners {
+		if l.conflict == nil && speaksHTTP(l.Listener) {
+			owners[l.served.Hostname] = cmp.Or(owners[l.served.Hostname], l)
+		}
 		for kind, names := range l.hostnames {
 			if !t.result.Parameters.supports(kind) {
 				continue
 			}
 			for name := range names {
-				if chosen, ok := origins[name]; name != "" && (!ok || l.preference() > chosen.preference()) {
+				if chosen, ok := origins[name]; name != "" && (!ok || (l.preference() > chosen.preference() && t.mayTakeFrom(owners[name], l))) {
 					origins[name] = origin{l, t.result.Parameters.supports(GRPCRoute) && l.hostnames[GRPCRoute].Has(name)}
 				}
 			}
 		}
 	}
+	t.closeWildcardsOverStrictHosts(origins)
 	return origins
+}
+
+// mayTakeFrom reports whether the tunnel may take a hostname to a listener, although an earlier one, if any, names it.
+// Otherwise a tenant's ListenerSet would get the visitors of any plain listener, by naming its hostname on an HTTPS port.
+func (t *translation) mayTakeFrom(owner, l *listener) bool {
+	namespace := l.parent.GetNamespace()
+	return owner == nil || owner.parent.GetNamespace() == namespace || (owner.refusal == nil && owner.namespaces.allows(namespace, t.Namespaces))
+}
+
+// closeWildcardsOverStrictHosts is for a route that requires client certificates on a hostname, and is on a plain listener too.
+// A wildcard that led to the plain listener would bring that hostname's visitors along, so it leads to the strict one.
+func (t *translation) closeWildcardsOverStrictHosts(origins map[string]origin) {
+	if len(t.validations) == 0 {
+		return
+	}
+	for _, status := range t.result.Routes {
+		all := slices.Concat(status.attachments...)
+		for _, strict := range all {
+			for _, name := range strict.hostnames {
+				if to, ok := origins[name]; ok && strict.listener.requiresCertificate() && to.requiresCertificate() {
+					closeWildcardsOver(name, all, origins)
+				}
+			}
+		}
+	}
+}
+
+func closeWildcardsOver(name string, attachments []attachment, origins map[string]origin) {
+	for _, parent, more := strings.Cut(name, "."); more; _, parent, more = strings.Cut(parent, ".") {
+		to, ok := origins["*."+parent]
+		if ok && !to.speaksTLS() && slices.ContainsFunc(attachments, func(a attachment) bool {
+			return a.listener.Port == to.Port && slices.ContainsFunc(a.hostnames, func(pattern string) bool { return covers(pattern, name) })
+		}) {
+			origins["*."+parent] = origins[name]
+		}
+	}
 }
 
 // publish chooses the hostnames to publish, and adds ConditionPublished to the Gateway and its routes.
@@ -154,7 +196,8 @@ func (t *translation) checkPublished(status RouteStatus, attachments, all []atta
 }
 
 func checkReached(name string, to origin, attachments []attachment) *problem {
-	if slices.ContainsFunc(attachments, func(a attachment) bool { return a.listener.Port == to.Port && slices.Contains(a.hostnames, name) }) {
+	// checkHost has the better reason if the listener requires certificates.
+	if to.requiresCertificate() || slices.ContainsFunc(attachments, func(a attachment) bool { return a.listener.Port == to.Port && slices.Contains(a.hostnames, name) }) {
 		return nil
 	}
 	return problemOf("OtherListener", "the tunnel takes %s to listener %s, which the route is not attached to", name, to.Name)

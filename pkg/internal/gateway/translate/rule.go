@@ -67,8 +67,9 @@ func (t *translation) readRules(route *Route, unprotected bool) *translatedRules
 }
 
 func (r *translatedRules) addRule(index int, spec *gatewayv1.HTTPRouteRule, matches []snapshot.Match) {
-	costBefore := r.cost
+	costBefore, hasAuth := r.cost, anyFilters(spec, func(filters []gatewayv1.HTTPRouteFilter) bool { return slices.ContainsFunc(filters, isAuthFilter) })
 	matches, err := r.checkMatches(matches)
+	widened := err != nil
 	rule := snapshot.Rule{Matches: matches}
 	if err == nil && !r.unprotected {
 		rule, err = r.readActions(index, spec, matches)
@@ -76,9 +77,13 @@ func (r *translatedRules) addRule(index int, spec *gatewayv1.HTTPRouteRule, matc
 	switch {
 	case err == nil:
 		r.kept = append(r.kept, rule)
-	case matches != nil && r.mayCheckAccess(spec):
-		// Dropping the rule would pass its requests to a broader rule, unchecked.
-		r.kept = append(r.kept, snapshot.Rule{Matches: matches})
+	case hasAuth || (!widened && anyFilters(spec, func(filters []gatewayv1.HTTPRouteFilter) bool { return !r.canRun(filters) })):
+		// Dropping the rule would pass its requests to a broader rule, unchecked. An unsupported filter may be a check too.
+		failing := snapshot.Rule{Matches: matches}
+		if hasAuth {
+			failing.Protection = &snapshot.Protection{} // This has the proxy refuse other spellings of the rule's paths.
+		}
+		r.kept = append(r.kept, failing)
 		r.unresolved = cmp.Or(r.unresolved, problemOf(gatewayv1.RouteReasonUnsupportedValue, "the requests of spec.rules[%d] fail: %v", index, err))
 	default:
 		// Gateway API prescribes the first two words.
@@ -86,12 +91,9 @@ func (r *translatedRules) addRule(index int, spec *gatewayv1.HTTPRouteRule, matc
 	}
 }
 
-// mayCheckAccess reports whether a rule has an ExternalAuth filter, or an unsupported one, which may do the same.
-func (r *translatedRules) mayCheckAccess(spec *gatewayv1.HTTPRouteRule) bool {
-	checks := func(filters []gatewayv1.HTTPRouteFilter) bool {
-		return !r.canRun(filters) || slices.ContainsFunc(filters, isAuthFilter)
-	}
-	return checks(spec.Filters) || slices.ContainsFunc(spec.BackendRefs, func(ref gatewayv1.HTTPBackendRef) bool { return checks(ref.Filters) })
+// anyFilters reports whether the filters of a rule, or those of one of its backends, meet a test.
+func anyFilters(spec *gatewayv1.HTTPRouteRule, test func([]gatewayv1.HTTPRouteFilter) bool) bool {
+	return test(spec.Filters) || slices.ContainsFunc(spec.BackendRefs, func(ref gatewayv1.HTTPBackendRef) bool { return test(ref.Filters) })
 }
 
 // readActions reads what a rule does with the requests that it matches.
@@ -124,24 +126,27 @@ func (r *translatedRules) readActions(index int, spec *gatewayv1.HTTPRouteRule, 
 	return rule, nil
 }
 
-func (r *translatedRules) checkMatches(matches []snapshot.Match) ([]snapshot.Match, error) {
+// checkMatches returns the error of the first regular expression that cannot be used. It widens each such one to match any value.
+func (r *translatedRules) checkMatches(matches []snapshot.Match) (_ []snapshot.Match, first error) {
 	if len(matches) == 0 {
 		return []snapshot.Match{{Prefix: "/"}}, nil
 	}
 	for i := range matches {
 		m := &matches[i]
 		m.Headers, m.Query = firstOfEachName(m.Headers), firstOfEachName(m.Query)
-		texts := []snapshot.Text{m.Path, m.Service, m.Procedure}
-		for _, field := range slices.Concat(m.Headers, m.Query) {
-			texts = append(texts, field.Text)
+		texts := []*snapshot.Text{&m.Path, &m.Service, &m.Procedure}
+		for _, fields := range [][]snapshot.Field{m.Headers, m.Query} {
+			for j := range fields {
+				texts = append(texts, &fields[j].Text)
+			}
 		}
 		for _, text := range texts {
-			if err := r.addRegexCost(text); err != nil {
-				return nil, err
+			if err := r.addRegexCost(*text); err != nil {
+				text.Value, first = "(?s).*", cmp.Or(first, err)
 			}
 		}
 	}
-	return matches, nil
+	return matches, first
 }
 
 func (r *translatedRules) addRegexCost(text snapshot.Text) error {
@@ -152,9 +157,10 @@ func (r *translatedRules) addRegexCost(text snapshot.Text) error {
 	if err != nil {
 		return fmt.Errorf("%w; the syntax is RE2's", err)
 	}
-	if r.cost += cost; r.cost > maxRouteCost {
+	if r.cost+cost > maxRouteCost {
 		return fmt.Errorf("the route's regular expressions expand to over %d instructions; use fewer, or smaller counts in {}", maxRouteCost)
 	}
+	r.cost += cost
 	return nil
 }
 

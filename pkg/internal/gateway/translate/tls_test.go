@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -37,9 +38,21 @@ func TestBackendsKeepTheirTLSWhilePoliciesCannotBeRead(t *testing.T) {
 
 	after := translateAll(in)
 
-	assert.Subset(t, targetsOf(after), targetsOf(before))
+	assert.Equal(t, targetsOf(before), targetsOf(after), "a backend whose policy could not be used is still not dialled")
 	assert.Equal(t, before.Snapshot.BackendTLSPolicies, after.Snapshot.BackendTLSPolicies)
 	assert.Equal(t, "Forbidden", meta.FindStatusCondition(after.Conditions, ConditionKindsWatched).Reason)
+}
+
+func TestWhilePoliciesCannotBeReadANewBackendIsDialledOnlyIfNoneWasEverSeen(t *testing.T) {
+	in := readInput(t, "testdata/backend-tls.in.yaml")
+	in.BackendTLSPolicies, in.LastSnapshot = nil, &snapshot.Snapshot{}
+	assert.NotEmpty(t, targetsOf(translateAll(in)))
+
+	in.Routes[0].Status.Parents = []gatewayv1.RouteParentStatus{{ControllerName: ControllerName, Conditions: []metav1.Condition{{Reason: reasonBadBackendTLS}}}}
+	result := translateAll(in)
+
+	assert.Empty(t, targetsOf(result))
+	assert.Equal(t, reasonBadBackendTLS, meta.FindStatusCondition(result.Routes[0].Parents[0].Conditions, "ResolvedRefs").Reason)
 }
 
 func TestAPolicyWithAnOptionFailsItsBackend(t *testing.T) {
@@ -69,6 +82,33 @@ func TestAPublishedHostnameThatComesToRequireCertificatesLeadsToThatListener(t *
 	in.Existing = []Publication{{Hostname: "strict.example.com"}}
 
 	assert.Contains(t, translateAll(in).Hosts, Host{Name: "strict.example.com", Port: 443, TLS: true})
+}
+
+func TestAWildcardIsNoWayAroundClientCertificates(t *testing.T) {
+	in := readInput(t, "testdata/client-certificates.in.yaml")
+	route := in.Routes[0].Object.(*gatewayv1.HTTPRoute)
+	route.Spec.Hostnames = []gatewayv1.Hostname{"*.example.com", "*.example.net"}
+	in.Routes[0] = NewRoute(route)
+
+	result := translateAll(in)
+
+	assert.Equal(t, []Host{{Name: "*.example.net", Port: 80}, {Name: "lax.example.com", Port: 8443, TLS: true}}, result.Hosts)
+	assert.Equal(t, "ClientCertificateRequired", meta.FindStatusCondition(result.Routes[0].Parents[0].Conditions, ConditionPublished).Reason)
+}
+
+func TestAListenerSetTakesNoHostnameThroughTheTunnelFromAListenerThatIsClosedToIt(t *testing.T) {
+	for from, port := range map[gatewayv1.FromNamespaces]int32{gatewayv1.NamespacesFromSame: 80, gatewayv1.NamespacesFromAll: 443} {
+		in := readInput(t, "testdata/listener-sets.in.yaml")
+		in.Gateway.Spec.Infrastructure = &gatewayv1.GatewayInfrastructure{ParametersRef: &gatewayv1.LocalParametersReference{Kind: "ConfigMap", Name: "settings"}}
+		in.Parameters = &corev1.ConfigMap{Data: map[string]string{"ngrok": "true"}}
+		in.Gateway.Spec.Listeners[0].AllowedRoutes.Namespaces.From = &from
+		in.ListenerSets[0].Spec.Listeners[0].Hostname = in.Gateway.Spec.Listeners[0].Hostname
+		own := &gatewayv1.HTTPRoute{ObjectMeta: in.Gateway.ObjectMeta}
+		own.Spec.ParentRefs = []gatewayv1.ParentReference{{Name: "edge"}}
+		in.Routes = append(in.Routes, NewRoute(own))
+
+		assert.Equal(t, []Host{{Name: "www.example.com", Port: port, TLS: port == 443}}, translateAll(in).Hosts, from)
+	}
 }
 
 func TestAListenerSetWithTooManyCertificatesHoldsUpNoOther(t *testing.T) {

@@ -58,7 +58,7 @@ type Input struct {
 	Existing []Publication
 	// SignIn has what those say of AccessPolicies.
 	SignIn signin.Publications
-	// ProxyFault, if set, says why the proxy can take no request.
+	// ProxyFault, if set, says why the proxy cannot serve its routes.
 	ProxyFault string
 	// Unreadable has, by namespace, why the proxy could not be allowed to read its EndpointSlices.
 	Unreadable map[string]error

@@ -19,6 +19,8 @@ type Workload struct {
 
 	// Name is stored in the workload's FleetRollouts. Container names the container that runs the image.
 	Name, Container string
+	// Urgent says that the running pods cannot do what their object asks, so that Stage does not have them wait for a wave.
+	Urgent bool
 }
 
 // Builder returns the Deployment that an object asks for under some settings. It must be pure.
@@ -70,7 +72,7 @@ func (r Rollouts) waitForWave(ctx context.Context, scope *reconcile.Scope, w Wor
 		return false, client.IgnoreNotFound(err)
 	}
 	last := recordOf(running, w.Container)
-	if last.Image == "" || last.Default == next.Default || servesNothing(running) {
+	if last.Image == "" || last.Default == next.Default || w.Urgent || servesNothing(running) {
 		return false, nil
 	}
 	if inWave, err := r.joinWave(ctx, scope, v1alpha1.FleetRolloutSpec{Workload: w.Name, Image: next.Default}, own.Name); inWave || err != nil {

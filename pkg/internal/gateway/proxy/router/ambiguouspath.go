@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -48,6 +49,14 @@ func (v *virtualHost) indexNormalized() {
 			v.normalized.add(&bare)
 		}
 	}
+	for _, m := range v.regexes {
+		if m.pathInAnyCase == nil {
+			m.pathInAnyCase, _ = regexp.Compile("(?i)" + m.path.regex.String()) // It could only be too large.
+		}
+		folded := *m
+		folded.path.regex = cmp.Or(m.pathInAnyCase, m.path.regex)
+		v.normalized.add(&folded)
+	}
 }
 
 // normalizedPath is a match's exact path or prefix: decoded, in lower case, and without repeated or final slashes.
@@ -75,12 +84,22 @@ func (v *virtualHost) checkAmbiguousPath(r *request, found *match) *errorRespons
 }
 
 // isEquivalentTo reports whether a request may use this match although it looks like one for another: either
-// both have one route's protection, or they are two spellings of a path that were given rules of their own.
+// both have the same protection of one route, or they are two spellings of a path that were given rules of their own.
 func (m *match) isEquivalentTo(other *match) bool {
-	if m.rule.route == other.rule.route && m.rule.strictness() == other.rule.strictness() {
+	// Only auth filters can differ between the protected rules of a route.
+	if m.rule == other.rule || (m.rule.route == other.rule.route && m.rule.strictness() == other.rule.strictness() &&
+		reflect.DeepEqual(m.rule.Protection.AuthFilters, other.rule.Protection.AuthFilters)) {
 		return true
 	}
 	return m.pattern == nil && other.pattern == nil && m.isExact() == other.isExact() && m.normalizedPath() == other.normalizedPath()
+}
+
+// leavesPrefix reports whether a server could read a prefix and a path together as a path outside the prefix.
+func leavesPrefix(prefix, path string) bool {
+	prefixes := interpretations(prefix + "/")
+	return slices.ContainsFunc(interpretations(prefix+path), func(whole string) bool {
+		return !slices.ContainsFunc(prefixes, func(start string) bool { return strings.HasPrefix(whole, start) })
+	})
 }
 
 // interpretations returns the paths that backends may take an escaped path for, in lower case.

@@ -70,6 +70,8 @@ func (r *Router) askAuthFilter(ctx context.Context, x *exchange, filter authFilt
 	body, failed := x.bufferBody(filter.MaxBody)
 	if x.Header[authMarker] != nil {
 		failed = failedCheck
+	} else if filter.PathPrefix != "" && leavesPrefix(filter.PathPrefix, x.path) {
+		failed = ambiguous // Any page of the server's that answers 200, such as its health check, would admit the request.
 	}
 	if failed != nil {
 		x.respondError(failed)

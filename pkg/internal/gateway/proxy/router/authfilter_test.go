@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/warren-operator/warren/pkg/internal/gateway/proxy/snapshot"
 )
@@ -175,4 +176,55 @@ func TestAGRPCAuthFilterSpeaksEnvoysProtocol(t *testing.T) {
 	f.serveRules(ruleBehind(filter))
 	assert.Equal(t, "/login", f.get("/", "Authorization", "good").header.Get("Location"))
 	assert.Empty(t, seen)
+}
+
+func TestNoSpellingOfAPathGetsAroundAnAuthFilter(t *testing.T) {
+	f := newFixture(t)
+	f.backend("shop", func(http.ResponseWriter, *http.Request) {})
+	f.backend("anyone", func(http.ResponseWriter, *http.Request) {})
+	f.backend("staff", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	on := func(match snapshot.Match, rule snapshot.Rule) snapshot.Rule {
+		rule.Matches = []snapshot.Match{match}
+		return rule
+	}
+	regex := func(value string) snapshot.Match {
+		return snapshot.Match{Path: snapshot.Text{Value: value, Regex: true}}
+	}
+	anyone, staff := ruleBehind(snapshot.AuthFilter{Server: targetOf("anyone"), PathPrefix: "/check"}), ruleBehind(snapshot.AuthFilter{Server: targetOf("staff")})
+	admin := snapshot.Match{Prefix: "/admin"}
+
+	for name, test := range map[string]struct {
+		rules []snapshot.Rule
+		want  map[string]int
+	}{
+		"another rule of the route has a laxer filter": {
+			[]snapshot.Rule{anyone, on(admin, staff)}, map[string]int{"/": 200, "/admin": 403, "//admin": 400, "/ADMIN": 400},
+		},
+		"both rules have the same filter": {[]snapshot.Rule{anyone, on(admin, anyone)}, map[string]int{"//admin": 200}},
+		"the rule has a regular expression": {
+			[]snapshot.Rule{ruleTo("shop"), on(regex("/Admin/.*"), staff)}, map[string]int{"/": 200, "/Admin/a": 403, "//Admin/a": 400, "/admin/a": 400},
+		},
+		"a regular expression makes an exception": {
+			[]snapshot.Rule{on(admin, staff), on(regex(`/admin/\w+\.css`), ruleTo("shop"))}, map[string]int{"/admin/Site.css": 200, "/admin/a": 403},
+		},
+		"the path climbs out of the server's prefix": {
+			[]snapshot.Rule{anyone}, map[string]int{"/a%2F..%2Fb": 200, "/a/..%2F..%2Fhealthz": 400, "/..;/healthz": 400},
+		},
+	} {
+		f.serveRules(test.rules...)
+		for path, want := range test.want {
+			assert.Equal(t, want, f.get(path).status, "%s: %s", name, path)
+		}
+	}
+}
+
+func TestAnAppendedHeaderBringsBackNoneThatAnEarlierFilterRemoved(t *testing.T) {
+	x := &exchange{request: request{Request: &http.Request{Header: http.Header{"X-Role": {"admin"}}}}}
+	x.copyAuthHeaders(nil, []string{"X-Role"})
+
+	require.NoError(t, x.applyApproval(&authv3.OkHttpResponse{Headers: []*corev3.HeaderValueOption{
+		{Header: &corev3.HeaderValue{Key: "x-role", Value: "guest"}, Append: wrapperspb.Bool(true)}, //nolint:staticcheck // Envoy reads this field here.
+	}}))
+
+	assert.Equal(t, []string{"guest"}, x.authHeader["X-Role"])
 }

@@ -87,13 +87,15 @@ func (x *exchange) applyApproval(approval *authv3.OkHttpResponse) error {
 	if len(approval.GetQueryParametersToSet())+len(approval.GetQueryParametersToRemove()) > 0 {
 		return errors.New("it asks to change the query, which is not supported")
 	}
-	header := http.Header{}
+	// A value is appended to those that earlier filters have left, and not to any of the client's that they removed.
+	header, current := http.Header{}, &http.Request{Header: x.Header.Clone()}
+	x.passAuthHeaders(current)
 	for _, option := range approval.GetHeaders() {
 		name, value := nameAndValue(option)
 		if !option.GetAppend().GetValue() { //nolint:staticcheck // Envoy reads this field here, and not its successor.
 			header.Del(name)
 		} else if header[name] == nil {
-			header[name] = slices.Clone(x.Header[name])
+			header[name] = slices.Clone(current.Header[name])
 		}
 		header.Add(name, value)
 	}

@@ -38,6 +38,8 @@ type match struct {
 	direct                   bool
 	// grpcOnly keeps a GRPCRoute from taking the pages of an HTTPRoute that has the same hostname.
 	grpcOnly bool
+	// pathInAnyCase is path's regular expression for the hosts that have a protected rule. It is compiled once for them all.
+	pathInAnyCase *regexp.Regexp
 }
 
 type text struct {

@@ -10,6 +10,7 @@ import (
 	"io"
 	mathrand "math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -118,4 +119,12 @@ func FuzzDecode(f *testing.F) {
 			require.NoError(t, err)
 		}
 	})
+}
+
+func TestOnlyAnUnknownFieldCallsForAnUpgrade(t *testing.T) {
+	for text, want := range map[string]bool{`{"ofALaterRelease": true}`: true, `{"listeners": 1}`: false} {
+		_, err := new(Decoder).read(strings.NewReader(text))
+		require.Error(t, err)
+		assert.Equal(t, want, Report{Error: err.Error()}.NeedsUpgrade(), text)
+	}
 }

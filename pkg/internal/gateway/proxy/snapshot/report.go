@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/warren-operator/warren/pkg/internal/names"
 )
@@ -14,6 +15,15 @@ type Report struct {
 	SignIn string `json:"signIn,omitempty"`
 	// Error is why the pod does not serve the latest snapshot, or not all of it.
 	Error string `json:"error,omitempty"`
+}
+
+// TooOld is in the Error of a pod that has closed a rule whose Protection it does not know.
+const TooOld = "this proxy is too old"
+
+// NeedsUpgrade reports whether the snapshot uses a feature that the pod's release lacks. It
+// reads the text of the error, since that is all that a pod of an earlier release gives.
+func (r Report) NeedsUpgrade() bool {
+	return strings.Contains(r.Error, "json: unknown field") || strings.Contains(r.Error, TooOld)
 }
 
 // ListenersDigest identifies the listeners and their certificates. It leaves routes out, so that

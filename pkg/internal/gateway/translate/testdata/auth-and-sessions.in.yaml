@@ -35,6 +35,9 @@ spec:
       filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: login, port: 80}}}]
       retry: {attempts: 11}
       backendRefs: [{name: cart, port: 80}]
+    - matches: [{method: POST, path: {type: RegularExpression, value: "/admin/(?!public).*"}}, {path: {type: RegularExpression, value: "/staff/.*"}}]
+      filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: login, port: 80}}}]
+      backendRefs: [{name: cart, port: 80}]
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute

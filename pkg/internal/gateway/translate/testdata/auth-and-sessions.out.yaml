@@ -98,6 +98,16 @@ snapshot:
       protection: {}
     - matches:
       - prefix: /too-many-retries
+      protection: {}
+    - matches:
+      - method: POST
+        path:
+          regex: true
+          value: (?s).*
+      - path:
+          regex: true
+          value: /staff/.*
+      protection: {}
   - name: HTTPRoute/shop/sessions
     rules:
     - affinity:
