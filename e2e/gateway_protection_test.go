@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -108,14 +109,17 @@ func TestAGatewaysTrafficPolicyIsInForceOrNothingIsServed(t *testing.T) {
 	awaitVisit("403")
 }
 
-func TestAGatewayOnCloudflareServesNothingWhileItNamesATrafficPolicy(t *testing.T) {
+func TestAGatewayOnCloudflareServesNothingWithoutTheProtectionThatItAsksFor(t *testing.T) {
 	t.Parallel()
 	s := newStoryWith(t, noSync)
 	east, g := s.joinWithGateway("east", sharedGatewayServer(t))
+	s.grantCloudflare("main", warrenv1alpha1.Grant{})
+	s.allowAccess("main")
 	tunnel := s.newTunnel("edge")
+	fromTheHub(&tunnel.Spec)
 	east.create(tunnel)
 	g.configure(map[string]string{"cloudflareTunnel": tunnel.Name})
-	g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80", "hostnames: ["+hostnameOf("shop")+"]")
+	shop := g.route(g.place, "HTTPRoute", "shop", "name: shop, port: 80", "hostnames: ["+hostnameOf("shop")+"]")
 	g.awaitAnswer(hostnameOf("shop"), "/", "east")
 	eventually(t, func(c *assert.CollectT) { assert.Len(c, s.Cloudflare.Zone.RecordsNamed(hostnameOf("shop")), 1) })
 
@@ -129,6 +133,19 @@ func TestAGatewayOnCloudflareServesNothingWhileItNamesATrafficPolicy(t *testing.
 	g.editInfrastructure(policyAnnotation, "")
 	g.awaitAnswer(hostnameOf("shop"), "/", "east")
 	eventually(t, func(c *assert.CollectT) { assert.Len(c, s.namesInZone(), 2) })
+
+	t.Log("A route that asks for an AccessPolicy is closed until that is in force, and then served only through the tunnel.")
+	g.edit(shop, func() { annotate(shop, signInAnnotation, "staff") })
+	g.awaitAnswer(hostnameOf("shop"), "/", "503")
+	s.awaitVisit("shop", stranger, closed)
+	s.expectNeverOpen("shop")
+	s.hub.create(staffPolicy("staff"))
+	assert.Equal(t, "AccessPolicy staff protects "+hostnameOf("shop"), g.awaitRouteStatus(shop, "warren.dev/AccessPolicy", "AccessPolicyInForce"))
+	origin := fmt.Sprintf("http://%s.%s.svc.cluster.local:%d", edgeProxy, g.namespace, g.a.Port())
+	s.awaitVisit("shop", staffMember, origin)
+	s.awaitVisit("shop", stranger, "")
+	s.awaitVisit("blog", stranger, origin)
+	g.awaitAnswer(hostnameOf("shop"), "/", "403")
 }
 
 func TestARouteWhoseAnnotationAsksForProtectionFailsItsOwnRequests(t *testing.T) {

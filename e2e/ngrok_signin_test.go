@@ -74,7 +74,8 @@ func TestAnAccessPolicyProtectsItsHostnamesAtNgrokWhateverTheTenantDoes(t *testi
 	wiki, paused := agentEndpoint("wiki", "https://wiki.ngrok.app"), agentEndpoint("paused", "https://paused.ngrok.app")
 	docs, detached := cloudEndpoint("docs", "https://docs.ngrok.app", answer), cloudEndpoint("detached", "https://detached.ngrok.app", answer)
 	wildcard := cloudEndpoint("wildcard", "https://*.team.ngrok.app", answer)
-	east.create(wiki, paused, docs, annotate(detached, warrenv1alpha1.ReconcilePolicyAnnotation, "detach-on-delete"), wildcard)
+	moved := agentEndpoint("moved", "https://former.ngrok.app")
+	east.create(wiki, paused, moved, docs, annotate(detached, warrenv1alpha1.ReconcilePolicyAnnotation, "detach-on-delete"), wildcard)
 	east.runAgentTo(origin.Listener.Addr().String())
 	hosts := []string{"wiki.ngrok.app", "paused.ngrok.app", "docs.ngrok.app", "detached.ngrok.app", "admin.team.ngrok.app"}
 	for _, host := range hosts {
@@ -85,8 +86,21 @@ func TestAnAccessPolicyProtectsItsHostnamesAtNgrokWhateverTheTenantDoes(t *testi
 	east.edit(paused, func() { annotate(paused, warrenv1alpha1.ReconcilePolicyAnnotation, "skip") })
 	east.awaitVerdict(paused, "Skipped")
 
+	t.Log("An agent that cannot serve an endpoint's new URL stays at the former one.")
+	s.awaitAtNgrok("former.ngrok.app", "", "hello")
+	east.edit(moved, func() {
+		moved.Spec.URL, moved.Spec.Upstream.URL = "https://next.ngrok.app", "https://moved:443"
+		moved.Spec.ClientCertificateRefs = []ngrokv1alpha1.ClientCertificateRef{{Name: "missing"}}
+	})
+	east.await(moved, func(c *assert.CollectT) {
+		require.NotNil(c, moved.Status.Admitted)
+		assert.Equal(c, moved.Spec.URL, moved.Status.Admitted.URL)
+	})
+	assert.Contains(t, east.awaitVerdict(moved, "ConfigurationError"), "no Secret missing")
+	assert.Equal(t, "hello", s.visitNgrok(t, "former.ngrok.app", ""))
+
 	t.Log("The policy comes after the names were public.")
-	staff := ngrokPolicy("staff", hosts...)
+	staff := ngrokPolicy("staff", append([]string{"former.ngrok.app"}, hosts...)...)
 	staff.Spec.ExemptPaths = []string{"/healthz", "/hooks/*"}
 	s.hub.create(staff)
 	for _, host := range hosts {
@@ -94,6 +108,7 @@ func TestAnAccessPolicyProtectsItsHostnamesAtNgrokWhateverTheTenantDoes(t *testi
 		s.awaitAtNgrok(host, ann, "hello")
 		s.awaitAtNgrok(host, eve, "403")
 	}
+	s.awaitAtNgrok("former.ngrok.app", "", "404")
 	for address, want := range map[string]string{
 		"docs.ngrok.app/healthz": "hello", "docs.ngrok.app/hooks/git": "hello", "docs.ngrok.app/hooks/../admin": "302", "docs.ngrok.app/hooks/%2e%2e/admin": "302",
 		"shop.team.ngrok.app": "hello", "ADMIN.team.ngrok.app:443": "302",
@@ -161,6 +176,22 @@ func TestNgrokEndpointsAndServicesOptInToAnAccessPolicy(t *testing.T) {
 	}
 	west.await(theirs, func(c *assert.CollectT) { assert.Empty(c, theirs.Status.AccessPolicy) })
 	s.awaitAtNgrok("shop.ngrok.app", "", "hello")
+
+	t.Log("A policy covers its hostname under every scheme.")
+	plain, secure := cloudEndpoint("plain", "http://blog.ngrok.app", answer), cloudEndpoint("secure", "https://blog.ngrok.app", answer)
+	east.create(plain)
+	east.awaitVerdict(plain, "")
+	east.create(annotate(secure, signInAnnotation, "staff"))
+	east.await(plain, func(c *assert.CollectT) { assert.Equal(c, "staff", plain.Status.AccessPolicy) })
+	policies := map[string]string{}
+	for _, e := range s.cloudEndpoints() {
+		policies[e.URL] = e.TrafficPolicy
+	}
+	assert.Contains(t, policies[plain.Spec.URL], "openid-connect")
+	for _, e := range []*ngrokv1alpha1.CloudEndpoint{plain, secure} {
+		east.edit(e, func() { annotate(e, signInAnnotation, warrenv1alpha1.NoAccessPolicy) })
+	}
+	s.awaitAtNgrok("blog.ngrok.app", "", "hello")
 
 	t.Log("A TCP port can have address ranges, and no sign-in.")
 	db := annotate(ngrokService("db", 5432), signInAnnotation, "office")
@@ -237,6 +268,15 @@ func TestARouteAndAnIngressAreServedOnlyBehindTheirAccessPolicy(t *testing.T) {
 	east.create(annotate(publicIngress("wiki", "wiki.ngrok.app", "admin"), signInAnnotation, "staff"))
 	assert.Equal(t, "AccessPolicy staff protects wiki.ngrok.app", east.awaitEventReason("AccessPolicyInForce"))
 	assert.Equal(t, "302", s.visitNgrok(t, "wiki.ngrok.app", ""))
+
+	t.Log("A public hostname of the shared proxy cannot have ngrok pass its requests off as the protected one's.")
+	side := annotate(agentEndpoint("side", "https://side.ngrok.app"), warrenv1alpha1.FleetGatewayAnnotation, publicClass)
+	side.Spec.TrafficPolicy = &ngrokv1alpha1.TrafficPolicy{
+		Inline: rawJSON(`{"on_http_request": [{"actions": [{"type": "add-headers", "config": {"headers": {"host": "wiki.ngrok.app"}}}]}]}`),
+	}
+	east.create(side)
+	assert.Contains(t, east.awaitState(side, "TrafficPolicyApplied", "TrafficPolicyError"), "may not set the Host header")
+	assert.Nil(t, side.Status.Admitted)
 }
 
 func TestTheHubEnforcesAnAccessPolicyAtNgrokWhileTheClusterIsOutOfReach(t *testing.T) {

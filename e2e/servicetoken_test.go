@@ -67,6 +67,13 @@ func TestAPolicyIssuesAServiceTokenAndRotatesItWithAnOverlap(t *testing.T) {
 	east.create(db)
 	east.awaitPresent(deployment("db"))
 
+	t.Log("A Tunnel of the same name neither takes the Secret over, nor deletes it.")
+	namesake := s.newTunnel("ci")
+	east.create(namesake)
+	assert.Contains(t, east.awaitVerdict(namesake, "NameTaken"), "Secret ci")
+	east.remove(namesake)
+	assert.Equal(t, first, awaitDelivered(cloudflaresim.Visitor{}))
+
 	t.Log("A shorter duration brings the rotation on. The former secret ends with the overlap.")
 	editToken(func(token *warrenv1alpha1.ServiceToken) { token.Duration = &metav1.Duration{Duration: 4 * time.Second} })
 	eventually(t, func(c *assert.CollectT) { assert.False(c, s.Cloudflare.Account.AcceptsServiceToken(first)) })

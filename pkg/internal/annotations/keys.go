@@ -103,7 +103,7 @@ var keys = func() map[string]entry {
 		remedy: "put it on what publishes the hostname: a TunnelBinding, an ngrok endpoint or Service, or an Ingress, route or Gateway of Warren's",
 	}, "access-policy")
 	add(warren, entry{generated: true},
-		"applied-digest", "exported-by", "gateway", "detached-from-gateway", "infrastructure-labels", "infrastructure-annotations", "routes",
+		"applied-digest", "exported-by", "reserved-for", "gateway", "detached-from-gateway", "infrastructure-labels", "infrastructure-annotations", "routes",
 		"port-name", "listener", "nginx-class", "adopted-identity", "tls-entry", "synced", "class-digest", "template-digest", "secrets-digest",
 		"synced-secrets", "restarted-at", "address-ids", "last-provider-account", "second-replica", "many-rules", "rollout")
 

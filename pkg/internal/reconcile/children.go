@@ -20,18 +20,28 @@ const (
 	ManagedByLabel = "app.kubernetes.io/managed-by"
 	// Manager is the value of ManagedByLabel on what Warren made, and Warren's field manager.
 	Manager = "warren"
+	// reservedAnnotation names, as KIND/NAME, the only object that may own a child which has no owner reference.
+	reservedAnnotation = "warren.dev/reserved-for"
 )
 
 // ChildLabels returns the labels that put an object in the cache of children. Apply adds them by itself.
 func ChildLabels() labels.Set { return labels.Set{ManagedByLabel: Manager} }
+
+// Reserve marks a child for ApplyCrossNamespace as the reconciled object's alone. Without
+// the mark, any object that wants a child of that name would take it for its own restored one.
+func (s *Scope) Reserve(child metav1.Object) {
+	child.SetAnnotations(labels.Merge(child.GetAnnotations(), labels.Set{reservedAnnotation: s.exporter()}))
+}
 
 // Owns reports whether a child is the reconciled object's. That includes a child that Warren made for an earlier
 // object of the same name, as after a restore from backup. It excludes exports, which only the skeleton may touch.
 func (s *Scope) Owns(child metav1.Object) bool { return !isExport(child) && s.ownsOrExports(child) }
 
 func (s *Scope) ownsOrExports(child metav1.Object) bool {
-	if isExport(child) && child.GetAnnotations()[exporterAnnotation] != s.exporter() {
-		return false
+	for _, key := range []string{exporterAnnotation, reservedAnnotation} {
+		if owner := child.GetAnnotations()[key]; owner != "" && owner != s.exporter() {
+			return false
+		}
 	}
 	managed := child.GetLabels()[ManagedByLabel] == Manager
 	if metav1.GetControllerOfNoCopy(child) == nil {

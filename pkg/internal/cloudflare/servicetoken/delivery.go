@@ -84,10 +84,12 @@ func deliver(ctx context.Context, scope *reconcile.Scope, key client.ObjectKey, 
 	} else if err == nil && existing.Labels[policyLabel] != kept.Policy {
 		return failure.Stalled("NameTaken", "Secret %s already exists and is not this policy's; name another, or delete it", key)
 	}
-	err := scope.ApplyCrossNamespace(ctx, &corev1.Secret{
+	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labels.Set{policyLabel: kept.Policy}},
 		Data:       map[string][]byte{clientIDKey: []byte(kept.ClientID), clientSecretKey: []byte(kept.ClientSecret)},
-	})
+	}
+	scope.Reserve(secret)
+	err := scope.ApplyCrossNamespace(ctx, secret)
 	if apierrors.IsNotFound(err) {
 		return failure.Waiting("NamespaceMissing", "namespace %s does not exist; create it", key.Namespace)
 	}

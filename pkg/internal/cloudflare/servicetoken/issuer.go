@@ -239,13 +239,9 @@ func (r issuer) issue(ctx context.Context, api *cloudflareapi.Client, spec v1alp
 
 // rotate extends the token first, because that can be repeated at no cost.
 func (r issuer) rotate(ctx context.Context, api *cloudflareapi.Client, spec v1alpha1.ServiceToken, kept record, token cloudflareapi.ServiceToken) (issued cloudflareapi.IssuedToken, _ error) {
-	duration, overlap := lifetimeOf(spec)
+	_, overlap := lifetimeOf(spec)
 	now := r.Env.Clock.Now()
-	expiry, err := api.ExtendServiceToken(ctx, kept.AccountID, token, duration)
-	// Cloudflare does not document whether setting the same duration again moves the expiry.
-	if err == nil && !expiry.After(now.Add(overlap)) {
-		expiry, err = api.RefreshServiceToken(ctx, kept.AccountID, token.ID)
-	}
+	expiry, err := extend(ctx, api, spec, kept.AccountID, token, now)
 	if err != nil {
 		return issued, err
 	}
@@ -255,6 +251,22 @@ func (r issuer) rotate(ctx context.Context, api *cloudflareapi.Client, spec v1al
 	issued, err = api.RotateServiceToken(ctx, kept.AccountID, token.ID, now.Add(overlap))
 	issued.ID, issued.ClientID, issued.ExpiresAt = token.ID, cmp.Or(issued.ClientID, token.ClientID), expiry
 	return issued, err
+}
+
+// extend returns when a token expires, once that is well past its next overlap. If it were not, a
+// second rotation would be due at once, and would end the secret that is in use.
+func extend(ctx context.Context, api *cloudflareapi.Client, spec v1alpha1.ServiceToken, accountID string, token cloudflareapi.ServiceToken, now time.Time) (time.Time, error) {
+	duration, overlap := lifetimeOf(spec)
+	earliest := now.Add(overlap + (duration-overlap)/2)
+	expiry, err := api.ExtendServiceToken(ctx, accountID, token, duration)
+	// Cloudflare does not document whether setting the same duration again moves the expiry.
+	if err == nil && expiry.Before(earliest) {
+		expiry, err = api.RefreshServiceToken(ctx, accountID, token.ID)
+	}
+	if err == nil && !expiry.IsZero() && expiry.Before(earliest) {
+		err = failure.Waiting("NotExtended", "the token is not rotated, as Cloudflare still has it expire at %s; rename it in the policy to get a new one", expiry.UTC().Format(time.RFC3339))
+	}
+	return expiry, err
 }
 
 // retire deletes a token that its policy no longer asks for, and then its record.

@@ -18,6 +18,9 @@ const (
 	Kubernetes = "kubernetes"
 )
 
+// standardPorts has the one port that each scheme has on a public domain.
+var standardPorts = map[string]uint16{"http": 80, "https": 443, "tls": 443}
+
 // EndpointURL is where an endpoint listens: its URL and its binding.
 type EndpointURL struct {
 	contract.URL
@@ -57,7 +60,7 @@ func URLOf(endpoint ngrokapi.Endpoint) EndpointURL {
 func IsBinding(text string) bool { return text == Public || text == Internal || text == Kubernetes }
 
 func (u EndpointURL) validate() error {
-	switch standard := map[string]uint16{"http": 80, "https": 443, "tls": 443}[u.Scheme]; {
+	switch standard := standardPorts[u.Scheme]; {
 	case !IsBinding(u.Binding):
 		return fmt.Errorf("the binding %.40q is not one of public, internal and kubernetes", u.Binding)
 	case (u.Binding == Internal) != isInternal(u.Host):
@@ -86,6 +89,12 @@ func (u EndpointURL) Domain() string {
 		return u.Host
 	}
 	return ""
+}
+
+// withScheme returns the URL that a public domain has under a scheme.
+func (u EndpointURL) withScheme(scheme string) EndpointURL {
+	u.Scheme, u.Port = scheme, standardPorts[scheme]
+	return u
 }
 
 // isAt reports whether the URL is at a reserved address or domain.

@@ -72,8 +72,8 @@ type protectionFacts struct {
 	holder claim.Holder
 	// asked is what the holder's annotation asks for, and reported the policy that its status last named for the URL.
 	asked, reported string
-	// below are the claims on the URLs below a wildcard.
-	below []*claim.Spec
+	// beside are the claims on the same public hostname under other schemes, and below those on the URLs below a wildcard.
+	beside, below []*claim.Spec
 }
 
 func (f protectionFacts) decide() Protection {
@@ -85,9 +85,12 @@ func (f protectionFacts) decide() Protection {
 		req.Last, req.OwnCredential = cmp.Or(entry.AccessPolicy, req.Last), entry.Account == ""
 	}
 	// ngrok runs the traffic policy of whichever member of a pool it picks, so the pool is only as closed as its most open member.
-	for _, peer := range f.claim.Holders {
-		if !claim.Is(f.holder)(peer) {
-			req.Asked, req.Last = append(req.Asked, askedBy(peer)), cmp.Or(req.Last, peer.AccessPolicy)
+	// A visitor can pick the scheme, so the same goes for a hostname's endpoints.
+	for _, spec := range append([]*claim.Spec{f.claim}, f.beside...) {
+		for _, peer := range spec.Holders {
+			if req.Last = cmp.Or(req.Last, peer.AccessPolicy); !claim.Is(f.holder)(peer) {
+				req.Asked = append(req.Asked, askedBy(peer))
+			}
 		}
 	}
 	whole := f.policies.Decide(req)
@@ -148,6 +151,13 @@ func (p Protection) record(spec *claim.Spec, h claim.Holder) {
 
 func (m *Manager) readProtectionFacts(ctx context.Context, url EndpointURL, spec *claim.Spec, h claim.Holder) (f protectionFacts, err error) {
 	f = protectionFacts{url: url, claim: spec, holder: h}
+	if url.NeedsDomain() {
+		for _, scheme := range []string{"https", "http", "tls"} {
+			if scheme != url.Scheme {
+				f.beside = append(f.beside, m.Claims.Get(KeyOf(v1alpha1.ClaimURL, url.withScheme(scheme).String())))
+			}
+		}
+	}
 	if hostname.IsWildcard(url.Host) {
 		for _, other := range m.Claims.OfType(v1alpha1.ClaimURL) {
 			if host := hostOf(other); host != url.Host && hostname.Covers(url.Host, host) {

@@ -52,6 +52,9 @@ func AgentController(manager *ngrokaccount.Manager, domains ngrokdomain.Generato
 func (c agentController) apply(ctx context.Context, scope *reconcile.Scope, e *agentEndpoint) error {
 	source, status := agentPolicy(e), &e.Status
 	want := readSpec(ctx, scope, e.Spec.URL, e.Spec.Bindings, source)
+	if e.Annotations[v1alpha1.FleetGatewayAnnotation] != "" {
+		want = want.forSharedProxy()
+	}
 	// A Gateway's policy guards the routes of many teams, so no earlier version of it stays in force.
 	want.policyReplaced = status.TrafficPolicy != source.String() || belongsToGateway(e)
 	status.ObservedGeneration, status.TrafficPolicy = e.Generation, source.String()
@@ -72,6 +75,9 @@ func (c agentController) apply(ctx context.Context, scope *reconcile.Scope, e *a
 	summary, err := c.agents.summarize(ctx, scope, e)
 	if err != nil {
 		return errors.Join(admitErr, err)
+	}
+	if err := r.checkFormerURLs(ctx, admission, summary); err != nil {
+		admission, status.Admitted, admitErr = nil, nil, cmp.Or(admitErr, err)
 	}
 	status.AccessPolicy = r.policyInForce(admission, summary)
 	failed, graceWarning := admitErr, error(nil)

@@ -36,6 +36,16 @@ type desiredEndpoint struct {
 	policyReplaced bool
 }
 
+// forSharedProxy keeps a tenant's policy from changing the Host, by which a FleetGateway's proxy
+// routes. The proxy would take the request for one that has passed the other hostname's sign-in.
+func (want desiredEndpoint) forSharedProxy() desiredEndpoint {
+	var err error
+	if want.policy, err = want.policy.KeepingHost(want.url.Host); err != nil {
+		want.policyErr = failure.Stalled("TrafficPolicyError", "the traffic policy is for a shared proxy, so %w; give the Ingress the annotation upstream-vhost", err)
+	}
+	return want
+}
+
 // isStricterThan reports whether an earlier policy lacks a restriction that is asked for, or may be.
 func (want desiredEndpoint) isStricterThan(earlier trafficpolicy.Policy) bool {
 	hasNoGoodVersion := want.policyErr != nil && (want.policyReplaced || len(earlier.UserRules()) == 0)

@@ -46,6 +46,19 @@ func (r *request) protectAdmission(ctx context.Context, last *ngrokv1alpha1.Admi
 	return last, nil
 }
 
+// checkFormerURLs returns an error while an agent that cannot serve an admission has fallen back on a URL that needs other
+// rules for sign-in. An agent judges its fallback by the admission alone, and forgets it only when that is taken away.
+func (r *request) checkFormerURLs(ctx context.Context, admission *ngrokv1alpha1.Admission, summary contract.Summary) error {
+	for _, former := range summary.FormerURLs {
+		url, _ := contract.ParseURL(former) // One that Warren did not write has no claim, and no host for a policy to cover.
+		bound := ngrokaccount.EndpointURL{URL: url, Binding: ngrokaccount.Public}
+		if p := r.protect(ctx, bound); failure.NeedsUser(p.Err) || parsePolicy(admission.TrafficPolicy).LacksAccess(p.Rules) {
+			return failure.Waiting("Pending", "the agent cannot serve %s, and has yet to let go of %s, which is under an AccessPolicy", admission.URL, former)
+		}
+	}
+	return nil
+}
+
 // protectWhilePaused keeps a reconcile policy from being a way around an AccessPolicy.
 func (c agentController) protectWhilePaused(ctx context.Context, scope *reconcile.Scope, e *agentEndpoint) error {
 	status := &e.Status
@@ -59,7 +72,10 @@ func (c agentController) protectWhilePaused(ctx context.Context, scope *reconcil
 	}
 	status.Admitted = admission
 	summary, summaryErr := c.agents.summarize(ctx, scope, e)
-	status.AccessPolicy = r.policyInForce(admission, summary)
+	if formerErr := r.checkFormerURLs(ctx, admission, summary); formerErr != nil {
+		status.Admitted, err = nil, formerErr
+	}
+	status.AccessPolicy = r.policyInForce(status.Admitted, summary)
 	return errors.Join(err, summaryErr)
 }
 
@@ -91,24 +107,24 @@ func (r *request) isProtected(ctx context.Context, have ngrokapi.Endpoint, faile
 	return !policy.LacksAccess(protection.Rules) || (hasEarlierVersion && !failure.NeedsUser(failed))
 }
 
-// watchProtection wakes the endpoints of a list's kind when an AccessPolicy changes, and a wildcard when an endpoint below it asks for one.
+// watchProtection wakes the endpoints of a list's kind when an AccessPolicy changes, and those that could get the requests for an endpoint which asks for one.
 func watchProtection(policies accesspolicy.Policies, list client.ObjectList) []fleet.Watch {
 	toAll := func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
 		return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(client.Object) bool { return true })
 	}
-	toWildcards := func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
+	toCovering := func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
 		if accesspolicy.Asked(changed.GetAnnotations()) == "" {
 			return nil
 		}
 		host := hostOf(changed)
 		return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(other client.Object) bool {
-			return hostOf(other) != host && hostname.Covers(hostOf(other), host)
+			return host != "" && other.GetUID() != changed.GetUID() && hostname.Covers(hostOf(other), host)
 		})
 	}
-	return slices.Concat(policies.Watches(toAll), []fleet.Watch{{Object: &agentEndpoint{}, Map: toWildcards}, {Object: &cloudEndpoint{}, Map: toWildcards}})
+	return slices.Concat(policies.Watches(toAll), []fleet.Watch{{Object: &agentEndpoint{}, Map: toCovering}, {Object: &cloudEndpoint{}, Map: toCovering}})
 }
 
-// hostOf returns the host in the spec of an endpoint of either kind, or "" if its URL is invalid.
+// hostOf returns the host in the spec of an endpoint of either kind, or "" if its URL is invalid or a TCP address, whose host many share.
 func hostOf(e client.Object) string {
 	var url contract.URL
 	switch typed := e.(type) {
@@ -116,6 +132,9 @@ func hostOf(e client.Object) string {
 		url, _ = contract.ParseURL(typed.Spec.URL)
 	case *cloudEndpoint:
 		url, _ = contract.ParseURL(typed.Spec.URL)
+	}
+	if url.Scheme == "tcp" {
+		return ""
 	}
 	return url.Host
 }

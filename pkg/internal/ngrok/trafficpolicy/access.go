@@ -95,14 +95,10 @@ var harmlessOnConnect = []string{"close-connection", "deny", "log", "rate-limit"
 
 // connectionTaker returns the type of an action of the rule that is not known to be harmless. As in References, the case of keys is ignored.
 func connectionTaker(rule object) string {
-	for _, list := range fields(rule, "actions") {
-		items, _ := list.([]any)
-		for _, item := range items {
-			act, _ := item.(object)
-			for _, kind := range texts(act, "type") {
-				if !slices.Contains(harmlessOnConnect, kind) {
-					return kind
-				}
+	for _, act := range objects(rule, "actions") {
+		for _, kind := range texts(act, "type") {
+			if !slices.Contains(harmlessOnConnect, kind) {
+				return kind
 			}
 		}
 	}

@@ -60,19 +60,20 @@ func (r *References) inspect(action object) {
 	for _, id := range texts(action, "ip_policies") {
 		r.add(&r.IPPolicies, id)
 	}
-	is := func(kind string) bool {
-		return slices.ContainsFunc(texts(action, "type"), func(text string) bool { return strings.EqualFold(text, kind) })
-	}
 	for _, config := range fields(action, "config") {
 		config, _ := config.(object)
 		for _, url := range texts(config, "url") {
 			// Only the part that picks the endpoint matters, and not the path of a request.
 			origin := originPattern.FindString(url)
-			if is(forwardInternal) || is("http-request") && (strings.Contains(strings.ToLower(origin), ".internal") || strings.Contains(origin, "${")) {
+			if isOfType(action, forwardInternal) || isOfType(action, "http-request") && (strings.Contains(strings.ToLower(origin), ".internal") || strings.Contains(origin, "${")) {
 				r.add(&r.Forwards, origin)
 			}
 		}
 	}
+}
+
+func isOfType(action object, kind string) bool {
+	return slices.ContainsFunc(texts(action, "type"), func(text string) bool { return strings.EqualFold(text, kind) })
 }
 
 func (r *References) add(to *[]string, text string) {
@@ -96,14 +97,24 @@ func fields(in object, key string) (values []any) {
 
 // texts returns a field's text, or that of its items.
 func texts(in object, key string) (found []string) {
+	for _, text := range itemsOf[string](in, key) {
+		found = append(found, strings.TrimSpace(text))
+	}
+	return found
+}
+
+func objects(in object, key string) []object { return itemsOf[object](in, key) }
+
+// itemsOf returns a field's value, or its items if it is a list, as far as they have a type.
+func itemsOf[T any](in object, key string) (found []T) {
 	for _, value := range fields(in, key) {
 		items, isList := value.([]any)
 		if !isList {
 			items = []any{value}
 		}
 		for _, item := range items {
-			if text, ok := item.(string); ok {
-				found = append(found, strings.TrimSpace(text))
+			if typed, ok := item.(T); ok {
+				found = append(found, typed)
 			}
 		}
 	}

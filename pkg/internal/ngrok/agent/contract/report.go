@@ -86,6 +86,8 @@ type Summary struct {
 	Problem *Problem
 	// ServesEarlier is set while a replica is bound under an earlier admission.
 	ServesEarlier bool
+	// FormerURLs are where replicas stay bound because they cannot serve the admission, if that is for another URL.
+	FormerURLs []string
 }
 
 // Summarize combines the reports of an agent's live replicas for one endpoint.
@@ -102,6 +104,9 @@ func Summarize(endpoint *ngrokv1alpha1.AgentEndpoint, live []Report) Summary {
 		}
 		if report.URL != "" && (report.Revision != revision || report.Problem != nil) {
 			summary.ServesEarlier = true
+			if admission := endpoint.Status.Admitted; admission != nil && report.Revision == revision && report.URL != admission.URL {
+				summary.FormerURLs = append(summary.FormerURLs, report.URL)
+			}
 		}
 		switch {
 		case report.Revision != revision:
