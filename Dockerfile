@@ -1,6 +1,6 @@
 # `make image` builds the same layout with no container engine.
 #   docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=v0.1.0 .
-# The Go release is the Makefile's IMAGE_GO.
+# The Go release is the Makefile's IMAGE_GO, and the tag is its TAGS.
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.27.3 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -9,7 +9,7 @@ COPY . .
 ARG TARGETARCH
 ARG VERSION
 RUN --mount=type=cache,target=/cache \
-    GOCACHE=/cache CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -o /out/warren \
+    GOCACHE=/cache CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -tags=grpcnotrace -o /out/warren \
     -ldflags "-s -w -X github.com/warren-operator/warren/pkg/internal/version.release=$VERSION" ./cmd/warren
 
 FROM scratch

@@ -43,7 +43,10 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 # All else is built with the image's settings, so that each Go release compiles the dependencies once.
 export CGO_ENABLED := 0
-export GOFLAGS := $(strip $(shell go env GOFLAGS) -trimpath)
+# The tag leaves out gRPC's debug pages. Their templates call methods by name, for which the
+# linker would keep every exported method, and the program would be two fifths larger.
+TAGS := grpcnotrace
+export GOFLAGS := $(strip $(shell go env GOFLAGS) -trimpath -tags=$(TAGS))
 
 .PHONY: help
 help: ## List these targets
@@ -88,27 +91,27 @@ test-fleet: control-plane ## Run the real binary against real API servers
 
 .PHONY: test-upgrade
 test-upgrade: control-plane ## Roll from an earlier commit to the working tree; needs the repository's history
-	go test -tags=e2e -count=1 -timeout=20m -run '^TestAnUpgrade' ./e2e
+	go test -tags=e2e,$(TAGS) -count=1 -timeout=20m -run '^TestAnUpgrade' ./e2e
 
 .PHONY: test-observability
 test-observability: control-plane ## Check the alerts and dashboards against a fleet; needs prometheus and promtool
 	promtool check config observability/local/prometheus.yaml
 	promtool test rules observability/alerts_test.yaml
-	go test -tags=e2e -count=1 -run '^TestOnCall' ./e2e
+	go test -tags=e2e,$(TAGS) -count=1 -run '^TestOnCall' ./e2e
 
 .PHONY: test-charts
 test-charts: control-plane ## Lint, render and upgrade the charts; needs Helm 4 and the repository's history
-	go test -tags=e2e -count=1 ./charts
+	go test -tags=e2e,$(TAGS) -count=1 ./charts
 
 .PHONY: test-image
 test-image: image ## Check the Go release in the image, and that the default cloudflared is the one that the tests run
-	go -C hack/image test -tags=e2e -count=1 . -archive='$(CURDIR)/$(IMAGE_ARCHIVE)'
+	go -C hack/image test -tags=e2e,$(TAGS) -count=1 . -archive='$(CURDIR)/$(IMAGE_ARCHIVE)'
 	GOTOOLCHAIN=$(IMAGE_GO) go -C hack/cloudflared test -count=1 .
 
 .PHONY: e2e
 e2e: test-charts test-image charts control-plane ## Run the chart and the real cloudflared on real pods; needs Linux and root; takes E2E_FLAGS
 	$(call pack,./e2e/pods/standin,localhost/standin:e2e,$(STANDIN_ARCHIVE),)
-	go test -tags=e2e -c -o bin/pods.test ./e2e/pods
+	go test -tags=e2e,$(TAGS) -c -o bin/pods.test ./e2e/pods
 ifeq ($(E2E_KUBECONFIG),)
 	hack/cloudflared/build.sh $(ARCH) $(IMAGE_GO)
 	cp dist/linux-$(ARCH)/standin dist/linux-$(ARCH)/pause
@@ -123,7 +126,7 @@ endif
 conformance: image charts ## Run Gateway API's conformance suite on real pods; needs Linux and root
 	$(call pack,./e2e/pods/standin,localhost/standin:e2e,$(STANDIN_ARCHIVE),)
 	hack/conformance/build.sh $(ARCH)
-	go test -tags=e2e -c -o bin/gateway.test ./e2e/conformance
+	go test -tags=e2e,$(TAGS) -c -o bin/gateway.test ./e2e/conformance
 	go run ./e2e/pods/node $(addprefix -image ,$(IMAGE_ARCHIVE) $(STANDIN_ARCHIVE) $(CONFORMANCE_ARCHIVES)) -- \
 		bin/gateway.test -test.v -test.timeout=30m -version=$(VERSION) -image=$(IMAGE) -report=$(CONFORMANCE_REPORT) -- $(CONFORMANCE_FLAGS)
 
@@ -141,10 +144,10 @@ control-plane: ## Find or get etcd, kube-apiserver and kube-controller-manager
 
 .PHONY: lint
 lint: $(filter $(PINNED_GOLANGCI_LINT),$(GOLANGCI_LINT)) $(CLOUDFLARED_LINT) ## Lint all code and check that generated files are current
-	go vet -tags=e2e ./...
-	$(GOLANGCI_LINT) run --build-tags=e2e ./...
+	go vet -tags=e2e,$(TAGS) ./...
+	$(GOLANGCI_LINT) run --build-tags=e2e,$(TAGS) ./...
 	for module in image dashboards; do \
-		(cd hack/$$module && $(if $(findstring /,$(GOLANGCI_LINT)),$(abspath $(GOLANGCI_LINT)),$(GOLANGCI_LINT)) run --build-tags=e2e ./...) || exit; \
+		(cd hack/$$module && $(if $(findstring /,$(GOLANGCI_LINT)),$(abspath $(GOLANGCI_LINT)),$(GOLANGCI_LINT)) run --build-tags=e2e,$(TAGS) ./...) || exit; \
 	done
 	cd hack/cloudflared && GOTOOLCHAIN=$(IMAGE_GO) $(abspath $(CLOUDFLARED_LINT)) run ./...
 	go test ./hack/layers

@@ -15,7 +15,7 @@ import (
 
 var (
 	// taggedRun matches a Makefile rule that runs some of the tagged tests in ./e2e, and captures its target and its pattern.
-	taggedRun = regexp.MustCompile(`(?m)^([a-z0-9-]+):.*\n(?:\t.*\n)*?\tgo test -tags=e2e .*-run '(.+)' \./e2e$`)
+	taggedRun = regexp.MustCompile(`(?m)^([a-z0-9-]+):.*\n(?:\t.*\n)*?\tgo test -tags=e2e\S* .*-run '(.+)' \./e2e$`)
 	testName  = regexp.MustCompile(`(?m)^func (Test\w+)\(`)
 )
 
