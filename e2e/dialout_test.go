@@ -50,11 +50,11 @@ func (d *dialingSpoke) addArgs(flags ...string) []string {
 }
 
 // startPod starts a relay with the permissions that `cluster add` gave it.
-func (d *dialingSpoke) startPod() *rig.SpokeRelay {
+func (d *dialingSpoke) startPod() {
 	d.t.Helper()
 	account, err := d.server.SignInAs(d.t.Context(), d.home.namespace, rig.RelayName)
 	require.NoError(d.t, err)
-	return d.startPodAs(account, d.home.namespace)
+	d.startPodAs(account, d.home.namespace)
 }
 
 func (d *dialingSpoke) startPodAs(account rig.Account, namespace string, env ...string) *rig.SpokeRelay {

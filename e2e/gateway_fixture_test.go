@@ -45,7 +45,7 @@ func (s *story) joinWholeServer(server *rig.Cluster) *spoke {
 	s.t.Helper()
 	ctx := s.t.Context()
 	require.NoError(s.t, server.CreateNamespace(ctx, "warren-system"))
-	applyFile(s.t, server, "", "config/rbac/spoke.yaml")
+	applyFile(s.t, server, "config/rbac/spoke.yaml")
 	sp := s.newSpoke("east", server)
 	var err error
 	sp.account, err = server.NewAccount(ctx, "limited")
@@ -56,17 +56,17 @@ func (s *story) joinWholeServer(server *rig.Cluster) *spoke {
 	return sp
 }
 
-func applyFile(t *testing.T, server *rig.Cluster, namespace, path string) {
+func applyFile(t *testing.T, server *rig.Cluster, path string) {
 	t.Helper()
 	manifests, err := os.ReadFile("../" + path)
 	require.NoError(t, err)
-	require.NoError(t, server.ApplyYAML(t.Context(), namespace, manifests))
+	require.NoError(t, server.ApplyYAML(t.Context(), "", manifests))
 }
 
 func installGatewayAPI(t *testing.T, server *rig.Cluster) {
 	t.Helper()
 	require.NoError(t, server.InstallGatewayAPI(t.Context()))
-	applyFile(t, server, "", "config/samples/gateway/class.yaml")
+	applyFile(t, server, "config/samples/gateway/class.yaml")
 }
 
 // gatewayFixture is a namespace with a Gateway named edge, whose proxy runs. In its

@@ -129,7 +129,7 @@ func laterKindsArrive(t *testing.T, server *rig.Cluster) {
 	g.awaitHTTP(g.a, "shop")
 
 	t.Log("It gets this release's roles")
-	applyFile(t, server, "", "config/rbac/spoke.yaml")
+	applyFile(t, server, "config/rbac/spoke.yaml")
 	require.NoError(t, server.ApplyYAML(ctx, g.namespace, []byte(`apiVersion: gateway.networking.k8s.io/v1alpha3
 kind: BackendTLSPolicy
 metadata: {name: vault}

@@ -44,7 +44,7 @@ func TestATrafficPolicyIsServedOnceTheSpokeHasItsCRDAndPermissions(t *testing.T)
 	require.NoError(t, installSpokeCRDs(t.Context(), server))
 	require.NoError(t, server.Delete(t.Context(), &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named(policyCRD)}))
 	require.NoError(t, server.CreateNamespace(t.Context(), "warren-system"))
-	applyFile(t, server, "", "config/rbac/spoke.yaml")
+	applyFile(t, server, "config/rbac/spoke.yaml")
 	east, role := s.newSpoke("east", server), &rbacv1.ClusterRole{}
 	require.NoError(t, server.Get(t.Context(), client.ObjectKey{Name: "warren-spoke:warren-system"}, role))
 	allRules := role.Rules

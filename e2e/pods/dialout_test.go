@@ -39,7 +39,7 @@ func newLink(t *testing.T) *link {
 func (l *link) mend() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open, l.cut = context.WithCancel(context.Background()) //nolint:gosec // Nothing needs freeing.
+	l.open, l.cut = context.WithCancel(context.Background())
 }
 
 func (l *link) leadTo(address string) {
@@ -85,7 +85,8 @@ func (r *release) joinWithTokens(t *testing.T) {
 	}
 
 	// hidden has no node, so processes stand for the chart's pods.
-	go r.hiddenLink.leadTo(r.relayAddress(t))
+	address := r.relayAddress(t)
+	go r.hiddenLink.leadTo(address)
 	require.NoError(t, r.hidden.ApplyYAML(t.Context(), "", rig.SecretProviderClassCRD))
 	install(r.hidden, r.invite(t, r.hidden, r.hiddenLink.Addr().String()))
 	account, err := r.hidden.SignInAs(t.Context(), namespace, rig.RelayName)

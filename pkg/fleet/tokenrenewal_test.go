@@ -60,9 +60,9 @@ func (f *fixture) storedToken(t require.TestingT) string {
 }
 
 // awaitRenewal waits for the condition TokenRenewal to have a reason, and a message that mentions something.
-func (f *fixture) awaitRenewal(reason, mention string) *v1alpha1.MemberCluster {
+func (f *fixture) awaitRenewal(reason, mention string) {
 	f.t.Helper()
-	return f.awaitCluster("east", func(c *assert.CollectT, member *v1alpha1.MemberCluster) {
+	f.awaitCluster("east", func(c *assert.CollectT, member *v1alpha1.MemberCluster) {
 		renewal := meta.FindStatusCondition(member.Status.Conditions, v1alpha1.ConditionTokenRenewal)
 		require.NotNil(c, renewal)
 		assert.Equal(c, reason, renewal.Reason)

@@ -61,7 +61,7 @@ func (b *Balancer) Cut() (mend func()) {
 func (b *Balancer) mend() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.link.ctx, b.link.cut = context.WithCancel(context.Background()) //nolint:gosec // Cut calls it, and nothing else needs freeing.
+	b.link.ctx, b.link.cut = context.WithCancel(context.Background()) //nolint:fatcontext // A new link derives from no earlier one.
 }
 
 // next returns the replicas in the order to try them.

@@ -68,7 +68,7 @@ func (e *Egress) routeTo(address string) route {
 	defer e.mu.Unlock()
 	found, exists := e.routes[address]
 	if !exists {
-		found.ctx, found.cut = context.WithCancel(context.Background()) //nolint:gosec // Block calls cut, and nothing else needs freeing.
+		found.ctx, found.cut = context.WithCancel(context.Background())
 		e.routes[address] = found
 	}
 	return found

@@ -48,7 +48,7 @@ func HubDialer(address string, authority Key) Dialer {
 	return Dialer{Address: address, Key: authority, Authority: Digest(authority.Public())}
 }
 
-// Connect returns a session that the hub has welcomed. It outlives ctx. The error is a Refusal if the hub sent one.
+// Connect returns a session that the hub has welcomed. It outlives ctx. The error is a RefusalError if the hub sent one.
 func (d Dialer) Connect(ctx context.Context, hello Hello) (*yamux.Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()

@@ -33,7 +33,7 @@ type APIServer struct {
 
 // Welcome answers a Hello.
 type Welcome struct {
-	Refusal Refusal `json:"refusal,omitempty"`
+	Refusal RefusalError `json:"refusal,omitempty"`
 }
 
 // Op is what a Request asks of a relay.

@@ -26,6 +26,7 @@ func TestAJoinTokenSurvivesBeingPasted(t *testing.T) {
 }
 
 func TestAddressesAreCleanedOrRefused(t *testing.T) {
+	//nolint:gocritic // The blanks are as people paste them.
 	for text, want := range map[string]string{
 		" Hub.Example.COM.:0443\n": "hub.example.com:443", "[2001:DB8::1]:8444": "[2001:db8::1]:8444", "192.0.2.1:1": "192.0.2.1:1",
 		"hub.example.com": "", "https://hub.example.com:443": "", ":443": "", "hub:0": "", "hub:65536": "", "hub/path:443": "", "me@hub:443": "",

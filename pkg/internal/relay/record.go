@@ -73,19 +73,19 @@ const (
 	Renewing
 )
 
-// Refusal is the hub's answer to a caller that it does not let in.
-type Refusal string
+// RefusalError is the hub's answer to a caller that it does not let in.
+type RefusalError string
 
-func (r Refusal) Error() string { return string(r) }
+func (r RefusalError) Error() string { return string(r) }
 
 // The refusals. A stranger gets ErrUnknown whether or not the cluster that it names exists.
 const (
-	ErrUnknown Refusal = "the hub knows neither this relay's key nor its join token, which works only once; make another with `warren cluster add --dial-out`"
-	ErrExpired Refusal = "the join token has expired; make another with `warren cluster add --dial-out`"
-	ErrTooSoon Refusal = "the relay's key was renewed less than a minute ago"
-	ErrNotHere Refusal = "this replica of the hub is stopping, or cannot reach its own API server"
+	ErrUnknown RefusalError = "the hub knows neither this relay's key nor its join token, which works only once; make another with `warren cluster add --dial-out`"
+	ErrExpired RefusalError = "the join token has expired; make another with `warren cluster add --dial-out`"
+	ErrTooSoon RefusalError = "the relay's key was renewed less than a minute ago"
+	ErrNotHere RefusalError = "this replica of the hub is stopping, or cannot reach its own API server"
 	// ErrAPIServer refuses a relay that joins.
-	ErrAPIServer Refusal = "the address or the CA of the relay's API server is malformed"
+	ErrAPIServer RefusalError = "the address or the CA of the relay's API server is malformed"
 )
 
 // Admit decides on a relay that has proved a key, and returns the record as it is to be from then on.

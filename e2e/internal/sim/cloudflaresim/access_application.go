@@ -26,7 +26,7 @@ type Application struct {
 	// Policies are the IDs of reusable policies. A reply has the policies themselves.
 	Policies           []string `json:"policies"`
 	SessionDuration    string   `json:"session_duration,omitempty"`
-	AllowedIdPs        []string `json:"allowed_idps"`
+	IdentityProviders  []string `json:"allowed_idps"`
 	AppLauncherVisible bool     `json:"app_launcher_visible"`
 	CustomDenyURL      string   `json:"custom_deny_url,omitempty"`
 }
@@ -135,7 +135,7 @@ func (a *Account) validateApplication(app Application) error {
 	case slices.ContainsFunc(app.Policies, func(id string) bool { return a.policy(id) == nil }):
 		return invalidAccessRequest("a policy does not exist")
 	}
-	for _, id := range app.AllowedIdPs {
+	for _, id := range app.IdentityProviders {
 		if !slices.ContainsFunc(a.access.identityProviders, func(p identityProvider) bool { return p.ID == id }) {
 			return invalidAccessRequest("an identity provider does not exist")
 		}

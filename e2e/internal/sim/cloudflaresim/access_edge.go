@@ -141,7 +141,7 @@ func withWildcards(pattern, wildcard string) string {
 // decide runs the policies that need no sign-in first, and then the others in their order. With no match, Access denies.
 func (a *Account) decide(app *Application, visitor Visitor) string {
 	for _, needsSignIn := range []bool{false, true} {
-		signedIn := visitor.Email != "" && (len(app.AllowedIdPs) == 0 || slices.Contains(app.AllowedIdPs, visitor.IdentityProvider))
+		signedIn := visitor.Email != "" && (len(app.IdentityProviders) == 0 || slices.Contains(app.IdentityProviders, visitor.IdentityProvider))
 		if needsSignIn && !signedIn {
 			break
 		}

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// RenewTokenAnnotation, on a kubeconfig Secret, has the hub renew the ServiceAccount token in it. Its value is
+// RenewTokenAnnotation on a kubeconfig Secret has the hub renew the ServiceAccount token in it. Its value is
 // the lifetime to ask for, such as 2160h.
 const RenewTokenAnnotation = "warren.dev/renew-token"
 

@@ -124,7 +124,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req mcreconcile.Request) (ct
 	case err != nil && !failure.IsInterrupted(err):
 		log.FromContext(ctx).Error(err, "Could not update the Access applications; will retry")
 	case err != nil, fairqueue.QueueInfoFrom(ctx).Changed:
-		return ctrl.Result{RequeueAfter: catchUpDelay}, nil
+		return ctrl.Result{RequeueAfter: catchUpDelay}, nil //nolint:nilerr // An interruption is no failure.
 	case !inUse:
 		return ctrl.Result{}, nil
 	}

@@ -114,9 +114,9 @@ func (a *fakeAccount) auds(policy int) map[string]string {
 	return auds
 }
 
-// problems returns each of a policy's problems as its reason and hostnames.
-func (a *fakeAccount) problems(policy int) (problems []string) {
-	for _, problem := range a.all[policy].Status.Cloudflare[0].Problems {
+// problems returns each of the first policy's problems as its reason and hostnames.
+func (a *fakeAccount) problems() (problems []string) {
+	for _, problem := range a.all[0].Status.Cloudflare[0].Problems {
 		problems = append(problems, strings.Join(append([]string{problem.Reason}, problem.Hostnames...), " "))
 	}
 	return problems
@@ -164,7 +164,7 @@ func TestPastTheLimitNothingIsServedAndThePolicySaysSo(t *testing.T) {
 	a.addPolicy("staff", names...).Cloudflare.HostnamesPerApplication = 2
 	a.converge()
 	assert.Len(t, a.auds(0), 2)
-	assert.Equal(t, []string{"TooManyApplications " + names[2]}, a.problems(0))
+	assert.Equal(t, []string{"TooManyApplications " + names[2]}, a.problems())
 }
 
 func TestOneRefusedHostnameHoldsUpNoOther(t *testing.T) {
@@ -178,7 +178,7 @@ func TestOneRefusedHostnameHoldsUpNoOther(t *testing.T) {
 	}
 	a.converge()
 	assert.Len(t, a.auds(0), 39)
-	assert.Equal(t, []string{"ProviderRefused " + names[17]}, a.problems(0))
+	assert.Equal(t, []string{"ProviderRefused " + names[17]}, a.problems())
 }
 
 func TestWhileAChangeOfWhoMayEnterFailsNothingNewIsServed(t *testing.T) {
@@ -197,7 +197,7 @@ func TestWhileAChangeOfWhoMayEnterFailsNothingNewIsServed(t *testing.T) {
 	a.converge()
 	assert.Len(t, a.auds(0), 1)
 	assert.Contains(t, a.auds(0), "a.example.com")
-	assert.Equal(t, []string{"ProviderUnavailable"}, a.problems(0))
+	assert.Equal(t, []string{"ProviderUnavailable"}, a.problems())
 	assert.Len(t, a.auds(1), 1, "another policy goes on")
 
 	a.all[0].Status = v1alpha1.AccessPolicyStatus{}
@@ -212,13 +212,13 @@ func TestOthersApplicationsAreLeftAloneUnlessNamed(t *testing.T) {
 	theirs := slices.Clone(a.applications)
 	a.addPolicy("staff", "a.example.com", "b.example.com")
 	a.converge()
-	assert.ElementsMatch(t, []string{"ForeignApplication a.example.com", "ForeignApplication b.example.com"}, a.problems(0))
+	assert.ElementsMatch(t, []string{"ForeignApplication a.example.com", "ForeignApplication b.example.com"}, a.problems())
 	assert.Empty(t, a.auds(0))
 
 	a.all[0].Spec.Cloudflare.Application = " theirs\n"
 	a.converge()
 	assert.Equal(t, map[string]string{"a.example.com": "Theirs"}, a.auds(0))
-	assert.Equal(t, []string{"HostnameNotCovered b.example.com"}, a.problems(0))
+	assert.Equal(t, []string{"HostnameNotCovered b.example.com"}, a.problems())
 	assert.Equal(t, theirs, a.applications)
 	assert.Zero(t, a.calls)
 }
@@ -234,7 +234,7 @@ func TestAnAnnotationPutsNoSignInBeforeOthersHostnames(t *testing.T) {
 	a.converge()
 	assert.ElementsMatch(t, []string{
 		"AccessPolicyNotEnforceable www.example.com", "AccessPolicyNotEnforceable *.example.com", "ForeignApplication x.corp.example.com",
-	}, a.problems(0))
+	}, a.problems())
 	assert.Len(t, a.auds(0), 1)
 }
 

@@ -42,5 +42,5 @@ func TestEachProviderAccountKeepsTheHostnamesInItsOwnZones(t *testing.T) {
 	s.accounts[1].err = errors.New("its Secret is gone")
 	a.demand.uses["b.example.com"], a.demand.uses["b.example.org"] = a.demand.uses["a.example.com"], a.demand.uses["a.example.com"]
 	assert.Equal(t, []string{"a.example.com", "a.example.org", "b.example.com"}, served(), "only the failing account's new name waits")
-	assert.Len(t, a.problems(0), 1)
+	assert.Len(t, a.problems(), 1)
 }

@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	// MaxApplications and MaxDestinations are Cloudflare's limits for an account, and for one application.
-	MaxApplications, MaxDestinations = 500, 50
+	// MaxApplications is Cloudflare's limit for an account.
+	MaxApplications = 500
+	// MaxDestinations is Cloudflare's limit for one application.
+	MaxDestinations = 50
 
 	accessPerPage = 1000
 	teamDomain    = ".cloudflareaccess.com"
@@ -56,11 +58,11 @@ func (c Client) Access(accountID string) AccessClient {
 }
 
 func (a AccessClient) path(parts ...string) string {
-	path := "/accounts/" + url.PathEscape(a.accountID) + "/access"
+	segments := []string{"/accounts", url.PathEscape(a.accountID), "access"}
 	for _, part := range parts {
-		path += "/" + url.PathEscape(part)
+		segments = append(segments, url.PathEscape(part))
 	}
-	return path
+	return strings.Join(segments, "/")
 }
 
 // accessFailure is providerapi.Failure, and names the permission that a refused call takes.

@@ -32,12 +32,12 @@ type destination struct {
 
 // applicationFields are those that Warren writes, apart from the policies, which a reply has in another form.
 type applicationFields struct {
-	Type         string        `json:"type"`
-	Name         string        `json:"name"`
-	Domain       string        `json:"domain"`
-	Destinations []destination `json:"destinations"`
-	Session      string        `json:"session_duration"`
-	AllowedIdPs  []string      `json:"allowed_idps"`
+	Type              string        `json:"type"`
+	Name              string        `json:"name"`
+	Domain            string        `json:"domain"`
+	Destinations      []destination `json:"destinations"`
+	Session           string        `json:"session_duration"`
+	IdentityProviders []string      `json:"allowed_idps"`
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -55,7 +55,7 @@ func (a *Application) UnmarshalJSON(data []byte) error {
 		Policies          []attached `json:"policies"`
 	}
 	err := errors.Join(json.Unmarshal(data, &read), json.Unmarshal(data, &a.asRead))
-	a.ID, a.AUD, a.Name, a.IdentityProviders = read.ID, read.AUD, read.Name, read.AllowedIdPs
+	a.ID, a.AUD, a.Name, a.IdentityProviders = read.ID, read.AUD, read.Name, read.IdentityProviders
 	a.Session, _ = time.ParseDuration(read.Session) // One that cannot be read differs from any that is wanted.
 	slices.SortStableFunc(read.Policies, func(a, b attached) int { return cmp.Compare(a.Precedence, b.Precedence) })
 	for _, policy := range read.Policies {
@@ -80,7 +80,7 @@ func (a *Application) UnmarshalJSON(data []byte) error {
 
 // MarshalJSON implements json.Marshaler. The application needs a URI.
 func (a Application) MarshalJSON() ([]byte, error) {
-	own := applicationFields{Type: "self_hosted", Name: a.Name, Domain: a.URIs[0], Session: a.Session.String(), AllowedIdPs: append([]string{}, a.IdentityProviders...)}
+	own := applicationFields{Type: "self_hosted", Name: a.Name, Domain: a.URIs[0], Session: a.Session.String(), IdentityProviders: append([]string{}, a.IdentityProviders...)}
 	for _, uri := range a.URIs {
 		own.Destinations = append(own.Destinations, destination{Type: "public", URI: uri})
 	}

@@ -364,13 +364,14 @@ func withRulesHeldBack(wanted cloudflareapi.Config, old ruleSet, heldBack sets.S
 	config, hasBroadRule := wanted, slices.ContainsFunc(wanted.Ingress, isBroad)
 	config.Ingress = nil
 	for _, rule := range wanted.Ingress {
-		if was, existed := old[matchOf(rule)]; !heldBack.Has(matchOf(rule)) {
+		switch was, existed := old[matchOf(rule)]; {
+		case !heldBack.Has(matchOf(rule)):
 			config.Ingress = append(config.Ingress, rule)
-		} else if existed && protectionOn(rule).isEnforcedBy(*was) {
+		case existed && protectionOn(rule).isEnforcedBy(*was):
 			config.Ingress = append(config.Ingress, *was)
-		} else if existed {
+		case existed:
 			config.Ingress = append(config.Ingress, closedRule(*was))
-		} else if rule.Path == "" && rule.Origin.ChecksAccess() && hasBroadRule {
+		case rule.Path == "" && rule.Origin.ChecksAccess() && hasBroadRule:
 			config.Ingress = append(config.Ingress, closedRule(rule))
 		}
 	}

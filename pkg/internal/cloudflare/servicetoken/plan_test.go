@@ -39,7 +39,7 @@ func TestWhatATokenNeedsNext(t *testing.T) {
 		"its creation went unanswered":        {change: func(f *facts) { f.kept = record{} }, want: stepRotate},
 		"a second creation landed late":       {change: func(f *facts) { f.all = append([]token{{ID: "late", Name: "warren"}}, f.all...) }, surplus: 1},
 		"it is gone, and there is room":       {change: func(f *facts) { f.all = others }, want: stepCreate},
-		"it is gone, and there is no room":    {change: func(f *facts) { f.all = append(others, others[0]) }, isFull: true},
+		"it is gone, and there is no room":    {change: func(f *facts) { f.all = slices.Concat(others, others[:1]) }, isFull: true},
 		"a full account rotates all the same": {change: func(f *facts) { f.all, f.now = append(f.all, others...), due }, want: stepRotate},
 	} {
 		f := facts{

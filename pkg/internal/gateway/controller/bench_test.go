@@ -37,7 +37,7 @@ func BenchmarkOneChangeBeside5000Routes(b *testing.B) {
 	}
 	change := func() (*translate.Result, []byte) {
 		routes[0].Generation++
-		routes[0].Spec.Rules[0].BackendRefs[0].Weight = new(int32(routes[0].Generation))
+		routes[0].Spec.Rules[0].BackendRefs[0].Weight = new(int32(routes[0].Generation % 1000))
 		in.Routes = in.Routes[:0]
 		for _, route := range routes {
 			in.Routes = append(in.Routes, translate.NewRoute(route))

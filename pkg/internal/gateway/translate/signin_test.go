@@ -30,7 +30,10 @@ func TestARouteIsServedOnlyOnHostnamesWhereItsAccessPolicyIsInForce(t *testing.T
 				in.Routes[wildcard].SetAnnotations(asks("staff"))
 				delete(in.SignIn, "shop.example.com")
 			},
-			wildcard, [2]string{"staff", ""}, both[1:], signin.ReasonInForce,
+			wildcard,
+			[2]string{"staff", ""},
+			both[1:],
+			signin.ReasonInForce,
 		},
 		"a route for every hostname cannot ask by itself": {
 			func(in *Input) { in.Routes[all].SetAnnotations(asks("staff")) }, all, [2]string{}, nil, signin.ReasonNotPublished,

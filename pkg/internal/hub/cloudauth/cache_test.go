@@ -92,8 +92,9 @@ func TestRequestsShareATokenOnlyIfTheyAskForTheSame(t *testing.T) {
 		for range 50 {
 			requests.Go(func() {
 				sent, err := cloud.probe(t.Context(), east)
-				assert.NoError(t, err)
-				assert.Equal(t, "1", sent)
+				if assert.NoError(t, err) {
+					assert.Equal(t, "1", sent)
+				}
 			})
 		}
 		requests.Wait()

@@ -57,7 +57,7 @@ func (l *Listener) greet(w http.ResponseWriter, r *http.Request) {
 	} else {
 		err = l.welcomeRelay(raw, caller)
 	}
-	if refusal, ok := errors.AsType[relay.Refusal](err); ok {
+	if refusal, ok := errors.AsType[relay.RefusalError](err); ok {
 		_ = relay.Send(caller, relay.Welcome{Refusal: refusal})
 		if refusal != relay.ErrNotHere {
 			refused(causeCredential)

@@ -175,7 +175,7 @@ func TestAStrangerIsAnsweredAndHungUpOn(t *testing.T) {
 		_, err := io.WriteString(conn, request)
 		require.NoError(t, err)
 		reply, err := io.ReadAll(conn)
-		assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+		require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 		assert.Regexp(t, `^HTTP/1.1 `+status, string(reply))
 	}
 }
@@ -208,7 +208,7 @@ func (e endless) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP(e.f
 func newEndless(t *testing.T, from string) *meteredConn {
 	t.Helper()
 	conn := &meteredConn{Conn: endless{from: from}, admitted: func() {}}
-	conn.ctx, conn.end = context.WithCancel(t.Context()) //nolint:gosec // The test's context ends it.
+	conn.ctx, conn.end = context.WithCancel(t.Context())
 	return conn
 }
 

@@ -110,13 +110,14 @@ func (c *supervised) check(ctx context.Context) (calm bool, err error) {
 		return false, err
 	}
 
-	if silence == nil {
+	switch {
+	case silence == nil:
 		c.silentSince = time.Time{}
 		calm, err = c.keepImage(ctx, member, reply.Namespace, now)
 		c.seen.Store(&v1alpha1.RelayStatus{Connected: true, LastSeen: &metav1.Time{Time: now.Truncate(time.Second)}, Message: c.imageProblem})
-	} else if c.silentSince.IsZero() {
+	case c.silentSince.IsZero():
 		c.silentSince = now
-	} else if now.Sub(c.silentSince) >= silentAfter {
+	case now.Sub(c.silentSince) >= silentAfter:
 		c.seen.Store(&v1alpha1.RelayStatus{LastSeen: cmp.Or(c.seen.Load(), member.Status.Relay, &v1alpha1.RelayStatus{}).LastSeen})
 	}
 	if seen := c.seen.Load(); seen != nil && isNews(member.Status.Relay, seen) {

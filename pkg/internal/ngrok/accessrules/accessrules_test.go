@@ -72,7 +72,7 @@ func TestWhatNgrokCannotEnforceServesNothing(t *testing.T) {
 		"only letters":        {"https://wiki.test", people + `ngrok: {oauth: {provider: google, clientSecret: {vault: v, name: 'x")}'}}}`},
 	} {
 		_, err := build(t, tc.url, under(t, "staff", tc.spec))
-		assert.ErrorContains(t, err, complaint)
+		require.ErrorContains(t, err, complaint)
 	}
 	_, err := build(t, "tls://*.wild.test", accesspolicy.Decision{}, Part{under(t, "nobody", ""), "db.wild.test"})
 	assert.ErrorContains(t, err, "db.wild.test")

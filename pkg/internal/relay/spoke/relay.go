@@ -124,7 +124,7 @@ func (c *complaints) reset() { *c = complaints{} }
 
 // isNews reports whether to log a failure: a new refusal at once, and another cause no more than once a minute.
 func (c *complaints) isNews(err error, now time.Time) bool {
-	refusal, refused := errors.AsType[relay.Refusal](err)
+	refusal, refused := errors.AsType[relay.RefusalError](err)
 	cause := withoutAddresses(err)
 	if cause == c.last || refusal == relay.ErrNotHere || (!refused && now.Sub(c.at) < time.Minute) {
 		return false

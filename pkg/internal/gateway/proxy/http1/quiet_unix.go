@@ -14,7 +14,7 @@ func quietCheck(socket net.Conn) func() bool {
 		buffer  [1]byte
 		readErr error
 	)
-	read := func(fd uintptr) { _, readErr = syscall.Read(int(fd), buffer[:]) } //nolint:gosec // A descriptor is an int.
+	read := func(fd uintptr) { _, readErr = syscall.Read(int(fd), buffer[:]) }
 	raw, err := socket.(syscall.Conn).SyscallConn()
 	return func() bool { return err == nil && raw.Control(read) == nil && errors.Is(readErr, syscall.EAGAIN) }
 }

@@ -81,7 +81,7 @@ func (f *fixture) send(ctx context.Context, method, path string, body io.Reader)
 	if err != nil {
 		return "", err
 	}
-	res, err := f.Send(req, nil) //nolint:staticcheck // There is no half-close.
+	res, err := f.Send(req, nil)
 	if err != nil {
 		return "", err
 	}
@@ -104,7 +104,7 @@ func (f *fixture) awaitNoise() {
 	socket, err := f.idle[address][0].socket.(*net.TCPConn).SyscallConn()
 	require.NoError(f.t, err)
 	require.NoError(f.t, socket.Read(func(fd uintptr) bool {
-		_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK) //nolint:gosec // A descriptor is an int.
+		_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
 		return !errors.Is(err, syscall.EAGAIN)
 	}))
 }
@@ -123,8 +123,9 @@ func TestEachCallerGetsItsOwnAnswerOnSharedConnections(t *testing.T) {
 				for call := range calls {
 					sent := strings.Repeat(fmt.Sprint(caller, call), call*20)
 					got, err := f.send(t.Context(), http.MethodPost, "/", strings.NewReader(sent))
-					assert.NoError(t, err)
-					assert.Equal(t, sent, got)
+					if assert.NoError(t, err) {
+						assert.Equal(t, sent, got)
+					}
 				}
 			})
 		}

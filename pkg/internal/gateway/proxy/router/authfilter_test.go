@@ -223,7 +223,7 @@ func TestAnAppendedHeaderBringsBackNoneThatAnEarlierFilterRemoved(t *testing.T) 
 	x.copyAuthHeaders(nil, []string{"X-Role"})
 
 	require.NoError(t, x.applyApproval(&authv3.OkHttpResponse{Headers: []*corev3.HeaderValueOption{
-		{Header: &corev3.HeaderValue{Key: "x-role", Value: "guest"}, Append: wrapperspb.Bool(true)}, //nolint:staticcheck // Envoy reads this field here.
+		{Header: &corev3.HeaderValue{Key: "x-role", Value: "guest"}, Append: wrapperspb.Bool(true)},
 	}}))
 
 	assert.Equal(t, []string{"guest"}, x.authHeader["X-Role"])

@@ -64,7 +64,7 @@ func (t *Table) transportsFor(spec snapshot.BackendTLSPolicy) (*transports, erro
 		}
 	}
 	if key.altNames != "" {
-		config.InsecureSkipVerify = true //nolint:gosec // Go's own verification would insist on ServerName, so verifyAltNames takes its place.
+		config.InsecureSkipVerify = true // Go's own verification would insist on ServerName, so verifyAltNames takes its place.
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			return verifyAltNames(state.PeerCertificates, config.RootCAs, &spec)
 		}

@@ -79,7 +79,7 @@ func TestUnannouncedTrailersDoNotFitAnHTTP1ResponseWithALength(t *testing.T) {
 		_, _ = io.WriteString(w, "ok")
 		w.Header().Set(http.TrailerPrefix+"X-Sum", "7")
 	})
-	f.serveRules(h2cRuleTo("shop"))
+	f.serveRules(h2cRuleToShop())
 	assert.Regexp(t, "\r\n\r\nok$", f.sendRaw("GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"))
 }
 
@@ -103,7 +103,7 @@ func TestAnHTTP2BackendThatRefusesAnUploadGetsNoMoreOfIt(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		received <- string(body)
 	})
-	f.serveRules(h2cRuleTo("shop"))
+	f.serveRules(h2cRuleToShop())
 	conn := f.open("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\n")
 	line, err := bufio.NewReader(conn).ReadString('\n')
 	require.NoError(t, err)
@@ -117,7 +117,7 @@ func TestAnHTTP2BackendThatRefusesAnUploadGetsNoMoreOfIt(t *testing.T) {
 func TestTrailersThatAnHTTP2RequestLoses(t *testing.T) {
 	f := newFixture(t)
 	seen := f.echo("shop")
-	f.serveRules(h2cRuleTo("shop"))
+	f.serveRules(h2cRuleToShop())
 	block := func(fields ...string) []byte {
 		var encoded bytes.Buffer
 		for field := range slices.Chunk(fields, 2) {

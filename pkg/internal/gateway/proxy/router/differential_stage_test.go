@@ -70,7 +70,7 @@ func (p *performance) answer(t *testing.T, w http.ResponseWriter, r *http.Reques
 	seen := message{Method: r.Method, Host: r.Host, Target: r.RequestURI, Header: r.Header.Clone()}
 	if !p.refused {
 		body, err := io.ReadAll(r.Body)
-		assert.NoError(t, err, p.script)
+		assert.NoError(t, err, p.script) //nolint:testifylint // This runs in a handler.
 		seen.Body, seen.Trailer = string(body), r.Trailer.Clone()
 	}
 	p.seen <- seen
@@ -192,7 +192,7 @@ func (s *script) inHTTP1() (head, body string) {
 		_ = s.trailer.Write(&chunks)
 		body = chunks.String() + "\r\n"
 	case s.body != "" || (s.method != http.MethodGet && s.method != http.MethodHead):
-		header.Set("Content-Length", fmt.Sprint(len(s.body)))
+		header.Set("Content-Length", fmt.Sprint(len(s.body))) //nolint:gosec // Only the other case is chunked.
 	}
 	if s.expect {
 		header.Set("Expect", "100-continue")

@@ -76,7 +76,7 @@ func TestTheProxyChangesOnlyWhatTheManualSays(t *testing.T) {
 					want, got := stage.play(s, stage.address), stage.play(s, f.address)
 					about := fmt.Sprintf("request %d through the route %q: %s", i, kind.name, s)
 					require.Equal(t, s.method, want.Request.Method, about)
-					require.Equal(t, s.broken, want.Broken, about)
+					require.Equal(t, s.broken, want.Broken, about) //nolint:testifylint // The script says what the direct request must show.
 
 					want.Request.Header["X-Forwarded-For"] = []string{"127.0.0.1"}
 					want.Request.Header["X-Forwarded-Host"] = []string{s.host}

@@ -164,7 +164,7 @@ func (x *exchange) respondError(why *errorResponse) {
 	}
 	header.Set("Content-Type", "text/plain; charset=utf-8")
 	x.writeHeader(why.status)
-	_, _ = io.WriteString(x.writer, why.message+"\n") //nolint:gosec // Every message is a constant.
+	_, _ = io.WriteString(x.writer, why.message+"\n")
 }
 
 func (x *exchange) writeHeader(status int) {

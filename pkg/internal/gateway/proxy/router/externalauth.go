@@ -89,7 +89,7 @@ func (r *Router) askAuthServer(ctx context.Context, x *exchange, auth *snapshot.
 func (r *Router) authAnswer(ctx context.Context, x *exchange, auth *snapshot.ExternalAuth) (status int, _ http.Header) {
 	ctx, cancel := context.WithTimeout(ctx, authTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, cmp.Or(auth.Method, http.MethodGet), x.expand(auth.URL), nil) //nolint:gosec // The transport checks the address.
+	req, err := http.NewRequestWithContext(ctx, cmp.Or(auth.Method, http.MethodGet), x.expand(auth.URL), nil)
 	if err != nil || x.Header[authMarker] != nil {
 		return 0, nil
 	}

@@ -20,8 +20,8 @@ import (
 
 // These tests have a client or a backend that stops halfway, or sends what it should not.
 
-func h2cRuleTo(service string) snapshot.Rule {
-	rule := ruleTo(service)
+func h2cRuleToShop() snapshot.Rule {
+	rule := ruleTo("shop")
 	rule.Backends[0].Target.H2C = true
 	return rule
 }
@@ -47,7 +47,7 @@ func TestAClientThatStopsItsUploadAfterAnEarlyAnswerIsCutOff(t *testing.T) {
 }
 
 func TestABodyThatBreaksOffIsNotCompletedForTheBackend(t *testing.T) {
-	for _, rule := range []snapshot.Rule{ruleTo("shop"), h2cRuleTo("shop")} {
+	for _, rule := range []snapshot.Rule{ruleTo("shop"), h2cRuleToShop()} {
 		f, arrived, ended := newFixture(t), make(chan struct{}), make(chan error, 1)
 		f.backend("shop", func(_ http.ResponseWriter, r *http.Request) {
 			close(arrived)
@@ -63,7 +63,7 @@ func TestABodyThatBreaksOffIsNotCompletedForTheBackend(t *testing.T) {
 }
 
 func TestTrailersCannotCarryWhatTheProxyKeepsOutOfTheHeader(t *testing.T) {
-	for _, rule := range []snapshot.Rule{ruleTo("shop"), h2cRuleTo("shop")} {
+	for _, rule := range []snapshot.Rule{ruleTo("shop"), h2cRuleToShop()} {
 		f := newFixture(t)
 		seen := f.echo("shop")
 		rule.Filters.Request = snapshot.HeaderEdits{Remove: []string{"x-debug"}, Set: []snapshot.Header{{Name: "x-tenant", Value: "a"}}}
@@ -92,7 +92,7 @@ func TestNoTrailerPassesAnAuthServer(t *testing.T) {
 }
 
 func TestARequestThatAnnouncesTrailersButHasNoBodyEnds(t *testing.T) {
-	f, rule := newFixture(t), h2cRuleTo("shop")
+	f, rule := newFixture(t), h2cRuleToShop()
 	f.echo("shop")
 	rule.Timeout = waitLimit
 	f.serveRules(rule)
@@ -104,7 +104,7 @@ func TestARequestThatAnnouncesTrailersButHasNoBodyEnds(t *testing.T) {
 
 func TestALengthThatIsInDoubtIsNotPassedOn(t *testing.T) {
 	f := newFixture(t)
-	f.serveRules(h2cRuleTo("shop"))
+	f.serveRules(h2cRuleToShop())
 	x := newExchange(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), 80, f.table.Load())
 	require.Nil(t, f.table.Load().route(x))
 	require.Nil(t, x.prepare(x.chooseBackend()))
@@ -144,7 +144,7 @@ func TestAClientThatTakesNoInterimResponseHoldsUpNoOther(t *testing.T) {
 		<-r.Context().Done()
 		close(cut)
 	})
-	f.serveRules(h2cRuleTo("shop"))
+	f.serveRules(h2cRuleToShop())
 	f.client.Timeout = waitLimit
 	released, release := context.WithCancel(t.Context())
 	slow := blockedWriter{httptest.NewRecorder(), sync.OnceFunc(func() {
