@@ -53,6 +53,8 @@ linters:
           deny:
             - pkg: github.com/warren-operator/warren/e2e
               desc: simulators and the test fleet never link into warren
+            - pkg: k8s.io/client-go/util/retry
+              desc: it returns nil for an attempt that ran out of time; use pkg/internal/retry
         black-box:
           files: ["**/e2e/**"]
           deny:

@@ -40,7 +40,7 @@ func layers(features []string) [][]string {
 		internal("sharding", "clustercache", "kubeconfig", "hublease", "kubeversion", "crds", "rbac", "relay"),
 		internal("migrate"),
 		internal("annotations", "conditions", "flagvalue", "hostname", "keylock", "memlimit", "names", "podcache", "podreport",
-			"relist", "satoken", "serviceport", "telemetry", "version", "wake", "workload"),
+			"relist", "retry", "satoken", "serviceport", "telemetry", "version", "wake", "workload"),
 		{typedErrors},
 		{"pkg/apis", "config"},
 	}

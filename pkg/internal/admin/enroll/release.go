@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/admin/kubeclient"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
 	"github.com/warren-operator/warren/pkg/internal/hub/rollout"
+	"github.com/warren-operator/warren/pkg/internal/retry"
 )
 
 // Release is a request to free the claims of a cluster that is gone for good.
@@ -106,7 +106,7 @@ func (p ReleasePlan) Apply(ctx context.Context) error {
 		}
 	}
 	for _, waiting := range p.Rollouts {
-		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if err := retry.OnConflict(func() error {
 			if err := p.release.Hub.Get(ctx, client.ObjectKeyFromObject(&waiting), &waiting); err != nil || !rollout.DropCluster(&waiting, p.release.Name) {
 				return client.IgnoreNotFound(err)
 			}

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
@@ -19,6 +18,7 @@ import (
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/gateway/dataplane"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
+	"github.com/warren-operator/warren/pkg/internal/retry"
 )
 
 // memory is what one reconcile leaves for the next. All of it can be read again, or costs only time to lose.
@@ -96,7 +96,7 @@ func (r *reconciliation) recall(ctx context.Context) (*memory, error) {
 func (r *reconciliation) store(ctx context.Context, record *v1alpha1.InstalledGateway) error {
 	same := equality.Semantic.DeepEqual
 	if !same(record, r.memory.record) || !same(record, account.RecordOf(r.cachedMember(ctx), r.name)) {
-		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return r.writeRecord(ctx, record) }); err != nil {
+		if err := retry.OnConflict(func() error { return r.writeRecord(ctx, record) }); err != nil {
 			return fmt.Errorf("writing the status of MemberCluster %s: %w", r.scope.Member.Name, err)
 		}
 	}

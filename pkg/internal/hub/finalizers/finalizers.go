@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -26,6 +25,7 @@ import (
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/reconcile"
+	"github.com/warren-operator/warren/pkg/internal/retry"
 )
 
 // pageSize keeps each reply small, since every Service and Ingress of a cluster is listed.
@@ -166,7 +166,7 @@ func eachPage[List client.ObjectList](
 
 func (r Removal) removeFrom(ctx context.Context, k Kind, object *metav1.PartialObjectMetadata) error {
 	object.SetGroupVersionKind(k.GroupVersionKind)
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := retry.OnConflict(func() error {
 		edited := object.DeepCopy()
 		if !controllerutil.RemoveFinalizer(edited, k.Finalizer) {
 			return nil
