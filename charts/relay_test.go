@@ -28,6 +28,13 @@ func TestTheHubListensForRelaysOnlyIfAsked(t *testing.T) {
 	assert.Contains(t, policy.Egress, networkingv1.NetworkPolicyEgressRule{Ports: port, To: []networkingv1.NetworkPolicyPeer{{PodSelector: &policy.PodSelector}}})
 }
 
+func TestTheListenersServiceCanKeepCallersAddresses(t *testing.T) {
+	const local = "--set=relay.enabled=true,webhooks.enabled=false,metrics.enabled=false,relay.service.externalTrafficPolicy=Local"
+	assert.EqualValues(t, "Local", theOne[corev1.Service](t, render(t, hub, local), "Service").Spec.ExternalTrafficPolicy)
+	inside := theOne[corev1.Service](t, render(t, hub, local, "--set=relay.service.type=ClusterIP"), "Service")
+	assert.Empty(t, inside.Spec.ExternalTrafficPolicy, "the API server refuses it on this type")
+}
+
 func TestASpokeHasARelayOnlyWithAToken(t *testing.T) {
 	assert.Empty(t, ofKind[appsv1.Deployment](t, render(t, spoke), "Deployment"))
 

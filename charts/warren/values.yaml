@@ -127,6 +127,9 @@ relay:
     annotations: {}
     # Empty admits every address.
     loadBalancerSourceRanges: []
+    # For the types NodePort and LoadBalancer. Local keeps callers' addresses, so that a flood from one
+    # does not crowd out the relays. It needs a load balancer that sends only to nodes with a replica.
+    externalTrafficPolicy: Cluster
 
 # API Priority and Fairness for the replicas' heartbeats. Without it they queue
 # with the hub's other calls, and a busy API server can pause a replica's writes.

@@ -11,6 +11,9 @@ metadata:
   {{- end }}
 spec:
   type: {{ $service.type }}
+  {{- if ne $service.type "ClusterIP" }}
+  externalTrafficPolicy: {{ $service.externalTrafficPolicy | default "Cluster" }}
+  {{- end }}
   selector:
     {{- include "warren.selector" . | nindent 4 }}
     warren.dev/relay-listener: "true"

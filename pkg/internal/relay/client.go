@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"crypto/rand"
 	"net"
 	"net/http"
 	"net/url"
@@ -30,13 +29,12 @@ func (r Route) Configure(config *rest.Config, clock clock.PassiveClock) {
 }
 
 func (r Route) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	name := rand.Text()
-	answer, err := r(ctx, Request{Op: OpDial, Connection: name})
+	answer, err := r(ctx, Request{Op: OpDial})
 	if err != nil {
 		return nil, err
 	}
 	near, far := net.Pipe()
-	go r.carry(context.WithoutCancel(ctx), name, far, answer.Stream)
+	go r.carry(context.WithoutCancel(ctx), answer.Connection, far, answer.Stream)
 	return near, nil
 }
 

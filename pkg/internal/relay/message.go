@@ -58,6 +58,16 @@ const (
 // Carries reports whether the stream goes on to carry a connection after the Reply.
 func (o Op) Carries() bool { return o == OpDial || o == OpResume }
 
+// Pods selects a relay's pods by whether they have had their OpVerified.
+type Pods string
+
+// The selections.
+const (
+	AnyPods        Pods = ""
+	VerifiedPods   Pods = "verified"
+	UnverifiedPods Pods = "unverified"
+)
+
 // Request begins a stream. Only the hub sends one.
 type Request struct {
 	Op Op `json:"op"`
@@ -65,9 +75,9 @@ type Request struct {
 	Cluster string `json:"cluster,omitempty"`
 	// AskPeers lets that replica pass the request on to the others.
 	AskPeers bool `json:"askPeers,omitempty"`
-	// VerifiedOnly keeps it from the pods that have yet to have their OpVerified.
-	VerifiedOnly bool `json:"verifiedOnly,omitempty"`
-	// Connection is a random name that OpDial gives, and by which OpResume finds the connection again.
+	// Pods says which of the relay's pods that replica may ask.
+	Pods Pods `json:"pods,omitempty"`
+	// Connection is the name by which OpResume finds a connection again.
 	Connection string `json:"connection,omitempty"`
 	// Progress is the hub's, for OpResume.
 	Progress Progress `json:"progress,omitzero"`
@@ -79,6 +89,9 @@ type Reply struct {
 	Absent bool `json:"absent,omitempty"`
 	// Failure says why the relay could not do as it was asked.
 	Failure string `json:"failure,omitempty"`
+
+	// Connection names what OpDial has opened. The relay chooses the name, because the hub may send one request by several routes.
+	Connection string `json:"connection,omitempty"`
 
 	Token string `json:"token,omitempty"`
 	// TokenSeconds is how long Token lasts. A time of day would need the two clocks to agree.

@@ -13,8 +13,9 @@ import (
 const (
 	// stuckAfter is how long a stream may take no data before its connection is given up.
 	stuckAfter = 30 * time.Second
-	// copyBuffer is small, because every cluster's connection holds two for as long as it lasts.
-	copyBuffer = 8 << 10
+	// copyBuffer is small, because every connection holds two for as long as it lasts, and the buffers of TLS and yamux grow
+	// to match. With its framing it fits the WebSocket's write buffer of 4 KiB, and so leaves in one piece.
+	copyBuffer = 4000
 	// maxBacklog is several times what the windows of a stream, and of one that it is forwarded in, can hold.
 	maxBacklog = 4 << 20
 )

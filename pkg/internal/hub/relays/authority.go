@@ -42,6 +42,8 @@ func (l *Listener) loadAuthority(ctx context.Context) error {
 		secret.Labels, secret.Data = map[string]string{"app.kubernetes.io/part-of": "warren"}, map[string][]byte{relay.AuthorityKey: key.PEM()}
 		if err = l.secrets.Create(ctx, secret); apierrors.IsAlreadyExists(err) {
 			err = l.secrets.Get(ctx, name, secret)
+		} else if err == nil && l.authority.Load() == nil {
+			log.FromContext(ctx).Info("Made a new key for the relay listener; if any relay has joined before, restore the Secret", "secret", name.String())
 		}
 	}
 	loaded := &authority{stored: secret.Data[relay.AuthorityKey]}

@@ -21,6 +21,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -176,11 +177,11 @@ func (l *Listener) run(ctx, caller context.Context, hub cache.Cache, owner *supe
 	if err := l.watchSecrets(ctx, hub); err != nil || ctx.Err() != nil {
 		return err
 	}
-	go func() { _ = l.server.Serve(l.socket) }()
 	go l.keepAuthority(ctx, hub)
 	defer context.AfterFunc(caller, l.shed)()
 	defer telemetry.RelaySessions.Observe(l.directory.reportSessions)()
 
+	serve := sync.OnceFunc(func() { go func() { _ = l.server.Serve(l.socket) }() })
 	for lastAlive := l.Clock.Now(); ; {
 		switch alive := owner.replica.Alive(); {
 		case caller.Err() != nil:
@@ -190,6 +191,10 @@ func (l *Listener) run(ctx, caller context.Context, hub cache.Cache, owner *supe
 			l.accepting.Store(true)
 		case l.Clock.Since(lastAlive) > cutOffAfter:
 			l.shed() // The others will stop asking this replica for its relays. If all replicas are cut off, the relays stay.
+		}
+		// Relays that call before the first heartbeat wait in the kernel's queue. A refusal would cost each a handshake and a longer delay.
+		if l.accepting.Load() || l.Clock.Since(lastAlive) > cutOffAfter {
+			serve()
 		}
 		owner.startOwned(ctx)
 		if !wake.Sleep(ctx, l.Clock, tick) {
@@ -201,9 +206,15 @@ func (l *Listener) run(ctx, caller context.Context, hub cache.Cache, owner *supe
 // shed asks each relay to open a session elsewhere. Its session here serves until it has.
 func (l *Listener) shed() {
 	l.accepting.Store(false)
-	for i, s := range l.directory.allSessions() {
-		s.askToLeave(l.ctx, time.Duration(i)*leavePace)
+	sessions := l.directory.allSessions()
+	for i, s := range sessions {
+		s.askToLeave(l.ctx, leaveDelay(i, len(sessions)))
 	}
+}
+
+// leaveDelay returns when to ask the i-th of some sessions to leave. However many there are, the last has time to move before Close ends it.
+func leaveDelay(i, sessions int) time.Duration {
+	return time.Duration(i) * min(leavePace, drainTimeout/2/time.Duration(sessions))
 }
 
 // Close waits a moment for the relays to move, so that other replicas' connections through this one are not cut, and ends all sessions.

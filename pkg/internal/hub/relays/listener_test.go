@@ -21,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/kubeconfig"
 	"github.com/warren-operator/warren/pkg/internal/relay"
+	"github.com/warren-operator/warren/pkg/internal/sharding/shard"
 )
 
 func TestOfManyCallersWithOneTokenOnlyOneJoins(t *testing.T) {
@@ -151,6 +152,48 @@ func TestAReplicaThatIsStoppingTakesNoRelayButStillForwards(t *testing.T) {
 	answer, err := relay.Ask(t.Context(), peer, relay.Request{Op: relay.OpStatus, Cluster: "east"})
 	require.NoError(t, err)
 	assert.Equal(t, "east", answer.Namespace)
+}
+
+// withPeer returns a second replica, which reaches relays through f.
+func (f fixture) withPeer() fixture {
+	peer := newFixture(f.t)
+	peer.authority.Store(f.authority.Load())
+	peer.peers.list = func(context.Context) []shard.Replica { return []shard.Replica{{Annotations: f.Annotations()}} }
+	return peer
+}
+
+func TestAPodOnAnotherReplicaIsAskedOnce(t *testing.T) {
+	for _, verified := range []bool{true, false} {
+		f := newFixture(t)
+		hello := helloFor(f.invite("east"))
+		hello.Verified = verified
+		session, err := f.connect(relay.NewKey(), hello)
+		require.NoError(t, err)
+		var asked atomic.Int32
+		go func() {
+			for {
+				stream, err := session.AcceptStream()
+				if err != nil {
+					return
+				}
+				if request, _ := relay.ReceiveRequest(stream); request.Op == relay.OpStatus {
+					asked.Add(1)
+				}
+				_ = relay.Send(stream, relay.Reply{Failure: "it is busy"})
+				_ = stream.Close()
+			}
+		}()
+		_, err = f.withPeer().routeTo("east").Call(t.Context(), relay.OpStatus)
+		require.ErrorIs(t, err, relay.FailureError{Text: "it is busy"})
+		assert.EqualValues(t, 1, asked.Load(), "verified: %v", verified)
+	}
+}
+
+func TestEveryRelayIsAskedToLeaveInTimeHoweverManyThereAre(t *testing.T) {
+	assert.Equal(t, leavePace, leaveDelay(1, 100))
+	for _, sessions := range []int{1, 100, 1000, 20_000} {
+		assert.LessOrEqual(t, leaveDelay(sessions-1, sessions), drainTimeout/2, sessions)
+	}
 }
 
 func (f fixture) dial() net.Conn {

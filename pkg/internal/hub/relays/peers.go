@@ -36,9 +36,9 @@ func (p *peers) addresses(ctx context.Context, own string, staying bool) (addres
 }
 
 // peerRoute returns the way to the relays that have landed on another replica.
-func (l *Listener) peerRoute(address string, verifiedOnly bool) relay.Route {
+func (l *Listener) peerRoute(address string, pods relay.Pods) relay.Route {
 	return func(ctx context.Context, request relay.Request) (relay.Answer, error) {
-		request.AskPeers, request.VerifiedOnly = false, verifiedOnly
+		request.AskPeers, request.Pods = false, pods
 		select {
 		case dialed := <-l.peers.dials.DoChan(address, func() (any, error) { return l.peerSession(address) }):
 			if dialed.Err == nil {

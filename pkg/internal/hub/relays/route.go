@@ -42,24 +42,27 @@ func (l *Listener) routeTo(cluster string) relay.Route {
 
 // route tries the relays on this replica before those on others. A pod that has
 // yet to be verified comes last, and serves only to say what is wrong or if there is no other.
+// No session is on two routes, or a relay that is slow would get each request twice.
 func (l *Listener) route(ctx context.Context, request relay.Request) (relay.Answer, error) {
 	var peers []string
 	if request.AskPeers {
 		peers = l.peers.addresses(ctx, l.address, false)
 	}
 	var routes []relay.Route
-	add := func(sessions []*session, verifiedOnly bool) {
+	add := func(sessions []*session, pods relay.Pods) {
+		if request.Pods != relay.AnyPods && request.Pods != pods {
+			return
+		}
 		for _, s := range sessions {
 			routes = append(routes, s.route)
 		}
 		for _, address := range peers {
-			routes = append(routes, l.peerRoute(address, verifiedOnly))
+			routes = append(routes, l.peerRoute(address, pods))
 		}
 	}
 	verified, unverified := l.directory.sessionsOf(request.Cluster)
-	if add(verified, true); !request.VerifiedOnly {
-		add(unverified, false)
-	}
+	add(verified, relay.VerifiedPods)
+	add(unverified, relay.UnverifiedPods)
 	return firstAnswer(ctx, routes, request)
 }
 

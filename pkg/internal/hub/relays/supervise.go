@@ -113,6 +113,10 @@ func (c *supervised) check(ctx context.Context) (calm bool, err error) {
 	switch {
 	case silence == nil:
 		c.silentSince = time.Time{}
+		if c.seen.Load() == nil && member.Status.Relay != nil {
+			// The former owner's finding stands until this replica has looked, or each handover would write the status twice.
+			c.imageProblem = member.Status.Relay.Message
+		}
 		calm, err = c.keepImage(ctx, member, reply.Namespace, now)
 		c.seen.Store(&v1alpha1.RelayStatus{Connected: true, LastSeen: &metav1.Time{Time: now.Truncate(time.Second)}, Message: c.imageProblem})
 	case c.silentSince.IsZero():

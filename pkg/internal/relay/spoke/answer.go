@@ -2,6 +2,7 @@ package spoke
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"sync"
@@ -81,7 +82,7 @@ type leg struct {
 	session *session
 }
 
-// connections has the connections to the API server that are open, by the names that the hub gave them.
+// connections has the connections to the API server that are open, by name.
 type connections struct {
 	mu   sync.Mutex
 	open map[string]connection
@@ -94,12 +95,12 @@ type connection struct {
 
 // carry passes a connection through its first leg and those that follow, and then closes it.
 func (c *connections) carry(ctx context.Context, conn net.Conn, current leg) {
-	entry := connection{next: make(chan leg), ended: make(chan struct{})}
-	defer c.add(current.request.Connection, entry)()
+	name, entry := rand.Text(), connection{next: make(chan leg), ended: make(chan struct{})}
+	defer c.add(name, entry)()
 	defer conn.Close()
 	for splice := (&relay.Splice{Conn: conn}); ; {
 		lostBytes := !splice.Progress.Matches(current.request.Progress)
-		if err := relay.Send(current.stream, relay.Reply{Absent: lostBytes}); err != nil || lostBytes {
+		if err := relay.Send(current.stream, relay.Reply{Absent: lostBytes, Connection: name}); err != nil || lostBytes {
 			_ = current.stream.Close()
 			return
 		}
@@ -127,10 +128,7 @@ func (c *connections) add(name string, entry connection) (remove func()) {
 		close(entry.ended)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		// The hub may have sent one request by two routes, and kept the later connection.
-		if c.open[name] == entry {
-			delete(c.open, name)
-		}
+		delete(c.open, name)
 	}
 }
 

@@ -81,8 +81,8 @@ func (r *Relay) loadIdentity(ctx context.Context, token relay.JoinToken, connect
 
 // readOrRenewIdentity stores a new key before it returns it, so that the hub never learns of a key that could be lost.
 func (r *Relay) readOrRenewIdentity(ctx context.Context, token relay.JoinToken, connected bool) (*identity, error) {
-	secrets := r.core.Secrets(r.namespace)
-	secret, err := secrets.Get(ctx, relay.KeySecret, metav1.GetOptions{})
+	client := r.core.Secrets(r.namespace)
+	secret, err := client.Get(ctx, relay.KeySecret, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (r *Relay) readOrRenewIdentity(ctx context.Context, token relay.JoinToken, 
 		return nil, err
 	}
 	secret.Data = map[string][]byte{privateKeyKey: next.key.PEM(), historyKey: encoded}
-	if _, err := secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
+	if _, err := client.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
 		return nil, err
 	}
 	log.FromContext(ctx).Info("Made a new key")

@@ -46,6 +46,12 @@ type Relay struct {
 	connections connections
 	// verified is set once the hub has reached the API server through this pod.
 	verified atomic.Bool
+
+	// Only the main loop touches the fields below.
+	// retryWith is what the last try used, if it failed for a cause that has nothing to do with the Secrets.
+	retryWith *secrets
+	// unreadable is for Secrets that cannot be read while an earlier reading still serves.
+	unreadable complaints
 }
 
 // New prepares a relay for the API server of a client configuration.
@@ -144,41 +150,59 @@ func withoutAddresses(err error) string {
 // sync opens a session unless the one that is open will do. The old one serves until the new one is open.
 func (r *Relay) sync(ctx context.Context) error {
 	old := r.current.Load()
-	settings, identity, err := r.load(ctx, r.connected())
-	if err != nil && old == nil {
+	next, err := r.secretsToUse(ctx)
+	if err != nil {
 		return err
-	} else if err != nil {
-		// With the API server down or a Secret gone, the hub should still hear from the relay, and learn what is wrong.
-		settings, identity = old.settings, old.identity
-		time.AfterFunc(maxRetryDelay, r.recheck.Send)
-		log.FromContext(ctx).V(1).Info("Keeping the former settings", "error", err.Error())
 	}
-	if r.connected() && !old.askedToLeave.Load() && old.settings.equal(settings) && old.identity.key.Public().Equal(identity.key.Public()) {
+	if r.connected() && !old.askedToLeave.Load() && old.settings.equal(next.settings) && old.identity.key.Public().Equal(next.identity.key.Public()) {
 		return nil
 	}
 
-	token := settings.token
-	dialer := relay.Dialer{Address: token.Address, Proxy: settings.proxyFunc(), Key: identity.key, Authority: token.Authority}
+	token := next.settings.token
+	dialer := relay.Dialer{Address: token.Address, Proxy: next.settings.proxyFunc(), Key: next.identity.key, Authority: token.Authority}
 	opened, err := dialer.Connect(ctx, relay.Hello{
-		Cluster: token.Cluster, JoinSecret: token.Secret, Endorsements: identity.Endorsements, APIServer: r.apiServer, Verified: r.verified.Load(),
+		Cluster: token.Cluster, JoinSecret: token.Secret, Endorsements: next.identity.Endorsements, APIServer: r.apiServer, Verified: r.verified.Load(),
 	})
 	if err != nil {
+		if refusal, refused := errors.AsType[relay.Refusal](err); !refused || refusal == relay.ErrNotHere {
+			r.retryWith = &next
+		}
 		return fmt.Errorf("%s: %w", token.Address, err)
 	}
 	log.FromContext(ctx).Info("Connected to the hub", "address", token.Address, "cluster", token.Cluster)
-	r.current.Store(r.startSession(ctx, opened, settings, identity))
+	r.current.Store(r.startSession(ctx, opened, next))
 	if old != nil {
 		old.leave()
 	}
 	return nil
 }
 
+// secretsToUse reads the Secrets, except in the quick tries that follow a failure of the hub, which should not wait for the API server.
+func (r *Relay) secretsToUse(ctx context.Context) (secrets, error) {
+	last := r.retryWith
+	r.retryWith = nil
+	if last != nil && r.clock.Since(last.readAt) < maxRetryDelay {
+		return *last, nil
+	}
+	read, err := r.load(ctx, r.connected())
+	old := r.current.Load()
+	if err == nil || old == nil || ctx.Err() != nil {
+		r.unreadable.reset()
+		return read, err
+	}
+	// With the API server down or a Secret gone, the hub should still hear from the relay, and learn what is wrong.
+	if r.unreadable.isNews(err, r.clock.Now()) {
+		log.FromContext(ctx).Error(err, "Keeping the former settings and key; a new pod could not connect")
+	}
+	time.AfterFunc(maxRetryDelay, r.recheck.Send)
+	return secrets{settings: old.settings, identity: old.identity, readAt: r.clock.Now()}, nil
+}
+
 // session is a session, and what it was opened with.
 type session struct {
 	*yamux.Session
+	secrets
 
-	settings settings
-	identity identity
 	// askedToLeave is set when the hub wants the relay to open another session.
 	askedToLeave atomic.Bool
 	// left ends once there is another. Connections then move off this one.
@@ -186,8 +210,8 @@ type session struct {
 	leave context.CancelFunc
 }
 
-func (r *Relay) startSession(ctx context.Context, opened *yamux.Session, settings settings, identity identity) *session {
-	s := &session{Session: opened, settings: settings, identity: identity}
+func (r *Relay) startSession(ctx context.Context, opened *yamux.Session, used secrets) *session {
+	s := &session{Session: opened, secrets: used}
 	s.left, s.leave = context.WithCancel(ctx)
 	context.AfterFunc(s.left, s.closeWhenIdle)
 	go func() {

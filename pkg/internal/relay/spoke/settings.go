@@ -56,20 +56,27 @@ func (s settings) proxyFunc() func(*http.Request) (*url.URL, error) {
 	return http.ProxyFromEnvironment
 }
 
+// secrets is one reading of the relay's two Secrets.
+type secrets struct {
+	settings settings
+	identity identity
+	readAt   time.Time
+}
+
 // load reads both Secrets, and makes or renews the key if that is due.
-func (r *Relay) load(ctx context.Context, connected bool) (settings, identity, error) {
+func (r *Relay) load(ctx context.Context, connected bool) (secrets, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	secret, err := r.core.Secrets(r.namespace).Get(ctx, relay.Name, metav1.GetOptions{})
 	if err != nil {
-		return settings{}, identity{}, fmt.Errorf("reading the relay's settings: %w", err)
+		return secrets{}, fmt.Errorf("reading the relay's settings: %w", err)
 	}
 	parsed, err := parseSettings(secret)
 	if err != nil {
-		return settings{}, identity{}, err
+		return secrets{}, err
 	}
 	own, err := r.loadIdentity(ctx, parsed.token, connected)
-	return parsed, own, err
+	return secrets{settings: parsed, identity: own, readAt: r.clock.Now()}, err
 }
 
 // watchSettings wakes the main loop when the settings change. Each watch begins with the Secret as it is, so no change is missed.
