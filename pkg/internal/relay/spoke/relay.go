@@ -164,7 +164,7 @@ func (r *Relay) sync(ctx context.Context) error {
 		Cluster: token.Cluster, JoinSecret: token.Secret, Endorsements: next.identity.Endorsements, APIServer: r.apiServer, Verified: r.verified.Load(),
 	})
 	if err != nil {
-		if refusal, refused := errors.AsType[relay.Refusal](err); !refused || refusal == relay.ErrNotHere {
+		if refusal, refused := errors.AsType[relay.RefusalError](err); !refused || refusal == relay.ErrNotHere {
 			r.retryWith = &next
 		}
 		return fmt.Errorf("%s: %w", token.Address, err)

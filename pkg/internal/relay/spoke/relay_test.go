@@ -35,7 +35,7 @@ type fixture struct {
 	joinToken atomic.Pointer[string]
 	readings  atomic.Int32
 	// refusal is the hub's answer. While it is nil the hub admits the relay, and sends its end of the session to sessions.
-	refusal  atomic.Pointer[relay.Refusal]
+	refusal  atomic.Pointer[relay.RefusalError]
 	sessions chan *yamux.Session
 }
 
@@ -94,7 +94,7 @@ func (f *fixture) startHub(t *testing.T) relay.JoinToken {
 
 func TestQuickRetriesReadTheSecretsAgainOnlyIfTheHubRefusesTheKey(t *testing.T) {
 	f := newFixture(t)
-	readingsIn := func(tries int, refusal relay.Refusal) int32 {
+	readingsIn := func(tries int, refusal relay.RefusalError) int32 {
 		f.refusal.Store(&refusal)
 		for range tries {
 			require.ErrorIs(t, f.sync(t.Context()), refusal)
