@@ -64,6 +64,11 @@ func TestTheHubAcceptsEveryFlagThatValuesSet(t *testing.T) {
 	mounted := slices.Index(args, "--metrics-cert-dir="+container.VolumeMounts[0].MountPath)
 	require.NotEqual(t, -1, mounted)
 	args[mounted] = "--metrics-cert-dir=" + certificateDir(t)
+	// The kubelet fills this in, if the container has the variable.
+	advertised := slices.Index(args, "--relay-advertise-address=$(POD_IP)")
+	require.NotEqual(t, -1, advertised)
+	assert.True(t, slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "POD_IP" }))
+	args[advertised] = "--relay-advertise-address=127.0.0.1"
 	args = append(args, "--kubeconfig=absent")
 	message, err := exec.CommandContext(t.Context(), "go", append([]string{"run", "../cmd/warren"}, args...)...).CombinedOutput()
 	require.Error(t, err)
