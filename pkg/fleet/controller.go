@@ -176,7 +176,7 @@ func (c activeController) engage(ctx context.Context, name multicluster.ClusterN
 	if err := c.addHandlers(ctx, name, conn); err != nil || c.Initial == nil {
 		return err
 	}
-	keys, err := c.Initial(ctx)
+	keys, err := c.Initial(c.queue.WithEnqueueFunc(ctx, name))
 	for _, key := range keys {
 		c.queue.AddBacklog(requestFor(name, key))
 	}

@@ -98,6 +98,7 @@ func controllerOf[T client.Object](c Config, kind, crd string, empty T, asTunnel
 		// A tunnel's rules must still be protected and removed while an annotation is refused.
 		ObeysAnnotations: true,
 		Watches:          append(watches(kind), c.policyWatches(kind)...),
+		Initial:          c.Claims.ReconcileHolders(kind),
 		Stopped:          func(cluster multicluster.ClusterName) { c.Router.ForgetCluster(cluster, kind) },
 	})
 }

@@ -158,7 +158,28 @@ func (r *reconciler) gone(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.releaseClaims(ctx)
+	if err := r.releaseClaims(ctx); err != nil {
+		return err
+	}
+	return r.releaseIfTunnelDeleted(ctx)
+}
+
+// releaseIfTunnelDeleted releases a deleted object's claims in a hub's account, unless it has left a tunnel
+// there. A restore of the hub brings back the claims of an object that was finalized after the snapshot.
+func (r *reconciler) releaseIfTunnelDeleted(ctx context.Context) error {
+	for _, held := range r.tunnelClaims() {
+		access, err := r.Accounts.ForCleanup(ctx, r.scope, r.credentialRequest())
+		if failure.NeedsUser(err) || (err == nil && access.Hub == nil) {
+			return nil // Without the account nothing can be learned of the tunnel, so the claims stay.
+		} else if err != nil {
+			return err
+		}
+		tunnel, err := r.API.HubClient(access.Secret, r.scope.FreshSince).Tunnel(ctx, held.Scope, held.Name)
+		if err != nil || tunnel.ID != "" {
+			return err
+		}
+	}
+	return r.release(ctx, slices.DeleteFunc(r.allClaims(), claim.IsIntent))
 }
 
 func (r *reconciler) allClaims() []*claim.Spec {

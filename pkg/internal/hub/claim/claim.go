@@ -6,6 +6,7 @@
 //
 // Controllers call Claims from their reconciles and return its errors. HeldByOther and LimitReached
 // last until a claim changes; Subscribe and SubscribeToUsage reconcile the object again when it does.
+// The controller of a kind that holds claims sets its Initial to ReconcileHolders.
 package claim
 
 import (

@@ -148,7 +148,7 @@ func (c *Claims) Edit(ctx context.Context, key Key, change func(*Spec) error) (*
 func (c *Claims) store(ctx context.Context, stored, next *v1alpha1.FleetClaim) (err error) {
 	empty := len(next.Spec.Holders) == 0 && len(next.Spec.Released) == 0
 	next.Namespace, next.Status = c.namespace, statusOf(&next.Spec)
-	request := c.beginRequest(KeyOf(&next.Spec))
+	request := c.beginRequest(KeyOf(&next.Spec), addedHolders(stored, next)...)
 	defer request.end()
 	if failsOver(stored, next) {
 		telemetry.Inject(ctx, &next.ObjectMeta)

@@ -38,6 +38,7 @@ type index struct {
 	byHolder groups[holding]
 	byType   groups[v1alpha1.ClaimType]
 	counts   map[Usage]int
+	holders  holderIndex
 	// deleted has the last version of each claim that is known to be gone before the watch shows it.
 	deleted map[Key]string
 	// watched is the newest version that the watch has shown.
@@ -55,7 +56,7 @@ type holding struct {
 func newIndex() *index {
 	return &index{
 		started: make(chan struct{}), claims: map[Key]*v1alpha1.FleetClaim{},
-		byHolder: groups[holding]{}, byType: groups[v1alpha1.ClaimType]{},
+		byHolder: groups[holding]{}, byType: groups[v1alpha1.ClaimType]{}, holders: newHolderIndex(),
 		counts: map[Usage]int{}, deleted: map[Key]string{}, requests: map[Key][]*request{},
 	}
 }
@@ -196,15 +197,17 @@ func (x *index) observeUpdate(before, after any) {
 type request struct {
 	index *index
 	key   Key
+	// adds are the holders that a write adds to the claim.
+	adds []Holder
 	// crossed says that the claim has changed in the index since the request began.
 	crossed bool
 }
 
 // beginRequest is called before a request for a claim is sent, and the request's end after it.
-func (x *index) beginRequest(key Key) *request {
+func (x *index) beginRequest(key Key, adds ...Holder) *request {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	r := &request{index: x, key: key}
+	r := &request{index: x, key: key, adds: adds}
 	x.requests[key] = append(x.requests[key], r)
 	return r
 }
@@ -272,6 +275,9 @@ func (x *index) apply(claim *v1alpha1.FleetClaim, gone bool, accept func(before 
 		r.crossed = true
 	}
 	freed := x.replace(key, before, claim, gone)
+	if !gone {
+		x.wakeNewHolders(before, claim)
+	}
 	x.mu.Unlock()
 
 	x.notify(before, claim)
@@ -305,6 +311,7 @@ func (x *index) replace(key Key, before, after *v1alpha1.FleetClaim, gone bool) 
 	if before != nil {
 		for _, h := range before.Spec.Holders {
 			change[Usage{h.Account, h.Cluster, key.Type}]--
+			x.holders.count(h, -1)
 			if gone || Find(&after.Spec, h) == nil {
 				x.byHolder.remove(holding{IdentityOf(h), key.Type}, &before.Spec)
 			}
@@ -318,6 +325,7 @@ func (x *index) replace(key Key, before, after *v1alpha1.FleetClaim, gone bool) 
 		x.byType.put(key.Type, &after.Spec)
 		for _, h := range after.Spec.Holders {
 			change[Usage{h.Account, h.Cluster, key.Type}]++
+			x.holders.count(h, 1)
 			x.byHolder.put(holding{IdentityOf(h), key.Type}, &after.Spec)
 		}
 	}

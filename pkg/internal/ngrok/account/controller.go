@@ -2,7 +2,6 @@ package account
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -81,7 +80,7 @@ func FormerService(obj metav1.Object) string {
 }
 
 // Controller adds what all of ngrok's kinds have in common to a definition: ngrok-operator's finalizers, the saved copy of a spoke's
-// own key, the release delay, a watch on ProviderAccounts, and a first reconcile of each holder of a claim, even one that is gone.
+// own key, the release delay, a watch on ProviderAccounts, and a reconcile of each holder of a claim, even one that is gone.
 // A definition without Detach or Gone frees the object's claims in their place.
 func Controller[T client.Object](m *Manager, kind schema.GroupKind, list client.ObjectList, def reconcile.Definition[T]) fleet.Controller {
 	apply := def.Apply
@@ -101,7 +100,7 @@ func Controller[T client.Object](m *Manager, kind schema.GroupKind, list client.
 		account.Watch(func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
 			return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(obj T) bool { return def.Wanted == nil || def.Wanted(obj) })
 		}))
-	def.Initial = m.claimHolders(kind.Kind)
+	def.Initial = m.Claims.ReconcileHolders(kind.Kind)
 	return reconcile.Controller(m.env, def)
 }
 
@@ -132,24 +131,4 @@ func withCleanup[T client.Object](m *Manager, end step[T], releases bool) step[T
 
 func removeNewerFinalizer(ctx context.Context, scope *reconcile.Scope) error {
 	return client.IgnoreNotFound(scope.EditMetadata(ctx, func(o client.Object) { controllerutil.RemoveFinalizer(o, newerFinalizer) }))
-}
-
-// claimHolders names the objects of a kind that have claims, in the cluster that a controller is starting in.
-func (m *Manager) claimHolders(kind string) func(context.Context) ([]types.NamespacedName, error) {
-	return func(ctx context.Context) (keys []types.NamespacedName, _ error) {
-		if err := m.env.AwaitStart(ctx); err != nil {
-			return nil, err
-		}
-		member, _ := fleet.MemberFrom(ctx)
-		claims, err := reconcile.ListCached(ctx, m.accounts.Hub, &v1alpha1.FleetClaimList{}, client.InNamespace(m.accounts.Namespace), claim.HeldInCluster(member.Name))
-		for _, held := range claims {
-			for _, h := range held.(*v1alpha1.FleetClaim).Spec.Holders {
-				inServedNamespace := len(member.Spec.Namespaces) == 0 || slices.Contains(member.Spec.Namespaces, h.Namespace)
-				if h.Kind == kind && h.Cluster == member.Name && h.ClusterID == member.ID && inServedNamespace {
-					keys = append(keys, types.NamespacedName{Namespace: h.Namespace, Name: h.Name})
-				}
-			}
-		}
-		return keys, err
-	}
 }

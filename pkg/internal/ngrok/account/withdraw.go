@@ -142,6 +142,19 @@ func (c *Client) deleteEndpointsAt(ctx context.Context, name, keepID string) err
 	return err
 }
 
+// HasEndpointAt reports whether ngrok has a cloud endpoint of the reconciled object that needs one of its claims.
+func (m *Manager) HasEndpointAt(ctx context.Context, scope *reconcile.Scope, spec *claim.Spec) (bool, error) {
+	entry := claim.Find(spec, claim.HolderOf(scope))
+	c, err := m.openForCleanUp(ctx, scope, entry.Account)
+	if err != nil {
+		return false, err
+	}
+	all, err := c.API.Expecting(m.claimedIDs(*entry)...).Endpoints(ctx)
+	return slices.ContainsFunc(all, func(endpoint ngrokapi.Endpoint) bool {
+		return endpoint.ID == entry.ResourceID || (c.Owns(endpoint.Record) && slices.Contains(ClaimNamesOf(endpoint), spec.Name))
+	}), cmp.Or(err, c.CheckSameAccount(spec))
+}
+
 // DeleteVanishedEndpoints deletes the cloud endpoints at the reconciled Service's addresses whose CloudEndpoint went
 // without being finalized, as in a restore to before it was made. Such an endpoint would stay online, and keep its
 // address from being released. nameAt returns the name that the Service gives its CloudEndpoint at a URL.

@@ -298,10 +298,17 @@ func (c cloudController) detach(ctx context.Context, scope *reconcile.Scope, e *
 func (c cloudController) gone(ctx context.Context, scope *reconcile.Scope, _ *cloudEndpoint) error {
 	holder := claim.HolderOf(scope)
 	for _, spec := range c.manager.HeldClaims(scope, v1alpha1.ClaimURL) {
-		if claim.Find(spec, holder).Account == "" {
-			if err := c.manager.Claims.Release(ctx, claim.KeyOf(spec), holder); err != nil {
+		if claim.Find(spec, holder).Account != "" {
+			// A restore of the hub brings back the claims of an object whose endpoint was deleted after the snapshot.
+			switch needed, err := c.manager.HasEndpointAt(ctx, scope, spec); {
+			case needed, failure.NeedsUser(err):
+				continue
+			case err != nil:
 				return err
 			}
+		}
+		if err := c.manager.Claims.Release(ctx, claim.KeyOf(spec), holder); err != nil {
+			return err
 		}
 	}
 	return nil

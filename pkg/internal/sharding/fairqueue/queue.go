@@ -215,8 +215,13 @@ func (q *Queue) IntoContext(ctx context.Context, req mcreconcile.Request) contex
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	ctx = context.WithValue(ctx, queueInfoKey{}, q.clusters[req.ClusterName].processing[req].current)
+	return q.WithEnqueueFunc(ctx, req.ClusterName)
+}
+
+// WithEnqueueFunc returns a context in which EnqueueFuncFrom queues the objects of a cluster.
+func (q *Queue) WithEnqueueFunc(ctx context.Context, cluster multicluster.ClusterName) context.Context {
 	return context.WithValue(ctx, enqueueKey{}, func(key types.NamespacedName) {
-		q.AddChange(mcreconcile.Request{ClusterName: req.ClusterName, Request: reconcile.Request{NamespacedName: key}})
+		q.AddChange(mcreconcile.Request{ClusterName: cluster, Request: reconcile.Request{NamespacedName: key}})
 	})
 }
 
@@ -226,8 +231,8 @@ func QueueInfoFrom(ctx context.Context) QueueInfo {
 	return info
 }
 
-// EnqueueFuncFrom returns a function that queues an object for the same controller and cluster as the reconcile that ctx
-// belongs to. The function never blocks, and may be kept after the reconcile has ended.
+// EnqueueFuncFrom returns a function that queues an object for the same controller and cluster as the reconcile, or the
+// call of a controller's Initial, that ctx belongs to. The function never blocks, and may be kept after that call has ended.
 func EnqueueFuncFrom(ctx context.Context) func(types.NamespacedName) {
 	if enqueue, ok := ctx.Value(enqueueKey{}).(func(types.NamespacedName)); ok {
 		return enqueue
