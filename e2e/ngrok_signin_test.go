@@ -36,7 +36,7 @@ func (s *story) visitNgrok(t require.TestingT, address, email string) string {
 	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, "https://"+address, nil)
 	require.NoError(t, err)
 	if email != "" {
-		req.AddCookie(s.Ngrok.Account.SignIn("staff", email))
+		req.AddCookie(s.Ngrok.Account.SignIn("warren-policy-staff", email))
 	}
 	res, err := s.Ngrok.HTTPClient().Transport.RoundTrip(req)
 	require.NoError(t, err)
@@ -192,6 +192,26 @@ func TestNgrokEndpointsAndServicesOptInToAnAccessPolicy(t *testing.T) {
 		east.edit(e, func() { annotate(e, signInAnnotation, warrenv1alpha1.NoAccessPolicy) })
 	}
 	s.awaitAtNgrok("blog.ngrok.app", "", "hello")
+
+	t.Log("A wildcard in another cluster applies the policy from when a name below it opts in.")
+	wildcard, below := cloudEndpoint("wildcard", "https://*.team.ngrok.app", answer), cloudEndpoint("below", "https://admin.team.ngrok.app", answer)
+	east.create(below)
+	east.awaitVerdict(below, "")
+	west.create(wildcard)
+	west.awaitVerdict(wildcard, "")
+	east.edit(below, func() { annotate(below, signInAnnotation, "staff") })
+	eventually(t, func(c *assert.CollectT) {
+		for _, e := range s.cloudEndpoints() {
+			policies[e.URL] = e.TrafficPolicy
+		}
+		assert.Contains(c, policies[wildcard.Spec.URL], "openid-connect")
+	})
+
+	t.Log("A tenant's own sign-in cannot share the policy's session.")
+	own := cloudEndpoint("own", "https://own.ngrok.app",
+		`{"on_http_request": [{"actions": [{"type": "oauth", "config": {"provider": "github", "auth_id": "warren-policy-staff"}}]}]}`)
+	east.create(own)
+	assert.Contains(t, east.awaitVerdict(own, "TrafficPolicyError"), "auth_id")
 
 	t.Log("A TCP port can have address ranges, and no sign-in.")
 	db := annotate(ngrokService("db", 5432), signInAnnotation, "office")

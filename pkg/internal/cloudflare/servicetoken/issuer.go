@@ -10,6 +10,7 @@ package servicetoken
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -62,6 +63,8 @@ type issuer struct {
 
 	// retries spaces out the tries for a policy whose tokens keep failing.
 	retries workqueue.TypedRateLimiter[string]
+	// id names this process in the locks that it holds.
+	id string
 }
 
 // Issuers returns the hub controller, unless the hub cannot read AccessPolicies. A request has a policy's name.
@@ -70,7 +73,7 @@ func (c Config) Issuers() []fleet.Controller {
 		return nil
 	}
 	return []fleet.Controller{{
-		Name: "servicetoken", Reconciler: issuer{c, workqueue.NewTypedItemExponentialFailureRateLimiter[string](pollInterval/8, slowRetry)},
+		Name: "servicetoken", Reconciler: issuer{c, workqueue.NewTypedItemExponentialFailureRateLimiter[string](pollInterval/8, slowRetry), rand.Text()},
 		Watches: append(c.Policies.HubWatches(toItself), fleet.Watch{Object: &corev1.Secret{}, Map: toPolicy}),
 	}}
 }
@@ -220,6 +223,9 @@ func (r issuer) ensure(ctx context.Context, spec v1alpha1.ServiceToken, kept rec
 func (r issuer) issue(ctx context.Context, api *cloudflareapi.Client, spec v1alpha1.ServiceToken, kept record, p plan) (_ record, expiry time.Time, err error) {
 	var issued cloudflareapi.IssuedToken
 	now := r.Env.Clock.Now()
+	if err := r.records().lock(ctx, kept, r.id, now); err != nil {
+		return kept, expiry, err
+	}
 	if duration, _ := lifetimeOf(spec); p.step == stepCreate {
 		issued, err = api.CreateServiceToken(ctx, kept.AccountID, r.nameAtCloudflare(kept), duration)
 	} else {
@@ -232,7 +238,7 @@ func (r issuer) issue(ctx context.Context, api *cloudflareapi.Client, spec v1alp
 	kept, err = r.records().edit(ctx, kept.Policy, kept.Name, func(stored *record) {
 		stored.ProviderAccount, stored.AccountID, stored.ID, stored.ClientID = kept.ProviderAccount, kept.AccountID, issued.ID, issued.ClientID
 		stored.ClientSecret, stored.SecretVersion = issued.ClientSecret, max(issued.SecretVersion, p.token.SecretVersion+1)
-		stored.IssuedAt, stored.Rotating = now.UTC(), false
+		stored.IssuedAt, stored.Rotating, stored.Lock = now.UTC(), false, lock{}
 	})
 	return kept, issued.ExpiresAt, err
 }

@@ -45,6 +45,8 @@ type record struct {
 	IssuedAt      time.Time `json:"issuedAt,omitzero"`
 	// Rotating is set from before a rotation until its secret is stored.
 	Rotating bool `json:"rotating,omitempty"`
+	// Lock is held from before a creation or a rotation until its secret is stored.
+	Lock lock `json:"lock,omitzero"`
 
 	// Undelivered says, by cluster, why its Secret cannot be written.
 	Undelivered map[string]v1alpha1.AccessProblem `json:"undelivered,omitempty"`

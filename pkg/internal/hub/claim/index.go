@@ -32,6 +32,8 @@ type index struct {
 	holdingChanges reconcile.Tracker[holding]
 	// usageDrops notifies when a cluster gives up a claim that counted towards a limit.
 	usageDrops reconcile.Tracker[Usage]
+	// policyChanges notifies when the AccessPolicies that a claim records for its holders change.
+	policyChanges reconcile.Tracker[v1alpha1.ClaimType]
 
 	mu       sync.RWMutex
 	claims   map[Key]*v1alpha1.FleetClaim
@@ -102,6 +104,11 @@ func (x *index) SubscribeToHeld(scope *reconcile.Scope, h Holder, of v1alpha1.Cl
 // SubscribeToUsage wakes the scope's object when its cluster lets go of a claim that counts towards a limit.
 func (x *index) SubscribeToUsage(scope *reconcile.Scope, usage Usage) {
 	x.usageDrops.Subscribe(scope, usage)
+}
+
+// SubscribeToAccessPolicies wakes the scope's object when a holder of any claim of one type gains, loses or changes its AccessPolicy.
+func (x *index) SubscribeToAccessPolicies(scope *reconcile.Scope, of v1alpha1.ClaimType) {
+	x.policyChanges.Subscribe(scope, of)
 }
 
 // HeldBy returns a holder's claims of one type, by name.
@@ -281,6 +288,9 @@ func (x *index) apply(claim *v1alpha1.FleetClaim, gone bool, accept func(before 
 	x.mu.Unlock()
 
 	x.notify(before, claim)
+	if had := holdersPolicies(before); !slices.Equal(had, holdersPolicies(claim)) || gone && len(had) > 0 {
+		x.policyChanges.Notify(key.Type)
+	}
 	for _, usage := range freed {
 		x.usageDrops.Notify(usage)
 	}

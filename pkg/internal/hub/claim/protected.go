@@ -15,3 +15,16 @@ func HasProtectedRule(spec *Spec) bool {
 func RecordsAccessPolicy(spec *Spec) bool {
 	return len(spec.DerivedRules) > 0 || HasProtectedRule(spec)
 }
+
+// holdersPolicies returns the AccessPolicies of those holders that have one. The claim may be nil.
+func holdersPolicies(claim *v1alpha1.FleetClaim) (policies []v1alpha1.PolicyInForce) {
+	if claim == nil {
+		return nil
+	}
+	for _, h := range claim.Spec.Holders {
+		if h.AccessPolicy.Name != "" {
+			policies = append(policies, h.AccessPolicy)
+		}
+	}
+	return policies
+}

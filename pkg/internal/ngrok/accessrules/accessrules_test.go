@@ -46,7 +46,7 @@ on_http_request:
   actions:
   - type: openid-connect
     config:
-      auth_id: staff
+      auth_id: warren-policy-staff
       issuer_url: https://id.test
       client_id: wiki
       client_secret: ${secrets.get("v", "s")}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
+	"github.com/warren-operator/warren/pkg/internal/ngrok/trafficpolicy"
 )
 
 // plainName matches the names that cannot end an interpolation early, however ngrok looks for its end.
@@ -18,7 +19,7 @@ var plainName = regexp.MustCompile(`^[\w .:/@-]+$`)
 // signInRule returns the rule that has a visitor sign in, and the variable that then has the visitor's email address.
 func signInRule(policy *accesspolicy.Policy, session time.Duration) (signIn rule, email string, _ error) {
 	// With an auth_id of its own, a policy does not share its session with another, or with the user's own sign-in.
-	signIn = rule{Name: policy.Name, Config: map[string]any{"auth_id": policy.Name, "max_session_duration": session.String()}}
+	signIn = rule{Name: policy.Name, Config: map[string]any{"auth_id": trafficpolicy.AuthIDPrefix + policy.Name, "max_session_duration": session.String()}}
 	var (
 		texts  map[string]string
 		scopes []string

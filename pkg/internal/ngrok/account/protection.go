@@ -149,14 +149,30 @@ func (p Protection) record(spec *claim.Spec, h claim.Holder) {
 	}
 }
 
+// keysBeside returns the keys of the claims on a URL's public hostname under the other schemes.
+func keysBeside(url EndpointURL) (keys []claim.Key) {
+	for _, scheme := range []string{"https", "http", "tls"} {
+		if url.NeedsDomain() && scheme != url.Scheme {
+			keys = append(keys, KeyOf(v1alpha1.ClaimURL, url.withScheme(scheme).String()))
+		}
+	}
+	return keys
+}
+
+// subscribeToOptIns wakes the reconciled endpoint when one in any cluster asks for a policy that bears on the URL.
+func (m *Manager) subscribeToOptIns(scope *reconcile.Scope, url EndpointURL) {
+	for _, key := range keysBeside(url) {
+		m.Claims.Subscribe(scope, key)
+	}
+	if hostname.IsWildcard(url.Host) {
+		m.Claims.SubscribeToAccessPolicies(scope, v1alpha1.ClaimURL)
+	}
+}
+
 func (m *Manager) readProtectionFacts(ctx context.Context, url EndpointURL, spec *claim.Spec, h claim.Holder) (f protectionFacts, err error) {
 	f = protectionFacts{url: url, claim: spec, holder: h}
-	if url.NeedsDomain() {
-		for _, scheme := range []string{"https", "http", "tls"} {
-			if scheme != url.Scheme {
-				f.beside = append(f.beside, m.Claims.Get(KeyOf(v1alpha1.ClaimURL, url.withScheme(scheme).String())))
-			}
-		}
+	for _, key := range keysBeside(url) {
+		f.beside = append(f.beside, m.Claims.Get(key))
 	}
 	if hostname.IsWildcard(url.Host) {
 		for _, other := range m.Claims.OfType(v1alpha1.ClaimURL) {
@@ -178,6 +194,7 @@ func (m *Manager) Protect(ctx context.Context, scope *reconcile.Scope, url Endpo
 	if i >= 0 {
 		spec = held[i]
 	}
+	m.subscribeToOptIns(scope, url)
 	facts, err := m.readProtectionFacts(ctx, url, spec, holder)
 	if err != nil {
 		return Protection{Err: err}

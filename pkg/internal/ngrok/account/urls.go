@@ -264,6 +264,8 @@ func (c *Client) ClaimPolicyTargets(ctx context.Context, policy trafficpolicy.Po
 	switch {
 	case references.Vault:
 		return nil, deny("read the account's vault; put the value in the policy, or use a credential of your own")
+	case references.PolicySession:
+		return nil, deny("compute an auth_id, or have one that begins with %s, as those of AccessPolicies do; write out another", trafficpolicy.AuthIDPrefix)
 	case references.Computed:
 		return nil, deny("compute the endpoint that it forwards to or the IP policy that it names; write each out")
 	}

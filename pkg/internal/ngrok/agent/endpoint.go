@@ -66,8 +66,13 @@ func (e *endpoint) sync(desired *desiredEndpoint, s *session, peerChanges uint64
 		e.report = contract.EndpointReport{} // The report's top-level problem gives the cause.
 	}
 	inputs := attempt{desired.version(), s}
+	canBind := s != nil && !errors.Is(desired.readErr, podcache.ErrPending)
+	if inputs != e.lastAttempt && e.mustCloseFirst(desired, canBind) {
+		e.unbind()
+		e.lastGood, e.report = nil, contract.EndpointReport{}
+	}
 	switch {
-	case s == nil || errors.Is(desired.readErr, podcache.ErrPending):
+	case !canBind:
 		e.lastAttempt, e.retryAt = inputs, time.Time{}
 		return
 	case inputs != e.lastAttempt:
@@ -86,6 +91,16 @@ func (e *endpoint) sync(desired *desiredEndpoint, s *session, peerChanges uint64
 		problem = nil
 	}
 	e.updateReport(contract.Revision(desired.admission), problem)
+}
+
+// mustCloseFirst reports whether the last good route lacks the rules of an AccessPolicy, and may not be served until its
+// successor is bound. Only a route with earlier such rules may, and only if the bind can be tried at once.
+func (e *endpoint) mustCloseFirst(desired *desiredEndpoint, canBind bool) bool {
+	if e.lastGood == nil {
+		return false
+	}
+	served := contract.PolicyOf(e.lastGood.admission)
+	return served.LacksAccess(contract.PolicyOf(desired.admission)) && (!canBind || !served.HasAccessRules())
 }
 
 // retryDue reports whether to repeat a failed attempt: after its delay, or as soon as another replica may have made room.

@@ -3,7 +3,6 @@ package endpoint
 import (
 	"context"
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -107,34 +106,10 @@ func (r *request) isProtected(ctx context.Context, have ngrokapi.Endpoint, faile
 	return !policy.LacksAccess(protection.Rules) || (hasEarlierVersion && !failure.NeedsUser(failed))
 }
 
-// watchProtection wakes the endpoints of a list's kind when an AccessPolicy changes, and those that could get the requests for an endpoint which asks for one.
+// watchProtection wakes the endpoints of a list's kind when an AccessPolicy changes.
 func watchProtection(policies accesspolicy.Policies, list client.ObjectList) []fleet.Watch {
 	toAll := func(ctx context.Context, cache client.Reader, _ client.Object) []types.NamespacedName {
 		return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(client.Object) bool { return true })
 	}
-	toCovering := func(ctx context.Context, cache client.Reader, changed client.Object) []types.NamespacedName {
-		if accesspolicy.Asked(changed.GetAnnotations()) == "" {
-			return nil
-		}
-		host := hostOf(changed)
-		return reconcile.Matching(ctx, cache, list, metav1.NamespaceAll, func(other client.Object) bool {
-			return host != "" && other.GetUID() != changed.GetUID() && hostname.Covers(hostOf(other), host)
-		})
-	}
-	return slices.Concat(policies.Watches(toAll), []fleet.Watch{{Object: &agentEndpoint{}, Map: toCovering}, {Object: &cloudEndpoint{}, Map: toCovering}})
-}
-
-// hostOf returns the host in the spec of an endpoint of either kind, or "" if its URL is invalid or a TCP address, whose host many share.
-func hostOf(e client.Object) string {
-	var url contract.URL
-	switch typed := e.(type) {
-	case *agentEndpoint:
-		url, _ = contract.ParseURL(typed.Spec.URL)
-	case *cloudEndpoint:
-		url, _ = contract.ParseURL(typed.Spec.URL)
-	}
-	if url.Scheme == "tcp" {
-		return ""
-	}
-	return url.Host
+	return policies.Watches(toAll)
 }

@@ -9,6 +9,10 @@ import (
 // accessPrefix begins the names of the rules that enforce AccessPolicies.
 const accessPrefix = ownPrefix + "access policy "
 
+// AuthIDPrefix begins the auth_id of an AccessPolicy's sign-in. ngrok names a session by its auth_id,
+// so a user's action with the same one, and an identity provider of the user's, might pass for that sign-in.
+const AuthIDPrefix = "warren-policy-"
+
 // Rule is one rule with one action, which runs if all of the expressions are true.
 type Rule struct {
 	Name        string

@@ -20,11 +20,13 @@ type References struct {
 	Computed bool
 	// Vault says that the policy reads the account's secrets.
 	Vault bool
+	// PolicySession says that an action has the auth_id of an AccessPolicy, or one that is known only when the policy runs.
+	PolicySession bool
 }
 
 // IsZero reports whether the policy uses nothing.
 func (r References) IsZero() bool {
-	return len(r.Forwards) == 0 && len(r.IPPolicies) == 0 && !r.Computed && !r.Vault
+	return len(r.Forwards) == 0 && len(r.IPPolicies) == 0 && !r.Computed && !r.Vault && !r.PolicySession
 }
 
 // References returns what the policy uses. It looks at every depth and ignores the case of keys, since how leniently ngrok reads a policy is not documented.
@@ -62,6 +64,7 @@ func (r *References) inspect(action object) {
 	}
 	for _, config := range fields(action, "config") {
 		config, _ := config.(object)
+		r.PolicySession = r.PolicySession || slices.ContainsFunc(texts(config, "auth_id"), mayBePolicysAuthID)
 		for _, url := range texts(config, "url") {
 			// Only the part that picks the endpoint matters, and not the path of a request.
 			origin := originPattern.FindString(url)
@@ -70,6 +73,10 @@ func (r *References) inspect(action object) {
 			}
 		}
 	}
+}
+
+func mayBePolicysAuthID(id string) bool {
+	return strings.HasPrefix(strings.ToLower(id), AuthIDPrefix) || strings.Contains(id, "${")
 }
 
 func isOfType(action object, kind string) bool {

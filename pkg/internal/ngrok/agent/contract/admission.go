@@ -115,13 +115,14 @@ func Metadata(field *apiextensionsv1.JSON) (string, error) {
 // LacksRestriction reports whether an earlier admission lacks a restriction of the wanted admission: a part of the traffic policy, a check
 // of the client's or the upstream's certificate, or a private binding. If so, the earlier admission must not be served as a fallback.
 func LacksRestriction(earlier, wanted *ngrokv1alpha1.Admission) bool {
-	return policyOf(earlier).Lacks(policyOf(wanted)) ||
+	return PolicyOf(earlier).Lacks(PolicyOf(wanted)) ||
 		clientCheck(earlier) < clientCheck(wanted) ||
 		wanted.Upstream.VerifyTLS != nil && earlier.Upstream.VerifyTLS == nil ||
 		IsPrivate(wanted.URL, wanted.Binding) && !IsPrivate(earlier.URL, earlier.Binding)
 }
 
-func policyOf(admission *ngrokv1alpha1.Admission) trafficpolicy.Policy {
+// PolicyOf returns an admission's traffic policy.
+func PolicyOf(admission *ngrokv1alpha1.Admission) trafficpolicy.Policy {
 	policy, err := trafficpolicy.Parse([]byte(admission.TrafficPolicy))
 	if err != nil {
 		return trafficpolicy.Policy{"unreadable": {nil}} // An unreadable policy still shows that the user wants rules.
