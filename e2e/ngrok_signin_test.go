@@ -56,6 +56,18 @@ func (s *story) awaitAtNgrok(address, email, want string) {
 	})
 }
 
+// awaitSignInAt waits until the cloud endpoint at a URL has the sign-in of the policy staff.
+func (s *story) awaitSignInAt(url string) {
+	s.t.Helper()
+	eventually(s.t, func(c *assert.CollectT) {
+		policies := map[string]string{}
+		for _, e := range s.cloudEndpoints() {
+			policies[e.URL] = e.TrafficPolicy
+		}
+		assert.Contains(c, policies[url], "warren-policy-staff")
+	})
+}
+
 // runAgentTo is runAgent for upstreams that are all at one address, or with no port in it at one host.
 func (sp *spoke) runAgentTo(address string) {
 	sp.t.Helper()
@@ -200,12 +212,7 @@ func TestNgrokEndpointsAndServicesOptInToAnAccessPolicy(t *testing.T) {
 	west.create(wildcard)
 	west.awaitVerdict(wildcard, "")
 	east.edit(below, func() { annotate(below, signInAnnotation, "staff") })
-	eventually(t, func(c *assert.CollectT) {
-		for _, e := range s.cloudEndpoints() {
-			policies[e.URL] = e.TrafficPolicy
-		}
-		assert.Contains(c, policies[wildcard.Spec.URL], "openid-connect")
-	})
+	s.awaitSignInAt(wildcard.Spec.URL)
 
 	t.Log("A tenant's own sign-in cannot share the policy's session.")
 	own := cloudEndpoint("own", "https://own.ngrok.app",
@@ -308,11 +315,22 @@ func TestTheHubEnforcesAnAccessPolicyAtNgrokWhileTheClusterIsOutOfReach(t *testi
 	east.create(wiki, agentEndpoint("shop", "https://shop.ngrok.app"), cloudEndpoint("docs", "https://docs.ngrok.app", answer))
 	s.awaitACL("wiki.ngrok.app", "shop.ngrok.app")
 	s.awaitAtNgrok("docs.ngrok.app", "", "hello")
+	west := s.joinForNgrok("west", westServer)
+	s.grantNgrok(warrenv1alpha1.Grant{AllowSharing: true})
+	below, wildcard := cloudEndpoint("below", "https://admin.team.ngrok.app", answer), cloudEndpoint("wildcard", "https://*.team.ngrok.app", answer)
+	west.create(below)
+	west.awaitVerdict(below, "")
+	east.create(wildcard)
+	east.awaitVerdict(wildcard, "")
 
 	reconnect := proxy.Impair(rig.Impairment{Refuse: http.StatusServiceUnavailable})
 	s.hub.create(ngrokPolicy("staff", "wiki.ngrok.app", "docs.ngrok.app"))
 	s.awaitAtNgrok("docs.ngrok.app", "", "302")
 	s.awaitACL("shop.ngrok.app")
+
+	t.Log("Its wildcard gets the policy that a name in another cluster opts in to.")
+	west.edit(below, func() { annotate(below, signInAnnotation, "staff") })
+	s.awaitSignInAt(wildcard.Spec.URL)
 
 	reconnect()
 	s.awaitACL("wiki.ngrok.app", "shop.ngrok.app")

@@ -7,6 +7,7 @@ package revocation
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/warren-operator/warren/pkg/apis/warren/v1alpha1"
 	"github.com/warren-operator/warren/pkg/fleet"
 	"github.com/warren-operator/warren/pkg/internal/failure"
+	"github.com/warren-operator/warren/pkg/internal/hostname"
 	"github.com/warren-operator/warren/pkg/internal/hub/accesspolicy"
 	"github.com/warren-operator/warren/pkg/internal/hub/account"
 	"github.com/warren-operator/warren/pkg/internal/hub/claim"
@@ -51,7 +53,7 @@ func (r Reconciler) Controller() fleet.Controller {
 		return claimsInHubAccounts(ctx, hub, client.InNamespace(changed.GetNamespace()))
 	}
 	watches := []fleet.Watch{
-		{Object: &v1alpha1.FleetClaim{}},
+		{Object: &v1alpha1.FleetClaim{}, Map: toItselfAndCovering},
 		account.Watch(toAllClaims),
 		// A cluster's labels select its grants, and its status shows when it comes to this replica.
 		{Object: &v1alpha1.MemberCluster{}, Map: func(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
@@ -67,6 +69,29 @@ func (r Reconciler) Controller() fleet.Controller {
 	}
 	watches = append(watches, r.Policies.HubWatches(toAllClaims)...)
 	return fleet.Controller{Name: "revocation", Reconciler: r, Watches: watches}
+}
+
+// toItselfAndCovering names a claim. If that is on a URL which opted in to an AccessPolicy, it
+// also names the claims whose URLs could get the requests for that hostname, and so need the policy too.
+func toItselfAndCovering(ctx context.Context, hub client.Reader, changed client.Object) []types.NamespacedName {
+	keys, spec := []types.NamespacedName{client.ObjectKeyFromObject(changed)}, &changed.(*v1alpha1.FleetClaim).Spec
+	optedIn := func(h claim.Holder) bool { return h.AccessPolicy.Name != "" && h.AccessPolicy.Pattern == "" }
+	if spec.Type != v1alpha1.ClaimURL || !slices.ContainsFunc(spec.Holders, optedIn) {
+		return keys
+	}
+	host := hostOf(spec)
+	return append(keys, reconcile.Matching(ctx, hub, &v1alpha1.FleetClaimList{}, changed.GetNamespace(), func(other *v1alpha1.FleetClaim) bool {
+		return other.Spec.Type == v1alpha1.ClaimURL && other.Name != changed.GetName() && hostname.Covers(hostOf(&other.Spec), host)
+	})...)
+}
+
+// hostOf returns the host in a claim on a URL.
+func hostOf(spec *claim.Spec) string {
+	parsed, err := url.Parse(spec.Name)
+	if err != nil {
+		return spec.Name
+	}
+	return parsed.Hostname()
 }
 
 func usesHubAccount(h claim.Holder) bool { return h.Account != "" }

@@ -86,7 +86,7 @@ type Summary struct {
 	Problem *Problem
 	// ServesEarlier is set while a replica is bound under an earlier admission.
 	ServesEarlier bool
-	// FormerURLs are where replicas stay bound because they cannot serve the admission, if that is for another URL.
+	// FormerURLs are where replicas stay bound because they cannot serve the admission or have yet to try, if that is for another URL.
 	FormerURLs []string
 }
 
@@ -104,7 +104,7 @@ func Summarize(endpoint *ngrokv1alpha1.AgentEndpoint, live []Report) Summary {
 		}
 		if report.URL != "" && (report.Revision != revision || report.Problem != nil) {
 			summary.ServesEarlier = true
-			if admission := endpoint.Status.Admitted; admission != nil && report.Revision == revision && report.URL != admission.URL {
+			if admission := endpoint.Status.Admitted; admission != nil && report.URL != admission.URL {
 				summary.FormerURLs = append(summary.FormerURLs, report.URL)
 			}
 		}

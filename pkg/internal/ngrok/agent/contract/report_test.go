@@ -1,6 +1,7 @@
 package contract_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ func TestOneServingReplicaIsEnough(t *testing.T) {
 	} {
 		summary := contract.Summarize(endpoint, tc.live)
 		assert.Equal(t, tc.urls, summary.URLs, name)
+		assert.Equal(t, slices.Contains(tc.urls, "https://old"), slices.Contains(summary.FormerURLs, "https://old"), name)
 		if tc.reason == "" {
 			assert.Nil(t, summary.Problem, name)
 		} else if assert.NotNil(t, summary.Problem, name) {
