@@ -223,7 +223,7 @@ func (r issuer) ensure(ctx context.Context, spec v1alpha1.ServiceToken, kept rec
 func (r issuer) issue(ctx context.Context, api *cloudflareapi.Client, spec v1alpha1.ServiceToken, kept record, p plan) (_ record, expiry time.Time, err error) {
 	var issued cloudflareapi.IssuedToken
 	now := r.Env.Clock.Now()
-	if err := r.records().lock(ctx, kept, r.id, now); err != nil {
+	if err := r.records().lock(ctx, kept, r.id, now, lockTime(spec)); err != nil {
 		return kept, expiry, err
 	}
 	if duration, _ := lifetimeOf(spec); p.step == stepCreate {

@@ -60,8 +60,8 @@ func TestTwoWritersRotateATokenOnce(t *testing.T) {
 func TestOnlyItsHolderTriesAgainUntilALockHasExpired(t *testing.T) {
 	c, read := withIssuedToken(t)
 	now := time.Now()
-	require.NoError(t, c.records().lock(t.Context(), read, "one", now))
-	require.NoError(t, c.records().lock(t.Context(), read, "one", now.Add(time.Second)))
-	require.Error(t, c.records().lock(t.Context(), read, "other", now.Add(timeout)))
-	require.NoError(t, c.records().lock(t.Context(), read, "other", now.Add(timeout+slowRetry)))
+	require.NoError(t, c.records().lock(t.Context(), read, "one", now, timeout))
+	require.NoError(t, c.records().lock(t.Context(), read, "one", now.Add(time.Second), timeout))
+	require.Error(t, c.records().lock(t.Context(), read, "other", now.Add(timeout), timeout))
+	require.NoError(t, c.records().lock(t.Context(), read, "other", now.Add(2*timeout), timeout))
 }
