@@ -207,11 +207,10 @@ func TestNgrokEndpointsAndServicesOptInToAnAccessPolicy(t *testing.T) {
 
 	t.Log("A wildcard in another cluster applies the policy from when a name below it opts in.")
 	wildcard, below := cloudEndpoint("wildcard", "https://*.team.ngrok.app", answer), cloudEndpoint("below", "https://admin.team.ngrok.app", answer)
-	east.create(below)
-	east.awaitVerdict(below, "")
+	wildcard.Spec.PoolingEnabled, below.Spec.PoolingEnabled = new(true), new(true)
 	west.create(wildcard)
 	west.awaitVerdict(wildcard, "")
-	east.edit(below, func() { annotate(below, signInAnnotation, "staff") })
+	east.create(annotate(below, signInAnnotation, "staff"))
 	s.awaitSignInAt(wildcard.Spec.URL)
 
 	t.Log("A tenant's own sign-in cannot share the policy's session.")
@@ -318,8 +317,7 @@ func TestTheHubEnforcesAnAccessPolicyAtNgrokWhileTheClusterIsOutOfReach(t *testi
 	west := s.joinForNgrok("west", westServer)
 	s.grantNgrok(warrenv1alpha1.Grant{AllowSharing: true})
 	below, wildcard := cloudEndpoint("below", "https://admin.team.ngrok.app", answer), cloudEndpoint("wildcard", "https://*.team.ngrok.app", answer)
-	west.create(below)
-	west.awaitVerdict(below, "")
+	wildcard.Spec.PoolingEnabled, below.Spec.PoolingEnabled = new(true), new(true)
 	east.create(wildcard)
 	east.awaitVerdict(wildcard, "")
 
@@ -329,7 +327,7 @@ func TestTheHubEnforcesAnAccessPolicyAtNgrokWhileTheClusterIsOutOfReach(t *testi
 	s.awaitACL("shop.ngrok.app")
 
 	t.Log("Its wildcard gets the policy that a name in another cluster opts in to.")
-	west.edit(below, func() { annotate(below, signInAnnotation, "staff") })
+	west.create(annotate(below, signInAnnotation, "staff"))
 	s.awaitSignInAt(wildcard.Spec.URL)
 
 	reconnect()
