@@ -43,18 +43,24 @@ func TestARouteIsServedOnlyOnHostnamesWhereItsAccessPolicyIsInForce(t *testing.T
 		},
 		"a route cannot take the Gateway's policy back": {
 			func(in *Input) { in.Gateway.Annotations = asks("staff"); in.Routes[shop].SetAnnotations(asks("none")) },
-			shop, [2]string{"staff", "staff"}, both[:1], signin.ReasonInForce,
+			shop,
+			[2]string{"staff", "staff"},
+			both[:1], signin.ReasonInForce,
 		},
 		"a route cannot have another policy than the Gateway": {
 			func(in *Input) { in.Gateway.Annotations = asks("staff"); in.Routes[shop].SetAnnotations(asks("board")) },
-			shop, [2]string{"staff", "staff"}, nil, signin.ReasonConflict,
+			shop,
+			[2]string{"staff", "staff"},
+			nil, signin.ReasonConflict,
 		},
 		"a Gateway that names two policies serves nothing": {
 			func(in *Input) {
 				in.Gateway.Annotations = asks("board")
 				in.Gateway.Spec.Infrastructure.Annotations = map[gatewayv1.AnnotationKey]gatewayv1.AnnotationValue{v1alpha1.AccessPolicyAnnotation: "staff"}
 			},
-			shop, [2]string{"staff", "staff"}, nil, signin.ReasonConflict,
+			shop,
+			[2]string{"staff", "staff"},
+			nil, signin.ReasonConflict,
 		},
 		"an empty annotation serves nothing": {
 			func(in *Input) { in.Routes[shop].SetAnnotations(asks(" ")); in.SignIn = nil }, shop, [2]string{"", `""`}, nil, signin.ReasonPending,
@@ -64,7 +70,9 @@ func TestARouteIsServedOnlyOnHostnamesWhereItsAccessPolicyIsInForce(t *testing.T
 				in.Routes[shop].SetAnnotations(asks("staff"))
 				in.Parameters.Data, in.SignIn = nil, nil
 			},
-			shop, [2]string{}, nil, signin.ReasonNotPublished,
+			shop,
+			[2]string{},
+			nil, signin.ReasonNotPublished,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -17,6 +17,7 @@ func onRequest(t *testing.T, action string) trafficpolicy.Policy {
 }
 
 func TestAPolicyThatKeepsTheHostMayAddAnyOtherHeader(t *testing.T) {
+	//nolint:gocritic // The blank is as a user may type it.
 	for name, isAllowed := range map[string]bool{"x-forwarded-host": true, "host": false, " Host": false, ":authority": false, "${vars.name}": false} {
 		own := onRequest(t, `{"type": "Add-Headers", "Config": {"headers": {"`+name+`": "admin.test"}}}`)
 		kept, err := own.KeepingHost("shop.test")
